@@ -11,8 +11,8 @@ add_executable(willfit-size-properties IR/SizeProperties.cpp)
 target_link_libraries(willfit-size-properties PRIVATE WillfitIR)
 add_executable(willfit-allocator-replay Device/AllocatorReplay.cpp)
 target_link_libraries(willfit-allocator-replay PRIVATE WillfitDevice)
-add_subdirectory(Properties)
-add_subdirectory(Fuzz)
+add_subdirectory(EndToEnd/Properties)
+add_subdirectory(EndToEnd/Fuzz)
 
 cmake_path(GET FILECHECK PARENT_PATH FILECHECK_DIR)
 configure_file(willfit-lit.in ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/willfit-lit @ONLY

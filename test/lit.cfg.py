@@ -33,7 +33,7 @@ python = shlex.quote(sys.executable)
 torch_python = os.environ.get("WILLFIT_PYTHON", "python3")
 config.environment["WILLFIT_PYTHON"] = torch_python
 shared = tests.parent.parent / "shared"
-nvim = ["nvim", "--headless", "-i", "NONE", "-u", str(tests / "Editors" / "Inputs" / "vimrc")]
+nvim = ["nvim", "--headless", "-i", "NONE", "-u", str(tests / "tools/Editors/Inputs/vimrc")]
 config.substitutions += [
     ("%nvim", shlex.join(nvim)),
     ("%python", python),

@@ -1,8 +1,8 @@
 #include "Analysis/Analysis.h"
 
 #include "Analysis/Verdict.h"
-#include "Passes/Parallel/SplitTensors.h"
-#include "Passes/Selectors.h"
+#include "Parallel/SplitTensors.h"
+#include "Scenario/Selectors.h"
 #include "Support/Text.h"
 
 namespace willfit {

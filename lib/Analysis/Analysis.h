@@ -1,11 +1,11 @@
 // The pipeline, from a loaded file to the memory of each scenario. It does no I/O and never exits.
 #pragma once
 
+#include "Eval/PropagateShapes.h"
 #include "Frontend/Workspace.h"
 #include "Memory/Accounting.h"
 #include "Memory/PeakCurve.h"
-#include "Passes/Autodiff.h"
-#include "Passes/PropagateShapes.h"
+#include "Step/Autodiff.h"
 
 namespace willfit {
 

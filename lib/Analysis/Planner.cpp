@@ -2,7 +2,7 @@
 // one analysis of the whole model, since a GPU holds at least its share of what that one holds.
 #include "Analysis/Planner.h"
 
-#include "Passes/Selectors.h"
+#include "Scenario/Selectors.h"
 #include "Support/Text.h"
 
 namespace willfit {

@@ -1,6 +1,6 @@
 // Each remedy is tried on its own. If none is enough, they are piled up in the same order.
 #include "Analysis/Fit.h"
-#include "Passes/Selectors.h"
+#include "Scenario/Selectors.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 

@@ -1,8 +1,8 @@
 #include "Frontend/Workspace.h"
 
 #include "Frontend/Lower.h"
-#include "Frontend/Settings.h"
 #include "Frontend/Zoo.h"
+#include "Scenario/Settings.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
 #include "Syntax/Parser.h"

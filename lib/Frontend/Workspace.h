@@ -4,6 +4,7 @@
 #include "Device/Catalog.h"
 #include "IR/Program.h"
 #include "Support/Diagnostic.h"
+#include "Syntax/Ast.h"
 
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/Error.h>

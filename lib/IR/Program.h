@@ -6,9 +6,16 @@
 #pragma once
 
 #include "Support/Id.h"
-#include "Syntax/Ast.h"
+#include "Support/Source.h"
+
+#include <deque>
 
 namespace willfit {
+
+namespace ast {
+struct Expr;
+struct Stmt;
+} // namespace ast
 
 using Register = Id<struct RegisterTag>;
 struct Function;

@@ -1,8 +1,8 @@
 #include "Server/Snapshot.h"
 
+#include "Eval/Observer.h"
 #include "Frontend/Suppressions.h"
 #include "Frontend/Zoo.h"
-#include "Passes/Observer.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/FileSystem.h>

@@ -130,7 +130,7 @@ def needs_another_processor(case: Case) -> bool:
 
 
 def record(listing: Path, name: str, case: Case, figures: dict[str, int]) -> None:
-    """Adds a case to a list of those in test/Measured, a line each."""
+    """Adds a case to a list of those in test/EndToEnd/Measured, a line each."""
     cases = json.loads(listing.read_text()) if listing.exists() else []
     measured = {key: value for key, value in figures.items() if key not in NOT_JUDGED}
     entry = {"id": name, "source": case.source, "flags": case.flags, "measured": measured}

@@ -16,7 +16,7 @@ from typing import Any
 from lsp_client import Client
 
 ROOT = Path(__file__).resolve().parents[2]
-MODEL = ROOT / "test" / "Measured" / "Inputs" / "models" / "resnet.wf"
+MODEL = ROOT / "test" / "EndToEnd" / "Measured" / "Inputs" / "models" / "resnet.wf"
 SCENARIO = """
 scenario train {
   model = ResNet()

@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 WILLFIT = os.environ.get("WILLFIT", str(ROOT / "build" / "bin" / "willfit"))
 PYTHON = os.environ.get("WILLFIT_PYTHON", "python3")
-MEASURED = ROOT / "test" / "Zoo" / "Inputs" / "torchvision.json"
+MEASURED = ROOT / "test" / "tools" / "Zoo" / "Inputs" / "torchvision.json"
 MODELS = ["resnet50", "mobilenet_v2", "vit_b_16"]
 LLAMA_405B = {
     "architectures": ["LlamaForCausalLM"],

@@ -1,4 +1,4 @@
-// The signatures of torch.optim. What each allocates is in Passes/Training/Optimizer.cpp.
+// The signatures of torch.optim. What each allocates is in Autograd/Optimizer.cpp.
 #include "Ops/Core/Registry.h"
 
 namespace willfit {

@@ -1,0 +1,330 @@
+#include "Adapt/Adaptation.h"
+
+#include "Scenario/Selectors.h"
+#include "Support/Text.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/Support/Regex.h>
+
+namespace willfit {
+
+const Operation *findHead(const Module &module) {
+  const Graph &graph = module.forward;
+  // A weight reaches its product as itself or as autocast's copy, and neither follows an input.
+  std::vector<bool> isWeight(graph.storages.size());
+  auto isOnWeight = [&](ValueId value) {
+    return value && isWeight[graph.values[value].storage.index];
+  };
+  for (const Weight &weight : module.weights)
+    isWeight[graph.values[weight.value].storage.index] = !weight.isBuffer && !weight.isAdapter;
+  const Operation *last = nullptr;
+  for (const Operation &operation :
+       ArrayRef(graph.operations).take_front(module.calls[RootCall].end)) {
+    if (operation.effect != Effect::Allocate || operation.operands.empty())
+      continue;
+    if (operation.operands.size() == 1 && isOnWeight(operation.operands[0]))
+      isWeight[graph.values[operation.results[0]].storage.index] = true;
+    if (llvm::is_contained({"mm", "addmm", "bmm"}, operation.name) &&
+        isOnWeight(operation.operands.back()))
+      last = &operation;
+  }
+  if (!last)
+    return nullptr;
+  std::vector<LayerId> blocks = repeatedBlocks(module);
+  for (LayerId id = module.calls[last->call].layer; id; id = module.layers[id].parent)
+    if (!module.layers[id].children.empty() && llvm::is_contained(blocks, id))
+      return nullptr;
+  return last;
+}
+
+bool isDense(const Layer &layer) {
+  return layer.isModel ? layer.type == "Conv1D" && !layer.weights.empty() : layer.type == "Linear";
+}
+
+bool endsWithName(StringRef path, StringRef name) {
+  return path.consume_back(name) && (path.empty() || path.ends_with("."));
+}
+
+static bool endsWithAny(StringRef path, ArrayRef<std::string> names) {
+  return llvm::any_of(names, [&](StringRef name) { return endsWithName(path, name); });
+}
+
+static const Layer *headLayer(const Module &module) {
+  const Operation *head = findHead(module);
+  return head ? &module.layers[module.calls[head->call].layer] : nullptr;
+}
+
+static bool isAdaptable(const Layer &layer) {
+  return isDense(layer) ||
+         (!layer.isModel &&
+          llvm::is_contained({"Embedding", "Conv1d", "Conv2d", "Conv3d"}, layer.type));
+}
+
+/// peft has a table by architecture. This is the first of its entries that the model has.
+static std::vector<std::string> defaultTargets(const Module &module) {
+  for (const std::vector<std::string> &names :
+       std::vector<std::vector<std::string>>{{"q_proj", "v_proj"},
+                                             {"query", "value"},
+                                             {"q", "v"},
+                                             {"c_attn"},
+                                             {"query_key_value"},
+                                             {"query_proj", "value_proj"},
+                                             {"Wqkv"}})
+    if (llvm::all_of(names, [&](StringRef name) {
+          return llvm::any_of(module.layers, [&](const Layer &layer) {
+            return isDense(layer) && endsWithName(layer.path, name);
+          });
+        }))
+      return names;
+  return {};
+}
+
+static bool isInBlocks(StringRef path, ArrayRef<int64_t> blocks) {
+  int64_t number = 0;
+  for (StringRef part : llvm::split(path, '.'))
+    if (!part.getAsInteger(10, number))
+      return blocks.empty() || llvm::is_contained(blocks, number);
+  return blocks.empty();
+}
+
+static void reportNoTarget(const Module &module, StringRef name, SourceRange range,
+                           Diagnostics &diagnostics) {
+  SpellingCorrector corrector(name);
+  for (const Layer &layer : module.layers)
+    if (isAdaptable(layer))
+      corrector.consider(StringRef(layer.path).substr(layer.path.rfind('.') + 1));
+  diagnostics
+      .report(Diag::EmptySelector, range,
+              name.empty() ? "`LoRA` has no default targets for this model"
+                           : fmt::format("the LoRA target `{}` matches no layer", name))
+      .suggest({}, corrector.best())
+      .note({},
+            "`targets` is `\"all-linear\"`, or a list of the ends of paths that `report --depth "
+            "full` shows");
+}
+
+/// peft's and transformers' patterns are Python's, whose commonest classes POSIX spells otherwise.
+static llvm::Regex pythonRegex(std::string pattern) {
+  for (auto [python, posix] :
+       {std::pair{"\\d", "[0-9]"}, {"\\w", "[A-Za-z0-9_]"}, {"(?:", "("}, {"*?", "*"}, {"+?", "+"}})
+    for (size_t at = 0; (at = pattern.find(python, at)) != std::string::npos;)
+      pattern.replace(at, strlen(python), posix);
+  return {pattern};
+}
+
+static bool hasStackedExperts(const Module &module) {
+  return llvm::any_of(module.weights, [&](const Weight &weight) {
+    return module.expertsOf(weight) && module.forward.typeOf(weight.value).rank() == 3;
+  });
+}
+
+/// peft matches these by the path's last characters, so `norm` covers `input_layernorm`.
+void Adaptation::planCopies(const Module &plain, Diagnostics &diagnostics) {
+  for (const Layer &layer : plain.layers) {
+    auto isNamed = [&](StringRef name) { return StringRef(layer.path).ends_with(name); };
+    if (llvm::none_of(lora->modulesToSave, isNamed) &&
+        !(lora->trainsHead && (isNamed("classifier") || isNamed("score") || isNamed("qa_outputs"))))
+      continue;
+    for (WeightId id : plain.weightsUnder(LayerId(&layer - &plain.layers[RootLayer]))) {
+      const Weight &weight = plain.weights[id];
+      if (StringRef(plain.nameOf(weight)).starts_with(layer.path + "."))
+        copied.insert(plain.nameOf(weight));
+      else
+        untied.insert(layer.path);
+    }
+  }
+  for (const std::string &name : lora->modulesToSave)
+    if (llvm::none_of(plain.layers,
+                      [&](const Layer &each) { return StringRef(each.path).ends_with(name); }))
+      diagnostics.report(Diag::EmptySelector, lora->range,
+                         fmt::format("`modules_to_save` names `{}`, which is no layer", name));
+}
+
+void Adaptation::planParameter(const Module &plain, StringRef name, Diagnostics &diagnostics) {
+  bool isFound = false;
+  for (const Weight &weight : plain.weights) {
+    int rank = plain.forward.typeOf(weight.value).rank();
+    std::string path = plain.nameOf(weight);
+    if (!plain.layers[weight.owner].isModel || weight.isBuffer || rank < 2 || rank > 3 ||
+        !endsWithName(path, name))
+      continue;
+    isFound = true;
+    adaptedWeights.insert(path);
+  }
+  if (!isFound)
+    diagnostics
+        .report(
+            Diag::EmptySelector, lora->range,
+            fmt::format("`target_parameters` names `{}`, which is no `param` of rank 2 or 3", name))
+        .note({}, "a built-in layer is adapted through `target_modules`");
+}
+
+void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
+  planCopies(plain, diagnostics);
+  for (StringRef name : lora->parameters)
+    planParameter(plain, name, diagnostics);
+  bool hasParameters = !lora->parameters.empty();
+  std::vector<std::string> names = lora->targets;
+  if (names.empty() && lora->pattern.empty())
+    names = defaultTargets(plain);
+  // `all-linear` leaves out a language model's head alone, known by transformers' names for it.
+  const Layer *head = headLayer(plain);
+  if (head && !endsWithAny(head->path, {"lm_head", "embed_out", "decoder"}))
+    head = nullptr;
+  llvm::Regex regex = pythonRegex("^(" + lora->pattern + ")$");
+  if (std::string error; !lora->pattern.empty() && !regex.isValid(error)) {
+    diagnostics
+        .report(Diag::InvalidSetting, lora->range,
+                fmt::format("cannot read the pattern `{}`: {}", lora->pattern, error))
+        .note({}, "one string is a regular expression, without look-ahead; names go in a list");
+    return;
+  }
+  for (const Layer &layer : plain.layers) {
+    bool isTarget = lora->pattern == "all-linear" ? isDense(layer) && &layer != head
+                    : lora->pattern.empty()       ? endsWithAny(layer.path, names)
+                                                  : regex.match(layer.path);
+    if (!isTarget || !layer.parent || endsWithAny(layer.path, lora->excluded) ||
+        !isInBlocks(layer.path, lora->blocks) || copied.contains(layer.path + ".weight") ||
+        untied.contains(layer.path))
+      continue;
+    if (!isAdaptable(layer) || (lora->usesDora && !isDense(layer)))
+      diagnostics
+          .report(Diag::InvalidSetting, lora->range,
+                  fmt::format("the LoRA target `{}` is a `{}`, which cannot be adapted", layer.path,
+                              layer.type))
+          .note(layer.range,
+                "LoRA adapts linear layers, and without DoRA embeddings and convolutions");
+    adapted.insert(layer.path);
+    if (lora->bias == LoraSettings::Bias::OfTargets)
+      trained.insert(layer.path + ".bias");
+  }
+  for (const Weight &weight : plain.weights)
+    if (lora->bias == LoraSettings::Bias::All && weight.name.contains("bias"))
+      trained.insert(plain.nameOf(weight));
+  if (!hasParameters && hasStackedExperts(plain))
+    caveats.emplace_back("Stacked experts are not linear layers, so as in peft they get no "
+                         "adapters unless `target_parameters` names them.");
+  if (adapted.empty() && (!hasParameters || !names.empty()))
+    reportNoTarget(plain, names.empty() ? lora->pattern : names.front(), lora->range, diagnostics);
+}
+
+namespace {
+
+/// As configs list the layers to leave alone. A name, or a path with `*`, covers all inside it;
+/// after `re:` comes a regular expression for the start of a path.
+class SkipList {
+public:
+  SkipList(const QuantizeSettings &quantize, Diagnostics &diagnostics) {
+    for (StringRef name : quantize.skipped) {
+      if (!name.consume_front("re:"))
+        paths.emplace_back(llvm::split(name, '.'));
+      else if (!patterns.emplace_back(pythonRegex("^(" + name.str() + ")")).isValid())
+        diagnostics.report(Diag::InvalidSetting, quantize.range,
+                           fmt::format("cannot read the pattern `{}` in `skip`", name));
+    }
+  }
+
+  bool covers(StringRef weight) const {
+    SmallVector<StringRef> parts(llvm::split(weight, '.'));
+    auto isAlike = [](StringRef part, StringRef wanted) { return wanted == "*" || part == wanted; };
+    return llvm::any_of(paths,
+                        [&](ArrayRef<StringRef> path) {
+                          return !std::ranges::search(parts, path, isAlike).empty();
+                        }) ||
+           llvm::any_of(patterns, [&](const llvm::Regex &pattern) {
+             return pattern.match(weight.rsplit('.').first);
+           });
+  }
+
+private:
+  std::vector<SmallVector<StringRef>> paths;
+  std::vector<llvm::Regex> patterns;
+};
+
+} // namespace
+
+void Adaptation::planQuantization(const Module &plain, Diagnostics &diagnostics) {
+  const Layer *head = headLayer(plain);
+  SkipList skipped(*quantize, diagnostics);
+  bool packsStackedExperts = false;
+  bool hasExperts =
+      llvm::any_of(plain.layers, [](const Layer &layer) { return layer.experts > 0; });
+  for (const Weight &weight : plain.weights) {
+    const Layer &owner = plain.layers[weight.owner];
+    int rank = plain.forward.typeOf(weight.value).rank();
+    bool isExpert = plain.expertsOf(weight) != nullptr;
+    bool isMatrix = (isDense(owner) && rank == 2) || (isExpert && rank == 3);
+    std::string name = plain.nameOf(weight);
+    // Models that ship in MXFP4 keep all but their experts whole.
+    if (isMatrix && !weight.isBuffer && &owner != head && !skipped.covers(name) &&
+        !copied.contains(name) &&
+        (isExpert || !hasExperts || quantize->format != QuantizeSettings::Format::MXFP4)) {
+      packed.insert(name);
+      packsStackedExperts |= rank == 3;
+    }
+  }
+  if (packsStackedExperts && quantize->isBitsAndBytes())
+    caveats.emplace_back("The stacked experts are quantized too. transformers 5.17 leaves them "
+                         "whole under bitsandbytes, as `skip=[\"experts\"]` does.");
+  if (packed.empty())
+    diagnostics.report(
+        Diag::EmptySelector, quantize->range,
+        "there is nothing to quantize: no linear layer but the head and those skipped");
+}
+
+Adaptation::Adaptation(const Module &plain, const Settings &settings, Diagnostics &diagnostics)
+    : lora(settings.lora ? &*settings.lora : nullptr),
+      quantize(settings.quantize ? &*settings.quantize : nullptr),
+      isTraining(settings.isTraining()) {
+  if (lora)
+    planLora(plain, diagnostics);
+  if (quantize)
+    planQuantization(plain, diagnostics);
+}
+
+bool Adaptation::hasAdapter(const Instance &layer) const {
+  return lora && !layer.weights.empty() && adapted.contains(layer.path());
+}
+
+bool Adaptation::isQuantized(const Instance &layer) const {
+  return quantize && layer.typeName() == "Linear" &&
+         layer.builder().storageOf(layer.weight("weight")).isQuantized();
+}
+
+static std::string pathOf(const Instance &owner, StringRef name) {
+  return owner.parent ? fmt::format("{}.{}", owner.path(), name) : name.str();
+}
+
+bool Adaptation::hasAdapter(const Instance &owner, StringRef weight) const {
+  return !adaptedWeights.empty() && adaptedWeights.contains(pathOf(owner, weight));
+}
+
+bool Adaptation::isUntied(const Instance &layer) const {
+  return !untied.empty() && untied.contains(layer.path());
+}
+
+WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtype,
+                               Role role) const {
+  WeightPlan plan;
+  if (role != Role::Parameter)
+    return plan;
+  std::string path = pathOf(owner, name);
+  plan.isAdapter = lora && ((name.starts_with(AdapterPrefix) && adapted.contains(owner.path())) ||
+                            (StringRef(owner.name).starts_with(AdapterPrefix) &&
+                             adapted.contains(owner.parent->path())));
+  plan.isAdapter |= name.starts_with(AdapterPrefix) && hasAdapter(owner, name.split('.').second);
+  plan.isQuantized = packed.contains(path);
+  plan.keepsOriginal = copied.contains(path);
+  if (lora || plan.isQuantized)
+    plan.isTrainable =
+        plan.isAdapter || plan.keepsOriginal || trained.contains(path) || isUntied(owner);
+  bool isUpcast = quantize && quantize->upcasts && isTraining;
+  // A quantized `Linear` casts its input to the dtype that its weight expands to.
+  if (plan.isQuantized && owner.kind)
+    plan.dtype = quantize->computeDType;
+  else if ((plan.isAdapter || isUpcast) && isHalf(dtype))
+    plan.dtype = DType::F32;
+  return plan;
+}
+
+} // namespace willfit

@@ -1,0 +1,383 @@
+#include "Autograd/Tape.h"
+
+#include "Ops/Operators.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace willfit::autograd {
+
+// A chain of nodes is as long as the model, so it is not destroyed by recursion.
+Node::~Node() {
+  SmallVector<Edge, 3> pending = std::move(next);
+  while (!pending.empty()) {
+    std::shared_ptr<Node> node = pending.pop_back_val().node;
+    if (node && node.use_count() == 1)
+      pending.append(std::exchange(node->next, {}));
+  }
+}
+
+Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
+           Offloader &offloader, Diagnostics &diagnostics)
+    : builder(builder), module(builder.module), source(module.forward), stage(stage),
+      offloader(offloader), diagnostics(diagnostics), live(source.values.size()),
+      savedOperands(source.operations.size()) {
+  for (ValueId value : source.residents) {
+    const Storage &storage = source.storageOf(value);
+    builder.range = storage.range;
+    builder.call = storage.call;
+    const TensorType &type = source.typeOf(value);
+    live[value] = residents.emplace_back(std::make_shared<Variable>(
+        Variable{builder.resident(storage.role, storage.name, type, false), &type}));
+    Storage &copy = builder.storageOf(live[value]->tensor);
+    copy.bytes = stage.holds(source.values[value].storage) ? storage.bytes : 0;
+    copy.shards = storage.shards;
+    copy.expandsFromRows = storage.expandsFromRows;
+  }
+  for (const Weight &weight : module.weights) {
+    WeightId id = weights.add(live[weight.value]->tensor);
+    if (!weight.isTrainable)
+      continue;
+    std::shared_ptr<Node> &node = live[weight.value]->edge.node = std::make_shared<Node>();
+    node->kind = Node::Kind::Parameter;
+    node->sequence = UINT64_MAX;
+    node->weight = id;
+  }
+  for (LayerId layer : checkpointed)
+    for (CallId id : module.layers[layer].calls) {
+      const Call &call = module.calls[id];
+      if (call.begin == call.end || !stage.runs(call.begin))
+        continue;
+      if (stage.runs(call.end - 1))
+        checkpoints[call.begin] = id;
+      else
+        diagnostics.report(Diag::InvalidSetting, call.range,
+                           fmt::format("`{}` is checkpointed, but spans stages of the pipeline",
+                                       module.nameOf(id)));
+    }
+  for (const Operation &operation : source.operations)
+    if (operation.name == CachedCast)
+      cachedCasts[operation.results[0].index] = &operation;
+}
+
+Edge Tape::edgeOf(Variable &variable) {
+  if (variable.base && variable.edgeVersion != variable.version->count &&
+      variable.base->edge.node) {
+    auto node = std::make_shared<Node>();
+    node->kind = Node::Kind::StaleView;
+    node->sequence = nextSequence++;
+    node->operation = variable.version->lastWrite;
+    node->baseType = variable.base->type;
+    node->next = {variable.base->edge};
+    variable.edge = {node};
+    variable.edgeVersion = variable.version->count;
+  }
+  return variable.edge;
+}
+
+void Tape::markSaved(const Tensor &tensor, CallId call) {
+  Storage &storage = builder.storageOf(tensor);
+  if (storage.role == Role::Activation || storage.role == Role::WeightCast) {
+    storage.role = Role::Saved;
+    storage.savedBy = call;
+  }
+}
+
+void Tape::keep(SavedTensor &saved, const Tensor &tensor, CallId call) {
+  saved.type = &tensor.type();
+  saved.onHost = offloader.send(tensor, call);
+  if (saved.onHost)
+    return;
+  saved.tensor = tensor;
+  markSaved(tensor, call);
+}
+
+/// Saved-tensor hooks, which checkpointing rests on, never see a wrapped Python number.
+static bool isWrappedNumber(Builder &builder, const Tensor &tensor) {
+  return builder.storageOf(tensor).role == Role::Scalar;
+}
+
+void Tape::save(Node &node, bool isResult, size_t position, const Variable &variable) {
+  SavedTensor &saved =
+      node.saved.emplace_back(SavedTensor{isResult, static_cast<uint32_t>(position)});
+  saved.version = variable.version;
+  saved.savedVersion = variable.version->count;
+  if (openCheckpoint && !isWrappedNumber(builder, variable.tensor)) {
+    saved.checkpoint = openCheckpoint;
+    saved.recomputed = std::make_shared<Tensor>();
+    openCheckpoint->slots.emplace_back(saved.recomputed);
+  } else {
+    keep(saved, variable.tensor, node.operation->call);
+  }
+}
+
+static bool hasBit(uint32_t mask, size_t index) {
+  return (mask >> std::min<size_t>(index, 31) & 1) != 0;
+}
+
+/// Makes the operation's node and saves its inputs, which PyTorch does before it runs the kernel.
+std::shared_ptr<Node> Tape::record(const Operation &operation, ArrayRef<Variable *> operands) {
+  auto node = std::make_shared<Node>();
+  node->operation = &operation;
+  uint32_t needed = 0;
+  for (auto [index, operand] : llvm::enumerate(operands)) {
+    node->next.push_back(operand ? edgeOf(*operand) : Edge());
+    needed |= node->next.back().node && index < 32 ? 1U << index : 0;
+  }
+  node->sequence = nextSequence++;
+  const Saves &saves = operation.derivative->saves;
+  uint32_t &mask = savedOperands[&operation - source.operations.data()];
+  for (auto [index, operand] : llvm::enumerate(operands)) {
+    uint32_t readers = index < saves.readers.size() ? saves.readers[index] : 0;
+    if (!operand || !hasBit(saves.inputs, index) || (readers != 0 && (readers & needed) == 0))
+      continue;
+    mask |= 1U << std::min<size_t>(index, 31);
+    // What is about to be overwritten is saved as a copy, which a checkpoint would drop at once.
+    if (index == 0 && operation.effect == Effect::Overwrite)
+      save(*node, false, index,
+           Variable{openCheckpoint ? operand->tensor : ops::clone(operand->tensor)});
+    else
+      save(*node, false, index, *operand);
+  }
+  return node;
+}
+
+void Tape::replay(const Operation &operation) {
+  builder.range = operation.range;
+  builder.call = operation.call;
+  llvm::SaveAndRestore kernel(builder.kernel, operation.kernel);
+  if (operation.effect == Effect::Release) {
+    live[operation.operands[0]].reset();
+    return;
+  }
+  SmallVector<Variable *, 4> operands;
+  SmallVector<Tensor, 4> tensors;
+  for (ValueId value : operation.operands) {
+    operands.push_back(value ? live[value].get() : nullptr);
+    tensors.push_back(operands.back() ? operands.back()->tensor : Tensor());
+  }
+  std::shared_ptr<Node> node = operation.isTracked ? record(operation, operands) : nullptr;
+  SmallVector<Tensor, 3> results = builder.replay(operation, source, tensors);
+  for (auto [index, value] : llvm::enumerate(operation.results)) {
+    std::shared_ptr<Variable> &result = live[value];
+    if (operation.effect == Effect::Overwrite) {
+      result = std::move(live[operation.operands[0]]);
+      *result->version = {result->version->count + 1, &operation};
+    } else {
+      result = std::make_shared<Variable>(Variable{results[index], &source.typeOf(value)});
+    }
+    if (operation.effect == Effect::View)
+      result->base = operands[0]->base ? operands[0]->base : live[operation.operands[0]];
+    if (operation.effect == Effect::View || operation.name == "detach") {
+      result->version = operands[0]->version;
+      result->edgeVersion = result->version->count;
+    }
+    if (!node)
+      continue;
+    if (operation.name == "requires_grad_") {
+      node->kind = Node::Kind::Leaf;
+      node->sequence = UINT64_MAX;
+      node->kept = {result->tensor};
+    }
+    if (operation.effect == Effect::Overwrite && result->base) {
+      node->kind = Node::Kind::OperatorOnView;
+      node->baseType = result->base->type;
+      node->next[0] = std::exchange(result->base->edge, {node});
+      edgeOf(*result);
+    } else if (isInexact(result->type->dtype)) {
+      result->edge = {node, static_cast<uint32_t>(index)};
+    }
+    if (index < 32 && hasBit(operation.derivative->saves.results, index))
+      save(*node, true, index, *result);
+  }
+}
+
+void Tape::beginCheckpoint(CallId id) {
+  const Call &call = module.calls[id];
+  openCheckpoint = std::make_shared<Checkpoint>();
+  openCheckpoint->call = &call;
+  auto capture = [&](ValueId value) {
+    if (!value || !live[value] || cachedCasts.contains(value.index) ||
+        openCheckpoint->captured.contains(value.index))
+      return;
+    const Variable &variable = *live[value];
+    bool isArgument = llvm::is_contained(call.inputs, value);
+    SavedTensor &saved = openCheckpoint->captured[value.index];
+    saved.version = isArgument ? variable.version : nullptr;
+    saved.savedVersion = variable.version->count;
+    if (isArgument) {
+      keep(saved, variable.tensor, id);
+      openCheckpoint->histories.push_back(variable.edge);
+    } else {
+      saved.tensor = variable.tensor;
+    }
+  };
+  llvm::for_each(call.inputs, capture);
+  for (size_t index = call.begin; index < call.end; ++index)
+    llvm::for_each(source.operations[index].operands, capture);
+}
+
+namespace {
+
+/// What the graph that a recomputation builds holds, apart from the tensors that it hands over:
+/// those of branches that the loss ignores.
+struct History {
+  SmallVector<Tensor, 1> saved;
+  SmallVector<std::shared_ptr<History>, 1> parents;
+};
+
+struct Recomputed {
+  Tensor tensor;
+  std::shared_ptr<History> history = {};
+};
+
+} // namespace
+
+/// Runs the call again as far as the last tensor that it saved.
+void Tape::recompute(Checkpoint &checkpoint) {
+  llvm::SaveAndRestore range(builder.range);
+  llvm::SaveAndRestore call(builder.call);
+  llvm::SaveAndRestore kernel(builder.kernel);
+  std::map<uint32_t, Recomputed> values;
+  for (const auto &[value, saved] : checkpoint.captured)
+    values[value] = {unpack(saved, source.operations[checkpoint.call->begin])};
+  size_t filled = 0;
+  auto isDone = [&] { return filled == checkpoint.slots.size(); };
+  for (size_t at = checkpoint.call->begin; !isDone() && at < checkpoint.call->end; ++at) {
+    const Operation &operation = source.operations[at];
+    builder.range = operation.range;
+    builder.call = operation.call;
+    builder.kernel = operation.kernel;
+    if (operation.effect == Effect::Release)
+      values.erase(operation.operands[0].index);
+    if (operation.results.empty())
+      continue;
+    auto history = std::make_shared<History>();
+    auto fill = [&](const Tensor &tensor) {
+      if (isDone() || isWrappedNumber(builder, tensor))
+        return;
+      std::shared_ptr<Tensor> slot = checkpoint.slots[filled++].lock();
+      (slot ? *slot : history->saved.emplace_back()) = tensor;
+      markSaved(tensor, {});
+    };
+    SmallVector<Tensor, 4> operands;
+    for (ValueId value : operation.operands) {
+      // The weight cache that held this cast was emptied when the forward pass ended.
+      if (const Operation *cast =
+              value && !values.contains(value.index) ? cachedCasts.lookup(value.index) : nullptr)
+        values[value.index] = {builder.replay(*cast, source, weightAt(cast->operands[0])).front()};
+      operands.push_back(value ? values[value.index].tensor : Tensor());
+      if (value && operation.isTracked && values[value.index].history)
+        history->parents.push_back(values[value.index].history);
+    }
+    for (auto [index, operand] : llvm::enumerate(operands))
+      if (operand && hasBit(savedOperands[at], index))
+        fill(index == 0 && operation.effect == Effect::Overwrite ? ops::clone(operand) : operand);
+    if (isDone())
+      break;
+    if (operation.effect == Effect::Overwrite)
+      values.erase(operation.operands[0].index);
+    // Stopping interrupts the last kernel, so the results that it has not saved never leave it.
+    builder.kernel = operation.kernel ? operation.kernel : builder.newKernel();
+    SmallVector<Tensor, 3> results = builder.replay(operation, source, operands);
+    for (auto [index, result] : llvm::enumerate(results))
+      if (operation.isTracked && index < 32 && hasBit(operation.derivative->saves.results, index))
+        fill(result);
+    bool holdsAny = !history->saved.empty() || !history->parents.empty();
+    for (auto [value, result] : llvm::zip(operation.results, results))
+      if (!isDone())
+        values[value.index] = {result, holdsAny ? history : nullptr};
+  }
+}
+
+const Tensor &Tape::weightAt(ValueId value) const {
+  StorageId storage = source.values[value].storage;
+  auto isIt = [&](ValueId resident) {
+    return source.values[resident].storage.index < storage.index;
+  };
+  return residents[llvm::partition_point(source.residents, isIt) - source.residents.begin()]
+      ->tensor;
+}
+
+Tensor Tape::unpack(const SavedTensor &saved, const Operation &savedBy) {
+  if (saved.checkpoint) {
+    if (!std::exchange(saved.checkpoint->hasRun, true))
+      recompute(*saved.checkpoint);
+  }
+  if (saved.version && saved.version->count != saved.savedVersion) {
+    const Operation &write = *saved.version->lastWrite;
+    diagnostics
+        .report(Diag::OverwrittenForBackward, write.range,
+                fmt::format("`{}` overwrites a tensor that the backward pass needs", write.name))
+        .note(savedBy.range, saved.position == 0 && !saved.checkpoint && !savedBy.isTracked
+                                 ? "it is the input of the checkpoint that starts here"
+                                 : fmt::format("`{}` saved it here, as its {}", savedBy.name,
+                                               saved.isResult ? "result" : "input"));
+  }
+  if (saved.onHost)
+    return offloader.fetch(*saved.onHost, *saved.type);
+  if (saved.checkpoint)
+    return std::move(*saved.recomputed);
+  return saved.tensor;
+}
+
+void Tape::receive(const Operation &maker, ValueId value, Ends &ends) {
+  builder.range = maker.range;
+  builder.call = maker.call;
+  const Storage &storage = source.storageOf(value);
+  const TensorType &type = source.typeOf(value);
+  live[value] = std::make_shared<Variable>(
+      Variable{Kernel("receive", builder).storageBytes(storage.bytes).make(type), &type});
+  builder.storageOf(live[value]->tensor).shards = storage.shards;
+  if (!maker.isTracked || !isInexact(type.dtype))
+    return;
+  live[value]->edge.node = std::make_shared<Node>();
+  live[value]->edge.node->kind = Node::Kind::Boundary;
+  markSaved(live[value]->tensor, {});
+  ends.received.push_back(live[value]);
+}
+
+Tape::Ends Tape::forward(Hooks &hooks, function_ref<void(Variables)> atOutputs) {
+  for (auto [value, variable] : llvm::zip(source.residents, residents))
+    live[value] = variable;
+  offloader.beginForward();
+  Ends ends;
+  size_t count = source.operations.size();
+  for (size_t index = 0; index <= count; ++index) {
+    if (openCheckpoint && openCheckpoint->call->end == index)
+      openCheckpoint.reset();
+    if (index == module.calls[RootCall].end) {
+      Variables outputs;
+      for (ValueId value : module.outputs)
+        outputs.push_back(live[value]);
+      atOutputs(std::move(outputs));
+    }
+    if (index == count)
+      break;
+    const Operation &operation = source.operations[index];
+    if (!stage.runs(index) && operation.effect < Effect::Release) {
+      for (ValueId value : operation.results)
+        if (stage.received[value.index])
+          receive(operation, value, ends);
+      continue;
+    }
+    if (stage.runs(index))
+      hooks.forwardReaches(index);
+    if (auto found = checkpoints.find(index); found != checkpoints.end() && !openCheckpoint)
+      beginCheckpoint(found->second);
+    replay(operation);
+    for (ValueId value : operation.results)
+      if (!stage.isLast() && stage.sent[value.index])
+        ends.roots.push_back(live[value]);
+  }
+  hooks.forwardEnds();
+  if (module.loss && live[module.loss])
+    ends.roots.push_back(live[module.loss]);
+  return ends;
+}
+
+void Tape::forget() {
+  for (std::shared_ptr<Variable> &variable : live)
+    variable.reset();
+}
+
+} // namespace willfit::autograd

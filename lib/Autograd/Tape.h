@@ -1,0 +1,170 @@
+// PyTorch's autograd graph, built while the forward graph is replayed into the step.
+//
+// A node holds its saved tensors until it has run, or until nothing can reach it any more. So an
+// output that the loss ignores frees what its branch saved when that output dies, as it does in
+// PyTorch.
+#pragma once
+
+#include "Autograd/Offload.h"
+#include "IR/Stage.h"
+#include "Ops/Core/Derivative.h"
+
+namespace willfit::autograd {
+
+struct Node;
+struct Checkpoint;
+
+struct Edge {
+  std::shared_ptr<Node> node;
+  /// Which of the node's results the gradient is for.
+  uint32_t slot = 0;
+};
+
+/// Counts the in-place writes to a tensor and its views.
+struct Version {
+  uint32_t count = 0;
+  const Operation *lastWrite = nullptr;
+};
+
+struct Variable {
+  Tensor tensor;
+  const TensorType *type = nullptr;
+  Edge edge = {};
+  std::shared_ptr<Variable> base = {};
+  std::shared_ptr<Version> version = std::make_shared<Version>();
+  /// For a view, the version at which `edge` was right.
+  uint32_t edgeVersion = 0;
+};
+
+struct SavedTensor {
+  bool isResult = false;
+  uint32_t position = 0;
+  /// Undefined inside a checkpoint, which makes it again on demand.
+  Tensor tensor = {};
+  std::shared_ptr<Version> version = {};
+  uint32_t savedVersion = 0;
+  std::shared_ptr<Checkpoint> checkpoint = {};
+  /// Where the checkpoint puts the tensor.
+  std::shared_ptr<Tensor> recomputed = {};
+  /// Set in place of `tensor` if that waits in host memory.
+  std::shared_ptr<Offloader::Copy> onHost = {};
+  const TensorType *type = nullptr;
+};
+
+struct Node {
+  enum class Kind : uint8_t {
+    Operator,
+    /// An in-place operator on a view, which stands in the history of the view's base.
+    OperatorOnView,
+    /// Scatters the gradient of a view whose base was overwritten after the view was taken.
+    StaleView,
+    /// Stores a parameter's gradient.
+    Parameter,
+    /// Keeps a tensor that was made with `requires_grad`, and its gradient, as long as the graph.
+    Leaf,
+    /// Holds the gradient of a tensor that came from another stage.
+    Boundary,
+  };
+
+  Node() = default;
+  Node(const Node &) = delete;
+  Node &operator=(const Node &) = delete;
+  ~Node();
+
+  Kind kind = Kind::Operator;
+  /// The engine runs the latest ready node first.
+  uint64_t sequence = 0;
+  const Operation *operation = nullptr;
+  const TensorType *baseType = nullptr;
+  WeightId weight;
+  SmallVector<Edge, 3> next;
+  SmallVector<SavedTensor, 2> saved;
+  /// A leaf's.
+  SmallVector<Tensor, 0> kept;
+
+  // The engine's.
+  SmallVector<Tensor, 1> grads;
+  uint32_t dependencies = 0;
+};
+
+/// A call whose saved tensors are dropped, and made again by running it a second time.
+struct Checkpoint {
+  const Call *call = nullptr;
+  /// What the call read from outside, by its value in the forward graph.
+  std::map<uint32_t, SavedTensor> captured;
+  /// An argument keeps its history, even if no gradient flows back to it.
+  SmallVector<Edge, 1> histories;
+  /// One for each tensor that the call saved, in order; expired once its node is gone.
+  std::vector<std::weak_ptr<Tensor>> slots;
+  bool hasRun = false;
+};
+
+/// The moments at which data parallelism acts. Operations are numbered as in the forward graph.
+class Hooks {
+public:
+  virtual ~Hooks() = default;
+  virtual void forwardReaches(size_t /*operation*/) {}
+  virtual void forwardEnds() {}
+  virtual void backwardReaches(size_t /*operation*/) {}
+  virtual void gradientStored(WeightId /*weight*/) {}
+  virtual void backwardEnds() {}
+};
+
+class Tape {
+public:
+  using Variables = std::vector<std::shared_ptr<Variable>>;
+
+  struct Ends {
+    /// Where the backward pass starts: the loss, and what went to later stages.
+    Variables roots;
+    /// What came from earlier stages and will send its gradient back.
+    Variables received;
+  };
+
+  Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed, Offloader &offloader,
+       Diagnostics &diagnostics);
+
+  /// Replays the stage's part of the forward graph. `atOutputs` sees the model's outputs.
+  Ends forward(Hooks &hooks, function_ref<void(Variables)> atOutputs);
+  /// Drops what the forward graph never releases.
+  void forget();
+  Edge edgeOf(Variable &variable);
+  /// The tensor, recomputed if need be. Reports it if it has been overwritten since it was saved.
+  Tensor unpack(const SavedTensor &saved, const Operation &savedBy);
+  const Tensor &weight(WeightId id) const { return weights[id]; }
+  bool holds(WeightId id) const {
+    return stage.holds(source.values[module.weights[id].value].storage);
+  }
+
+private:
+  void replay(const Operation &operation);
+  void receive(const Operation &maker, ValueId value, Ends &ends);
+  std::shared_ptr<Node> record(const Operation &operation, ArrayRef<Variable *> operands);
+  void save(Node &node, bool isResult, size_t position, const Variable &variable);
+  void keep(SavedTensor &saved, const Tensor &tensor, CallId call);
+  void markSaved(const Tensor &tensor, CallId call);
+  void beginCheckpoint(CallId call);
+  void recompute(Checkpoint &checkpoint);
+  /// The resident on whose storage a value of the forward graph lies.
+  const Tensor &weightAt(ValueId value) const;
+
+  Builder &builder;
+  const Module &module;
+  const Graph &source;
+  const Stage &stage;
+  Offloader &offloader;
+  Diagnostics &diagnostics;
+  Variables residents;
+  IdVector<WeightId, Tensor> weights;
+  IdVector<ValueId, std::shared_ptr<Variable>> live;
+  /// The checkpointed calls, by their first operation.
+  std::map<size_t, CallId> checkpoints;
+  std::shared_ptr<Checkpoint> openCheckpoint;
+  /// The operation that made each cached weight cast.
+  llvm::DenseMap<uint32_t, const Operation *> cachedCasts;
+  /// Which operands each operation saved, as a mask, for the recomputation to do likewise.
+  std::vector<uint32_t> savedOperands;
+  uint64_t nextSequence = 0;
+};
+
+} // namespace willfit::autograd

@@ -1,0 +1,176 @@
+// LoRA's forward pass, with the casts and lifetimes of peft's layers.
+#include "Eval/LayerTree.h"
+#include "Ops/Operators.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace willfit {
+
+using namespace ops;
+
+/// `lora_A` has the base layer's kernel, and `lora_B` one of size 1.
+Instance &LayerTree::adapterPart(Instance &layer, StringRef name, Size in, Size out) {
+  if (!layer.findChild(name)) {
+    bool isConvolution = layer.kind && layer.typeName() != "Linear";
+    ArgumentList arguments{{in}, {out}, {false, "bias"}};
+    if (isConvolution && name.ends_with("B"))
+      arguments.push_back({1, "kernel_size"});
+    else if (isConvolution)
+      for (StringRef shared : {"kernel_size", "stride", "padding", "dilation", "data_format"})
+        arguments.push_back({layer.hyperparameters[shared], shared});
+    if (isConvolution && name.ends_with("B"))
+      arguments.push_back({layer.hyperparameters["data_format"], "data_format"});
+    Instance &part =
+        make(*Registry::get().findLayer(isConvolution ? layer.typeName() : "Linear"), arguments);
+    part.range = layer.range;
+    place(part, layer, name.str());
+  }
+  return layer.child(name);
+}
+
+/// DoRA's correction to the base layer's result.
+Tensor LayerTree::decomposed(Instance &layer, Tensor input, const Tensor &result) {
+  Instance &down = layer.child("lora_A");
+  Instance &up = layer.child("lora_B");
+  Tensor base = layer.kind ? layer.weight("weight") : transpose(layer.weight("weight"));
+  Tensor magnitude = layer.weight("lora_magnitude_vector");
+  if (!magnitude)
+    magnitude =
+        addWeight(layer, "lora_magnitude_vector", {DType::F32, base.size(0)}, Role::Parameter);
+  bool drops = layer.isTraining() && adaptation->lora->dropout > 0;
+  input = dropout(input, adaptation->lora->dropout, drops);
+  Tensor identity = fresh(builder, "eye", {input.dtype(), {base.size(1), base.size(1)}});
+  Tensor change = down(identity);
+  change = transpose(up(change));
+  base = builder.storageOf(base).isQuantized()
+             ? Kernel("dequantize", base).make(base.type().like(input.dtype()))
+             : to(base, input.dtype());
+  Tensor norms = detach(change) * C;
+  norms = base + norms;
+  norms = detach(norm(norms, 2, 1));
+  Tensor scale = view(magnitude / norms, {1, base.size(0)});
+  Tensor low = down(input);
+  low = up(low);
+  Tensor bias = layer.weight("bias");
+  Tensor plain = drops ? linear(input, base, {}) : bias ? result - bias : result;
+  Tensor first = (scale + C) * plain;
+  Tensor second = scale * low;
+  second = second * C;
+  return first + second;
+}
+
+/// peft trains a copy of a module to save, so a tie to its weight leads to the frozen original.
+void LayerTree::retie(Instance &layer) {
+  if (adaptation->isUntied(layer))
+    layer.weights.clear();
+  for (auto &[name, tied] : layer.weights) {
+    WeightId id = weightIds.lookup(tied.operator->());
+    if (!id)
+      continue;
+    const Weight &weight = module.weights[id];
+    auto owner =
+        llvm::find_if(instances, [&](const Instance &each) { return each.id == weight.owner; });
+    if (Tensor original = owner->weight(OriginalPrefix.str() + weight.name.str()))
+      tied = original;
+  }
+}
+
+/// With checkpointing, peft asks for the gradient of what a transformers model embeds.
+void LayerTree::trackEmbedding(const Instance &layer, Tensor &result) {
+  if (!settings.isTraining() || settings.checkpoint.empty() || result.requiresGrad() ||
+      !isFloating(result.dtype()) ||
+      !llvm::is_contained({"embed_tokens", "embed_in", "wte", "word_embeddings"},
+                          StringRef(layer.name)))
+    return;
+  result->requiresGrad = true;
+  result = Kernel("requires_grad_", result, &PassesThrough).alias(result.type());
+}
+
+/// A layer that is never called, as in a vision tower given no image, has its adapter too.
+void LayerTree::addIdleAdapters() {
+  if (!adaptation || !adaptation->lora)
+    return;
+  for (Instance &layer : instances) {
+    if (layer.isUsed || layer.isSpeculative || layer.typeName() != "Linear" ||
+        !adaptation->hasAdapter(layer) || layer.findChild("lora_A"))
+      continue;
+    llvm::SaveAndRestore at(builder.range, layer.range);
+    Tensor weight = layer.weight("weight");
+    int64_t rank = adaptation->lora->rank;
+    addWeight(layer, "lora_A.weight", {DType::F32, {rank, weight.size(1)}}, Role::Parameter);
+    addWeight(layer, "lora_B.weight", {DType::F32, {weight.size(0), rank}}, Role::Parameter);
+    if (adaptation->lora->usesDora)
+      addWeight(layer, "lora_magnitude_vector", {DType::F32, weight.size(0)}, Role::Parameter);
+  }
+}
+
+/// For `target_parameters`, peft builds the whole change to the weight, and adds it at each call.
+Tensor LayerTree::withAdapter(Instance &owner, const Tensor &weight) {
+  WeightId id = adaptation ? weightIds.lookup(weight.operator->()) : WeightId();
+  if (!id || !adaptation->hasAdapter(owner, module.weights[id].name))
+    return weight;
+  StringRef name = module.weights[id].name;
+  auto factor = [&](StringRef side, Size rows, Size columns) {
+    std::string factorName = fmt::format("{}{}.{}", AdapterPrefix, side, name);
+    if (Tensor found = owner.weight(factorName))
+      return found;
+    Shape shape(ArrayRef(weight.shape()).drop_back(2));
+    shape.append({rows, columns});
+    return addWeight(owner, factorName, {DType::F32, shape}, Role::Parameter);
+  };
+  Tensor down = factor("A", weight.size(-2), adaptation->lora->rank);
+  Tensor up = factor("B", adaptation->lora->rank, weight.size(-1));
+  Tensor change = matmul(down, up);
+  change = change * operand(builder, 1.0);
+  change = to(change, weight.dtype());
+  weightChanges.emplace_back(&owner, change);
+  return weight + change;
+}
+
+void LayerTree::addAdapter(Instance &layer, const Tensor &input, Tensor &result) {
+  const LoraSettings &lora = *adaptation->lora;
+  Tensor weight = layer.weight("weight");
+  DType dtype = result.dtype();
+  Tensor change;
+  if (layer.typeName() == "Embedding") {
+    if (!layer.weight("lora_embedding_A")) {
+      addWeight(layer, "lora_embedding_A", {DType::F32, {lora.rank, weight.size(0)}},
+                Role::Parameter);
+      addWeight(layer, "lora_embedding_B", {DType::F32, {weight.size(1), lora.rank}},
+                Role::Parameter);
+    }
+    Tensor rows =
+        call("embedding", builder, {{input}, {transpose(layer.weight("lora_embedding_A"))}})
+            .tensor("");
+    change = matmul(rows, transpose(layer.weight("lora_embedding_B")));
+    change = change * operand(builder, 1.0);
+    result = result + change;
+    result = to(result, dtype);
+    return;
+  }
+  if (layer.hyperparameters.has("groups") && layer.hyperparameters.size("groups") != 1)
+    fail(Diag::Unsupported, "LoRA on a grouped convolution is not supported");
+  Instance &down = adapterPart(layer, "lora_A", weight.size(layer.kind ? 1 : 0), lora.rank);
+  Instance &up = adapterPart(layer, "lora_B", lora.rank, weight.size(layer.kind ? 0 : 1));
+  // On a quantized layer peft casts the change down before the sum, and leaves casts to autocast.
+  bool isQuantized = builder.storageOf(weight).isQuantized();
+  if (isQuantized && adaptation->quantize->format == QuantizeSettings::Format::NF4)
+    result = clone(result);
+  Tensor cast = lastPositionAtHead(input, up.weight("weight").size(0));
+  if (!isQuantized || !builder.autocast)
+    cast = to(cast, down.weight("weight").dtype());
+  if (lora.usesDora) {
+    change = decomposed(layer, cast, result);
+  } else {
+    change = dropout(cast, lora.dropout, layer.isTraining());
+    change = down(change);
+    change = up(change);
+    change = change * operand(builder, 1.0);
+  }
+  if (isQuantized && !builder.autocast)
+    change = to(change, dtype);
+  result = result + std::exchange(change, {});
+  result = to(result, dtype);
+}
+
+} // namespace willfit

@@ -1,0 +1,50 @@
+// Specialises the generic IR for one scenario, giving every tensor its dtype, shape and strides.
+#pragma once
+
+#include "Eval/Evaluator.h"
+#include "Frontend/Workspace.h"
+
+namespace willfit {
+
+/// The loss that one output of the model is given.
+struct AppliedLoss {
+  size_t output;
+  /// Null for a scalar output that is its own loss.
+  const Instance *layer = nullptr;
+  /// Invalid where there is none, or the first input serves.
+  ValueId target = {};
+};
+
+/// The typed IR, and the instances that it came from.
+struct Specialization {
+  Specialization(const Program &program, const Settings &settings, SizeContext &sizes)
+      : module(sizes), evaluator(program, settings, module, diagnostics) {
+    module.target.torchMinor = settings.torchMinor;
+    if (settings.device && settings.device->capability > 0)
+      module.target.capability = settings.device->capability;
+  }
+
+  Module module;
+  Diagnostics diagnostics;
+  std::shared_ptr<const Adaptation> adaptation;
+  Evaluator evaluator;
+  Instance *root = nullptr;
+  std::vector<AppliedLoss> losses;
+  /// It reached the end with nothing unknown, which an earlier pass's error can prevent.
+  bool isWhole = false;
+};
+
+/// Evaluates a scenario's settings; a later source overrides an earlier. Nothing after an error.
+std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
+                                        ArrayRef<SettingSource> flags, Diagnostics &diagnostics);
+
+/// The result's own `diagnostics` say whether it is complete. `settings` must outlive it.
+std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
+                                                SizeContext &sizes);
+
+/// Checks a model or a constant that no scenario reaches, as far as its declaration allows, and
+/// adds the models that it runs to `visited`.
+void checkAlone(const Program &program, const Function &function,
+                llvm::DenseSet<const Function *> &visited, Diagnostics &diagnostics);
+
+} // namespace willfit

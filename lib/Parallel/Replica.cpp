@@ -1,0 +1,152 @@
+#include "Parallel/Replica.h"
+
+#include "Ops/Operators.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace willfit {
+
+Replica::Replica(Builder &builder, const autograd::Tape &tape, const Settings &settings)
+    : gradients(builder.module.weights.size()), builder(builder), module(builder.module),
+      tape(tape), settings(settings), parallel(settings.parallel.value_or(ParallelSettings())),
+      partial(module.weights.size()), hasGradient(module.weights.size()) {
+  for (WeightId id : module.weightsUnder(RootLayer))
+    if (!module.weights[id].isBuffer && tape.holds(id))
+      held.push_back(id);
+}
+
+TensorType Replica::localType(WeightId id) const {
+  const Tensor &weight = tape.weight(id);
+  int64_t shards = module.forward.storageOf(module.weights[id].value).shards;
+  if (shards == 1)
+    return weight.type();
+  Shape shape = weight.shape();
+  Size &divided = shape.back().value() % shards == 0 ? shape.back() : shape.front();
+  if (divided.value() < shards)
+    return {weight.dtype(), ceilDiv(weight.numel(), shards)};
+  divided = ceilDiv(divided, shards);
+  return {weight.dtype(), shape};
+}
+
+Tensor Replica::buffer(Role role, StringRef name, const TensorType &type) {
+  llvm::SaveAndRestore kind(builder.role, role);
+  llvm::SaveAndRestore kernel(builder.kernel, 0U);
+  return ops::fresh(builder, name, type);
+}
+
+void Replica::onHost(bool isWanted, function_ref<void()> work) {
+  size_t first = builder.graph.storages.size();
+  work();
+  for (Storage &storage :
+       llvm::drop_begin(builder.graph.storages, isWanted ? first : builder.graph.storages.size()))
+    hostBytes += storage.role == Role::OptimizerState ? std::exchange(storage.bytes, 0).value()
+                                                      : (storage.bytes = 0).value();
+}
+
+std::vector<Optimizer::Parameter> Replica::optimized() {
+  std::vector<Optimizer::Parameter> all;
+  for (WeightId id : held) {
+    const Tensor &weight = tape.weight(id);
+    if (builder.storageOf(weight).isQuantized())
+      continue;
+    if (builder.storageOf(weight).shards == 1)
+      all.push_back({weight, &gradients[id]});
+    else
+      all.push_back({Kernel("shard", weight).alias(localType(id)), &partial[id]});
+  }
+  return all;
+}
+
+void Replica::beginTraining() {
+  onHost(parallel.offloadsOptimizer,
+         [&] { optimizer.emplace(builder, settings.optimizer, optimized()); });
+}
+
+void Replica::runOptimizer() {
+  if (!optimizer)
+    return;
+  onHost(parallel.offloadsOptimizer, [&] {
+    if (settings.clipsGradients)
+      optimizer->clipGradients();
+    optimizer->step();
+  });
+  hostBytes += std::exchange(optimizer->pagedBytes, 0);
+}
+
+void Replica::step() {
+  for (WeightId id : held)
+    if (gradients[id] && builder.storageOf(tape.weight(id)).shards > 1)
+      partial[id] = Kernel("shard", gradients[id]).alias(localType(id));
+  runOptimizer();
+  for (Tensor &gradient : partial)
+    gradient = {};
+}
+
+void Replica::clearGradients() {
+  for (Tensor &gradient : llvm::concat<Tensor>(gradients, partial))
+    gradient = {};
+}
+
+std::vector<Tensor> Replica::gradientTensors() const {
+  std::vector<Tensor> all(gradients.begin(), gradients.end());
+  llvm::append_range(all, partial);
+  return all;
+}
+
+namespace {
+
+/// DistributedDataParallel's buckets last, and together are as large as all the gradients.
+class Buckets : public Replica {
+public:
+  Buckets(Builder &builder, const autograd::Tape &tape, const Settings &settings)
+      : Replica(builder, tape, settings), bucketOf(module.weights.size()) {
+    constexpr int64_t FirstBucketBytes = 1 << 20;
+    std::vector<WeightId> open;
+    Size bytes = 0;
+    auto close = [&] {
+      Tensor bucket = buffer(parallel.gradientsViewBuckets ? Role::Gradient : Role::Communication,
+                             "bucket", {DType::U8, std::exchange(bytes, 0)});
+      for (WeightId id : std::exchange(open, {}))
+        bucketOf[id] = bucket;
+    };
+    int64_t limit = FirstBucketBytes;
+    for (WeightId id : llvm::reverse(held)) {
+      if (!module.weights[id].isTrainable)
+        continue;
+      open.push_back(id);
+      bytes += builder.storageOf(tape.weight(id)).bytes;
+      if (bytes.value() >= limit) {
+        close();
+        limit = parallel.bucketSize;
+      }
+    }
+    if (!open.empty())
+      close();
+  }
+
+  void gradientStored(WeightId id) override {
+    Replica::gradientStored(id);
+    if (parallel.gradientsViewBuckets && bucketOf[id])
+      gradients[id] = Kernel("bucket_view", bucketOf[id]).alias(tape.weight(id).type());
+  }
+
+private:
+  IdVector<WeightId, Tensor> bucketOf;
+};
+
+} // namespace
+
+std::unique_ptr<Replica> makeReplica(Builder &builder, const autograd::Tape &tape,
+                                     const Settings &settings) {
+  using enum ParallelSettings::Sharding;
+  ParallelSettings::Sharding sharding = settings.parallel ? settings.parallel->sharding : None;
+  if (sharding == Zero)
+    return makeZeroReplica(builder, tape, settings);
+  if (sharding == Fsdp)
+    return makeFsdpReplica(builder, tape, settings);
+  if (sharding == Ddp && settings.isTraining())
+    return std::make_unique<Buckets>(builder, tape, settings);
+  return std::make_unique<Replica>(builder, tape, settings);
+}
+
+} // namespace willfit

@@ -1,0 +1,366 @@
+// Megatron's scheme, found from the data flow and not from names.
+//
+// Splitting a weight by columns splits its product's features, and they stay split through
+// elementwise operators, through a view as heads, and through attention, until a second weight,
+// split by rows, sums them again:
+//
+//     x -> q, k, v (columns) -> attention -> o (rows)        x -> up (columns) -> gelu -> down
+//     (rows)
+//
+// So every product of a whole tensor with a weight opens a region, regions that meet are joined,
+// and a product with a weight closes one. A region is split if it is closed, and if nothing in it
+// needs all the features: a norm, a softmax or a top-k over them, a sum with a whole tensor, or the
+// model's output. That leaves routers and low-rank down-projections whole, as real systems do. The
+// token embedding, and a head as wide as it, are split by vocabulary. One walk, linear in the
+// graph.
+#include "Parallel/SplitTensors.h"
+
+#include "Adapt/Adaptation.h"
+#include "Support/Text.h"
+
+#include <llvm/ADT/IntEqClasses.h>
+
+namespace willfit {
+namespace {
+
+struct Divided {
+  int64_t count;
+  StringRef what;
+  const Operation *at;
+};
+
+struct SplitRegion {
+  bool isClosed = false;
+  bool isBroken = false;
+  bool isVocabulary = false;
+  /// What the number of GPUs must divide.
+  SmallVector<Divided, 2> divided = {};
+};
+
+constexpr unsigned Whole = 0;
+
+struct Flow {
+  unsigned region = Whole;
+  /// The features have been viewed as heads; until then they are the last axis.
+  bool hasHeads = false;
+};
+
+struct Facts {
+  /// The weight that it is, or is a copy of.
+  const Weight *weight = nullptr;
+  /// It follows from the activations, unlike a mask, a table of angles or dropout's noise.
+  bool isData = false;
+  unsigned region = Whole;
+};
+
+class Splitter {
+public:
+  Splitter(Module &module, const ParallelSettings &parallel, Diagnostics &diagnostics)
+      : module(module), graph(module.forward), parallel(parallel), diagnostics(diagnostics),
+        head(findHead(module)), flows(graph.values.size()), facts(graph.storages.size()) {
+    for (const Weight &weight : module.weights)
+      factsOf(weight.value).weight = weight.isBuffer ? nullptr : &weight;
+    for (auto [storage, known] : llvm::zip(graph.storages, facts))
+      known.isData =
+          storage.role == Role::Input && isInexact(graph.typeOf(storage.firstValue).dtype);
+  }
+
+  void run() {
+    for (Operation &operation : graph.operations)
+      if (!operation.results.empty())
+        visit(operation);
+    for (ValueId output : module.outputs)
+      if (SplitRegion &region = regionOf(flows[output].region); !region.isVocabulary)
+        region.isBroken = true;
+    apply();
+  }
+
+private:
+  Facts &factsOf(ValueId value) { return facts[graph.values[value].storage]; }
+  SplitRegion &regionOf(unsigned id) { return regions[classes.findLeader(id)]; }
+  bool isSplit(unsigned id) {
+    return id != Whole && regionOf(id).isClosed && !regionOf(id).isBroken;
+  }
+  bool isInRegion(ValueId value) {
+    return value && flows[value].region != Whole && !regionOf(flows[value].region).isBroken;
+  }
+  Size lastAxis(ValueId value) const {
+    return graph.typeOf(value).rank() == 0 ? 1 : graph.typeOf(value).shape.back();
+  }
+
+  unsigned open(SplitRegion region) {
+    regions.push_back(std::move(region));
+    classes.grow(static_cast<unsigned>(regions.size()));
+    return static_cast<unsigned>(regions.size() - 1);
+  }
+
+  void join(unsigned a, unsigned b) {
+    if (classes.findLeader(a) == classes.findLeader(b))
+      return;
+    SplitRegion merged = regionOf(a);
+    merged.isClosed |= regionOf(b).isClosed;
+    merged.divided.append(regionOf(b).divided);
+    regions[classes.join(a, b)] = std::move(merged);
+  }
+
+  void put(ValueId value, Flow flow) {
+    flows[value] = flow;
+    Facts &known = factsOf(value);
+    (known.weight ? factsOf(known.weight->value) : known).region = flow.region;
+  }
+
+  /// The weight that a matrix product multiplies by, if it does.
+  ValueId weightOperand(const Operation &operation) {
+    if (!operation.name.ends_with("mm"))
+      return {};
+    for (ValueId value : operation.operands)
+      if (value && factsOf(value).weight && graph.typeOf(factsOf(value).weight->value).rank() > 1 &&
+          !(operation.name.contains("add") && value == operation.operands.front()))
+        return value;
+    return {};
+  }
+
+  void visitProduct(Operation &operation, ValueId weight) {
+    ValueId result = operation.results[0];
+    // An adapter is too small to split, and its result takes the form of what it is added to.
+    factsOf(result).isData = !factsOf(weight).weight->isAdapter;
+    if (factsOf(weight).weight->isAdapter)
+      return;
+    const ValueId *split = llvm::find_if(operation.operands, [&](ValueId value) {
+      return value != weight && isInRegion(value) && !factsOf(value).weight;
+    });
+    bool isRows = split != operation.operands.end();
+    bool isHead = head && operation.range == head->range && lastAxis(result).identical(vocabulary);
+    // A weight that is used again, by another call or a decoding step, is split as it was.
+    unsigned earlier = factsOf(factsOf(weight).weight->value).region;
+    unsigned region = isRows ? flows[*split].region
+                      : isHead
+                          ? open({.isClosed = true, .isVocabulary = true})
+                          : open({.divided = {{lastAxis(result).value(), "features", &operation}}});
+    if (earlier != Whole && !isHead && !regionOf(earlier).isBroken)
+      join(earlier, region);
+    regionOf(region).isClosed |= isRows;
+    put(weight, {region});
+    products.push_back({&operation, region, isRows});
+    if (isRows)
+      return;
+    put(result, {region});
+    if (operation.name.contains("add") && factsOf(operation.operands[0]).weight)
+      put(operation.operands[0], {region});
+  }
+
+  static bool isAttention(const Operation &operation) {
+    return operation.name.contains("attention") || operation.name.ends_with("mm");
+  }
+
+  /// Whether the operator can run on a part of the features that are its operand's last axis.
+  bool allowsSplit(const Operation &operation, ValueId operand) {
+    if (llvm::is_contained({"topk", "sort", "argsort", "argmax"}, operation.name))
+      return false;
+    if (flows[operand].hasHeads)
+      return true;
+    if (operation.name == "permute")
+      return lastAxis(operation.results[0]).identical(lastAxis(operand));
+    if (operation.effect == Effect::View || operation.effect == Effect::Alias ||
+        operation.name == "cat" || operation.name == "glu")
+      return true;
+    return lastAxis(operation.results[0]).identical(lastAxis(operand)) && !isAttention(operation) &&
+           operation.multiplyAdds == 0 && !operation.name.contains("norm") &&
+           !operation.name.contains("softmax");
+  }
+
+  /// Notes the number of heads where a view makes them, and where one merges them again.
+  bool hasHeadsAfter(const Operation &operation, Flow flow) {
+    if (operation.name != "view")
+      return flow.hasHeads;
+    int64_t before = lastAxis(operation.operands[0]).value();
+    const Shape &shape = graph.typeOf(operation.results[0]).shape;
+    int64_t after = lastAxis(operation.results[0]).value();
+    if (after >= before || after == 0 || before % after != 0 || shape.size() < 2)
+      return flow.hasHeads && after <= before;
+    Size stated = shape.end()[-2];
+    bool isStated =
+        stated.isConstant() && stated.value() > 0 && before / after % stated.value() == 0;
+    // Packed projections are first viewed as three, which are still plain features.
+    if (!flow.hasHeads && before / after == 3 && isPacked(operation))
+      return false;
+    if (!flow.hasHeads)
+      regionOf(flow.region)
+          .divided.push_back({isStated ? stated.value() : before / after, "heads", &operation});
+    return true;
+  }
+
+  bool isPacked(const Operation &operation) const {
+    return module.layers[module.calls[operation.call].layer].type == "MultiheadAttention" &&
+           graph.typeOf(operation.results[0]).rank() == 4;
+  }
+
+  void visitLookup(const Operation &operation) {
+    factsOf(operation.results[0]).isData = true;
+    const Weight *table = factsOf(operation.operands[0]).weight;
+    Size rows = graph.typeOf(operation.operands[0]).shape.front();
+    if (table && !table->isAdapter && graph.storageOf(operation.operands[1]).role == Role::Input &&
+        rows.value() >= std::max(vocabulary.value(), parallel.tensor)) {
+      vocabulary = rows;
+      put(operation.operands[0], {open({.isClosed = true, .isVocabulary = true})});
+    }
+  }
+
+  void visit(Operation &operation) {
+    if (operation.name == "embedding")
+      return visitLookup(operation);
+    if (ValueId weight = weightOperand(operation))
+      return visitProduct(operation, weight);
+    bool isData = false;
+    Flow flow;
+    for (ValueId value : operation.operands) {
+      isData |= value && factsOf(value).isData && isInexact(graph.typeOf(value).dtype);
+      if (!isInRegion(value) || factsOf(value).weight)
+        continue;
+      Flow given = flows[value];
+      if (!regionOf(given.region).isVocabulary && !allowsSplit(operation, value)) {
+        regionOf(given.region).isBroken = true;
+        continue;
+      }
+      if (flow.region != Whole)
+        join(flow.region, given.region);
+      flow = {given.region, flow.hasHeads || given.hasHeads};
+    }
+    for (ValueId result : operation.results) {
+      factsOf(result).isData |= isData;
+      if (operation.effect == Effect::Allocate && operation.operands.size() == 1 &&
+          factsOf(operation.operands[0]).weight &&
+          graph.typeOf(result).numel().identical(graph.typeOf(operation.operands[0]).numel()))
+        factsOf(result).weight = factsOf(operation.operands[0]).weight;
+    }
+    if (flow.region != Whole)
+      spread(operation, flow);
+  }
+
+  /// Gives the region to the operation's results, and to the operands that match them.
+  void spread(const Operation &operation, Flow flow) {
+    ValueId first = operation.results[0];
+    if (regionOf(flow.region).isVocabulary) {
+      auto isVocabulary = [&](Size size) { return size.identical(vocabulary); };
+      if (llvm::any_of(graph.typeOf(first).shape, isVocabulary))
+        put(first, flow);
+      return;
+    }
+    bool isElementwise = !isAttention(operation) && operation.name != "cat";
+    for (ValueId value : isElementwise ? ArrayRef(operation.operands) : ArrayRef<ValueId>()) {
+      if (!value || isInRegion(value))
+        continue;
+      bool isFullSize = graph.typeOf(value).numel().identical(graph.typeOf(first).numel());
+      if (isFullSize && factsOf(value).isData && flows[value].region == Whole) {
+        regionOf(flow.region).isBroken = true;
+        return;
+      }
+      bool isBias =
+          factsOf(value).weight && !flow.hasHeads && lastAxis(value).identical(lastAxis(first));
+      if ((isFullSize && graph.storageOf(value).name == "dropout_noise") || isBias)
+        put(value, flow);
+    }
+    flow.hasHeads = hasHeadsAfter(operation, flow);
+    for (ValueId result : operation.results)
+      put(result, flow);
+  }
+
+  void requireDivisible() {
+    // One layer's line stands for all its repeats, and heads say more than features.
+    for (StringRef what : {"heads", "features"})
+      for (unsigned id = 1; id < regions.size(); ++id)
+        for (const Divided &each : classes.findLeader(id) == id && isSplit(id)
+                                       ? ArrayRef(regions[id].divided)
+                                       : ArrayRef<Divided>())
+          if (each.what == what && each.count % parallel.tensor != 0) {
+            diagnostics
+                .report(Diag::NotDivisible, each.at->range,
+                        fmt::format("the {} {} of `{}` do not divide among {} GPUs", each.count,
+                                    what, module.nameOf(each.at->call), parallel.tensor))
+                .note(parallel.range, "tensor parallelism splits them");
+            return;
+          }
+  }
+
+  void apply() {
+    if (llvm::none_of(products, [&](const Product &each) {
+          return isSplit(each.region) && !regionOf(each.region).isVocabulary;
+        }))
+      diagnostics
+          .report(Diag::NotDivisible, parallel.range, "tensor parallelism finds nothing to split")
+          .note({},
+                "it needs two linear layers with only elementwise operators or attention between");
+    requireDivisible();
+    // Around a split product, a split sequence is whole for as long as the kernel runs.
+    for (const Product &each : parallel.splitsSequence ? ArrayRef(products) : ArrayRef<Product>())
+      for (ValueId value :
+           each.isRows ? ArrayRef(each.operation->results) : ArrayRef(each.operation->operands))
+        if (value && isSplit(each.region) && factsOf(value).isData)
+          each.operation->scratch += graph.typeOf(value).bytes();
+    for (auto [storage, known] : llvm::zip(graph.storages, facts)) {
+      bool isAlongSequence = parallel.splitsSequence && storage.role > Role::Input &&
+                             storage.role != Role::Cache &&
+                             graph.typeOf(storage.firstValue).rank() > 1 &&
+                             (known.isData || storage.name == "dropout_noise");
+      if (isSplit((known.weight ? factsOf(known.weight->value) : known).region) || isAlongSequence)
+        storage.split(parallel.tensor);
+    }
+    for (Operation &operation : graph.operations)
+      if (operation.library != Library::Blas && !operation.results.empty())
+        operation.scratch =
+            floorDiv(operation.scratch, graph.storageOf(operation.results[0]).shards);
+  }
+
+  struct Product {
+    Operation *operation;
+    unsigned region;
+    bool isRows;
+  };
+
+  Module &module;
+  Graph &graph;
+  const ParallelSettings &parallel;
+  Diagnostics &diagnostics;
+  const Operation *head;
+  Size vocabulary = 0;
+  IdVector<ValueId, Flow> flows;
+  IdVector<StorageId, Facts> facts;
+  std::vector<SplitRegion> regions{SplitRegion{.isBroken = true}};
+  llvm::IntEqClasses classes{1};
+  std::vector<Product> products;
+};
+
+/// With balanced routing a GPU receives as many tokens as it sends, so only the weights shrink.
+void splitExperts(Module &module, const ParallelSettings &parallel, Diagnostics &diagnostics) {
+  bool hasExperts = false;
+  for (const Weight &weight : module.weights) {
+    const Layer *layer = module.expertsOf(weight);
+    if (!layer)
+      continue;
+    hasExperts = true;
+    if (layer->experts % parallel.expert != 0) {
+      diagnostics
+          .report(Diag::NotDivisible, layer->range,
+                  fmt::format("the {} experts of `{}` do not divide among {} GPUs", layer->experts,
+                              layer->path, parallel.expert))
+          .note(parallel.range, "expert parallelism splits them");
+      return;
+    }
+    Storage &storage = module.forward.storageOf(weight.value);
+    storage.bytes = ceilDiv(storage.bytes, parallel.expert);
+    storage.shards *= parallel.expert;
+  }
+  if (!hasExperts)
+    diagnostics.report(Diag::NotDivisible, parallel.range, "the model has no experts to divide");
+}
+
+} // namespace
+
+void splitTensors(Module &module, const ParallelSettings &parallel, Diagnostics &diagnostics) {
+  if (parallel.tensor > 1)
+    Splitter(module, parallel, diagnostics).run();
+  if (parallel.expert > 1)
+    splitExperts(module, parallel, diagnostics);
+}
+
+} // namespace willfit

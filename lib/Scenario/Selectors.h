@@ -1,0 +1,24 @@
+// Which layers and weights a `freeze` or `checkpoint` selector means.
+#pragma once
+
+#include "IR/Module.h"
+#include "Scenario/Settings.h"
+#include "Support/Diagnostic.h"
+
+namespace willfit {
+
+struct Selection {
+  /// The outermost matches.
+  std::vector<LayerId> layers;
+  /// Weights that a selector names itself.
+  std::vector<WeightId> weights;
+};
+
+/// What the selector `blocks` means.
+std::vector<LayerId> repeatedBlocks(const Module &module);
+
+/// A selector that matches nothing is an error.
+Selection select(const Module &module, ArrayRef<Selector> selectors, bool includesWeights,
+                 Diagnostics &diagnostics);
+
+} // namespace willfit
