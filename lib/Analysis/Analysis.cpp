@@ -1,6 +1,7 @@
 #include "Analysis/Analysis.h"
 
 #include "Analysis/Verdict.h"
+#include "Eval/ResolveSettings.h"
 #include "Parallel/SplitTensors.h"
 #include "Scenario/Selectors.h"
 #include "Support/Text.h"

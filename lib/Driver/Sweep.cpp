@@ -11,6 +11,7 @@
 #include "Driver/Files.h"
 #include "Driver/Session.h"
 #include "Driver/SweepRows.h"
+#include "Eval/ResolveSettings.h"
 #include "Frontend/Suppressions.h"
 #include "Support/Text.h"
 

@@ -34,10 +34,6 @@ struct Specialization {
   bool isWhole = false;
 };
 
-/// Evaluates a scenario's settings; a later source overrides an earlier. Nothing after an error.
-std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
-                                        ArrayRef<SettingSource> flags, Diagnostics &diagnostics);
-
 /// The result's own `diagnostics` say whether it is complete. `settings` must outlive it.
 std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
                                                 SizeContext &sizes);

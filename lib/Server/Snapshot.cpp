@@ -1,6 +1,7 @@
 #include "Server/Snapshot.h"
 
 #include "Eval/Observer.h"
+#include "Eval/ResolveSettings.h"
 #include "Frontend/Suppressions.h"
 #include "Frontend/Zoo.h"
 #include "Support/Text.h"
