@@ -1,12 +1,14 @@
-"""What a trace records. Nothing here holds a traced tensor, whose life is being watched."""
+"""What a trace records: layers, and the values and statements of their calls.
+
+Nothing here holds a traced tensor, whose life is being watched.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass
 from enum import Enum, auto
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from .tree import Node
+from .text import Line
 
 
 class Kind(Enum):
@@ -33,6 +35,70 @@ class Value:
     origin: "Value | None" = None
     # The contents follow from sizes alone.
     is_known: bool = False
+
+
+class Role(Enum):
+    BUILT_IN = auto()
+    # A layer inside a built-in one.
+    PART = auto()
+    SEQUENTIAL = auto()
+    LIST = auto()
+    DICT = auto()
+    MODEL = auto()
+
+
+@dataclass(eq=False)
+class Weight:
+    value: Value
+    tensor: Any
+    is_parameter: bool
+    # For a cache that is filled in one mode only, whether that is training.
+    only_in_training: bool | None = None
+
+    @property
+    def is_frozen(self) -> bool:
+        return self.is_parameter and not self.tensor.requires_grad
+
+
+@dataclass(eq=False)
+class Node:
+    module: Any
+    parent: "Node | None"
+    key: str
+    role: Role = Role.MODEL
+    children: "dict[str, Node]" = field(default_factory=dict)
+    weights: dict[str, Weight] = field(default_factory=dict)
+    # A built-in layer's weights that another layer declares.
+    ties: dict[str, Weight] = field(default_factory=dict)
+    constructor: Line = ()
+    is_used: bool = False
+    # The module's own `train` leaves it in eval mode.
+    stays_in_eval: bool = False
+
+    def __post_init__(self) -> None:
+        self.value = Value(Kind.MEMBER, owner=self)
+
+    @property
+    def path(self) -> str:
+        return ".".join(reversed([each.key for each in self.lineage() if each.parent]))
+
+    def lineage(self) -> "Iterator[Node]":
+        node: Node | None = self
+        while node:
+            yield node
+            node = node.parent
+
+    def descendants(self) -> "Iterator[Node]":
+        yield self
+        for child in self.children.values():
+            yield from child.descendants()
+
+    def scope(self) -> "Node":
+        """The model that declares this layer."""
+        return next(each for each in self.lineage() if each is not self and each.role is Role.MODEL)
+
+    def is_needed(self) -> bool:
+        return any(each.is_used or each.weights or each.ties for each in self.descendants())
 
 
 class Form(Enum):
@@ -100,7 +166,7 @@ class Input:
 class Frame:
     """One call of a module that becomes a `model`."""
 
-    node: "Node"
+    node: Node
     parent: "Frame | None"
     is_training: bool
     context: Context

@@ -3,9 +3,8 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from .graph import Value
+from .graph import Node, Role, Value, Weight
 from .text import Constant, Line, Token, quoted, unique
-from .tree import Node, Role, Weight
 
 # `layer.to` is a method, whatever the layer has inside.
 LAYER_METHODS = ("eval", "train", "to", "half", "bfloat16", "double")

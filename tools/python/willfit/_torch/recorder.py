@@ -9,9 +9,21 @@ import torch
 from .bindings import bound_names
 from .branches import Branches
 from .execution import Contents, is_small, layout_of
-from .graph import Context, Form, Frame, Kind, Statement, Value, map_leaves, values_in
+from .graph import (
+    Context,
+    Form,
+    Frame,
+    Kind,
+    Node,
+    Role,
+    Statement,
+    Value,
+    Weight,
+    map_leaves,
+    values_in,
+)
 from .sizes import Traced, plain
-from .tree import Node, Role, Tree, Weight
+from .tree import Tree
 from .weightless import Twin
 
 CACHED = "cached"

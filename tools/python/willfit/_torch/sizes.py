@@ -3,13 +3,10 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
-from .branches import DataDependent
+from .branches import Branches, DataDependent
 from .graph import Form, Value
-
-if TYPE_CHECKING:
-    from .recorder import Recorder
 
 ARITHMETIC = {
     "add": "+",
@@ -31,9 +28,19 @@ COMPARISONS = {
 }
 
 
+class SizeRecorder(Protocol):
+    """What a number needs of the trace that it came from."""
+
+    branches: Branches
+
+    def can_see(self, number: "Traced") -> bool: ...
+
+    def note(self, form: Form, name: str, args: list[Any], seen: Any = None) -> Value: ...
+
+
 class Traced:
     value: Value
-    recorder: "Recorder"
+    recorder: SizeRecorder
     # It came from `item()` of unknown contents: it may be computed with, but its value is unknown.
     is_opaque = False
 
@@ -63,7 +70,7 @@ def plain(item: Any) -> Any:
     return item
 
 
-def traced(value: Value, recorder: "Recorder", is_opaque: bool = False) -> Any:
+def traced(value: Value, recorder: SizeRecorder, is_opaque: bool = False) -> Any:
     number = (TracedInt if isinstance(value.seen, int) else TracedFloat)(value.seen)
     number.value, number.recorder, number.is_opaque = value, recorder, is_opaque
     return number

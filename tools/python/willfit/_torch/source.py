@@ -11,6 +11,7 @@ from .._errors import TraceError
 from .branches import DataDependent
 from .execution import Shapes
 from .generalize import Generalizer
+from .graph import Node, Role
 from .inputs import Example
 from .layers import stock_type
 from .lists import SHORTEST_LIST
@@ -18,7 +19,7 @@ from .members import Members
 from .recorder import MustOpen
 from .scopes import close
 from .session import Session, explain
-from .tree import Node, Role, Tree
+from .tree import Tree
 from .unrolled import fit_texts
 from .weightless import Twin, Weightless, unwrap
 from .writer import Writer

@@ -22,14 +22,27 @@ from .bindings import PYTORCH
 from .branches import Branches
 from .execution import Shapes
 from .functions import FunctionTracer, tensors_in
-from .graph import Form, Frame, Input, Kind, Statement, Value, leaves, result_leaves, values_in
+from .graph import (
+    Form,
+    Frame,
+    Input,
+    Kind,
+    Node,
+    Role,
+    Statement,
+    Value,
+    Weight,
+    leaves,
+    result_leaves,
+    values_in,
+)
 from .inputs import Example
 from .leftovers import Leftovers
 from .operators import is_writable
 from .recorder import CACHED, MustOpen, Recorder
 from .sizes import Traced
 from .text import DTYPES
-from .tree import Node, Role, Tree, Weight
+from .tree import Tree
 from .vocabulary import vocabulary
 from .weightless import Twin, meta_like
 

@@ -1,81 +1,15 @@
 """The module's tree, in which each shared layer and each tied weight has one place."""
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from enum import Enum, auto
+from collections.abc import Collection
 from typing import Any
 
 import torch
 from torch import nn
 
 from .._errors import TraceError
-from .graph import Kind, Value
+from .graph import Kind, Node, Role, Value, Weight
 from .layers import NotBuiltIn, behaves_as, constructor
 from .text import Line
-
-
-class Role(Enum):
-    BUILT_IN = auto()
-    # A layer inside a built-in one.
-    PART = auto()
-    SEQUENTIAL = auto()
-    LIST = auto()
-    DICT = auto()
-    MODEL = auto()
-
-
-@dataclass(eq=False)
-class Weight:
-    value: Value
-    tensor: Any
-    is_parameter: bool
-    # For a cache that is filled in one mode only, whether that is training.
-    only_in_training: bool | None = None
-
-    @property
-    def is_frozen(self) -> bool:
-        return self.is_parameter and not self.tensor.requires_grad
-
-
-@dataclass(eq=False)
-class Node:
-    module: Any
-    parent: "Node | None"
-    key: str
-    role: Role = Role.MODEL
-    children: "dict[str, Node]" = field(default_factory=dict)
-    weights: dict[str, Weight] = field(default_factory=dict)
-    # A built-in layer's weights that another layer declares.
-    ties: dict[str, Weight] = field(default_factory=dict)
-    constructor: Line = ()
-    is_used: bool = False
-    # The module's own `train` leaves it in eval mode.
-    stays_in_eval: bool = False
-
-    def __post_init__(self) -> None:
-        self.value = Value(Kind.MEMBER, owner=self)
-
-    @property
-    def path(self) -> str:
-        return ".".join(reversed([each.key for each in self.lineage() if each.parent]))
-
-    def lineage(self) -> "Iterator[Node]":
-        node: Node | None = self
-        while node:
-            yield node
-            node = node.parent
-
-    def descendants(self) -> "Iterator[Node]":
-        yield self
-        for child in self.children.values():
-            yield from child.descendants()
-
-    def scope(self) -> "Node":
-        """The model that declares this layer."""
-        return next(each for each in self.lineage() if each is not self and each.role is Role.MODEL)
-
-    def is_needed(self) -> bool:
-        return any(each.is_used or each.weights or each.ties for each in self.descendants())
 
 
 class Tree:

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from .._errors import TraceError
 from .body import Body, BodyWriter
 from .folding import fold_entries, fold_items
-from .graph import Frame
+from .graph import Frame, Node, Role, Weight
 from .members import LAYER_METHODS, Members, needed_children
 from .merging import Hyperparameters, Slot, align, choose_lines, likeness
 from .text import DTYPES, STATEMENT_WORDS, Constant, Line, block, joined, spell, unique
-from .tree import Node, Role, Weight
 from .vocabulary import vocabulary
 
 # The share of an instance's lines that a model must have already, for the instance to join it.
