@@ -49,8 +49,22 @@ willfit_library(Server Report Format)
 target_link_libraries(WillfitServer PRIVATE LLVMSupportLSP)
 willfit_library(Import Frontend)
 target_include_directories(WillfitImport SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
-target_link_libraries(WillfitImport PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB)
+target_link_libraries(WillfitImport PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB WillfitOnnxSchema)
 willfit_library(Driver Report Timeline Export Server Import)
+
+# The reader of ONNX's messages is generated. It is a library of its own, to be spared the warnings.
+set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated}/OnnxSchema)
+add_custom_command(
+  OUTPUT ${generated}/OnnxSchema/Schema.pb.cc ${generated}/OnnxSchema/Schema.pb.h
+  COMMAND protobuf::protoc --cpp_out ${generated}/OnnxSchema Schema.proto
+  WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}/Import/Onnx
+  DEPENDS Import/Onnx/Schema.proto
+  COMMENT "Generating the reader of ONNX's messages")
+add_library(WillfitOnnxSchema STATIC ${generated}/OnnxSchema/Schema.pb.cc)
+set_target_properties(WillfitOnnxSchema PROPERTIES UNITY_BUILD OFF)
+target_include_directories(WillfitOnnxSchema SYSTEM PUBLIC ${generated})
+target_link_libraries(WillfitOnnxSchema PUBLIC protobuf::libprotobuf-lite)
 
 # The zoo is compiled in, so that the program finds it from any folder.
 file(GLOB zoo_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/zoo/*.wf)

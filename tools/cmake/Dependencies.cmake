@@ -22,6 +22,11 @@ find_package(ZLIB REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR unzip.h PATH_SUFFIXES minizip REQUIRED)
 find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
 
+# conda-forge's protobuf needs its own package file, which names Abseil. Debian's has none.
+set(CMAKE_FIND_PACKAGE_PREFER_CONFIG ON)
+find_package(Protobuf REQUIRED)
+unset(CMAKE_FIND_PACKAGE_PREFER_CONFIG)
+
 find_package(HDF5 1.10 COMPONENTS C)
 if(NOT HDF5_FOUND)
   message(WARNING "HDF5 was not found, so willfit will not read Keras's .h5 files.")

@@ -21,12 +21,18 @@ function(willfit_find_archive result library)
   endif()
 endfunction()
 
-list(GET ZLIB_LIBRARIES -1 zlib_library)
-willfit_find_archive(ZLIB_ARCHIVE ${zlib_library})
-if(ZLIB_ARCHIVE)
-  set_target_properties(ZLIB::ZLIB PROPERTIES
-    IMPORTED_LOCATION ${ZLIB_ARCHIVE} IMPORTED_LOCATION_RELEASE ${ZLIB_ARCHIVE})
-endif()
+function(willfit_prefer_archive result target)
+  get_target_property(library ${target} LOCATION)
+  willfit_find_archive(archive ${library})
+  if(archive)
+    set_target_properties(${target} PROPERTIES
+      IMPORTED_LOCATION ${archive} IMPORTED_LOCATION_RELEASE ${archive})
+  endif()
+  set(${result} "${archive}" PARENT_SCOPE)
+endfunction()
+
+willfit_prefer_archive(ZLIB_ARCHIVE ZLIB::ZLIB)
+willfit_prefer_archive(PROTOBUF_ARCHIVE protobuf::libprotobuf-lite)
 
 # HDF5's szip filter needs libaec, which its package does not name.
 if(HDF5_FOUND AND HDF5_C_LIBRARY_hdf5 AND HDF5_C_LIBRARY_sz)
@@ -39,10 +45,10 @@ if(HDF5_FOUND AND HDF5_C_LIBRARY_hdf5 AND HDF5_C_LIBRARY_sz)
 endif()
 
 # Code that no archive offers. Distributions ship fmt only as a shared library.
-add_library(WillfitRuntime OBJECT
+add_library(WillfitUnarchived OBJECT
   ${CMAKE_CURRENT_LIST_DIR}/StaticFmt.cpp ${CMAKE_CURRENT_LIST_DIR}/OlderGlibc.cpp)
-target_link_libraries(WillfitRuntime PRIVATE fmt::fmt)
-target_compile_options(WillfitRuntime PRIVATE -ffunction-sections -fdata-sections)
+target_link_libraries(WillfitUnarchived PRIVATE fmt::fmt)
+target_compile_options(WillfitUnarchived PRIVATE -ffunction-sections -fdata-sections)
 
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
   OUTPUT_VARIABLE STDCXX_ARCHIVE OUTPUT_STRIP_TRAILING_WHITESPACE)
@@ -52,8 +58,8 @@ execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
 function(willfit_link_statically target)
   target_link_libraries(${target} PRIVATE ${ARGN})
   target_link_options(${target} PRIVATE LINKER:--as-needed,--gc-sections)
-  # A shared ANTLR runtime would load a second C++ runtime.
-  if(IS_ABSOLUTE "${STDCXX_ARCHIVE}" AND ANTLR_LIBRARY MATCHES "\\.a$")
+  # A shared ANTLR runtime or protobuf would load a second C++ runtime.
+  if(IS_ABSOLUTE "${STDCXX_ARCHIVE}" AND PROTOBUF_ARCHIVE AND ANTLR_LIBRARY MATCHES "\\.a$")
     target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc)
   endif()
 endfunction()

@@ -1,12 +1,11 @@
-// Field numbers are those of onnx.proto.
 #include "Import/Onnx/Proto.h"
 
 #include "Import/Names.h"
-#include "Import/Onnx/FieldReader.h"
 #include "Import/Onnx/Onnx.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
 
+#include <OnnxSchema/Schema.pb.h>
 #include <llvm/ADT/APFloat.h>
 #include <llvm/Support/MathExtras.h>
 
@@ -26,14 +25,6 @@ std::string quoted(StringRef name) {
                      StringRef(stringLiteral(name.take_front(200))).drop_front().drop_back());
 }
 
-/// The last string or message with this number.
-static std::optional<StringRef> findField(StringRef message, uint32_t tag) {
-  std::optional<StringRef> found;
-  for (FieldReader field(message); field.seek(tag);)
-    found = field.bytes();
-  return found;
-}
-
 static double realFromBits(DType dtype, uint64_t bits) {
   using llvm::APFloat;
   const llvm::fltSemantics &format = dtype == DType::F16    ? APFloat::IEEEhalf()
@@ -43,16 +34,14 @@ static double realFromBits(DType dtype, uint64_t bits) {
   return APFloat(format, llvm::APInt(64, bits).zextOrTrunc(info(dtype).bits)).convertToDouble();
 }
 
-static void readData(StringRef message, StoredTensor &tensor, DType dtype, StringRef raw) {
-  for (FieldReader field(message); field.next();) {
-    uint32_t tag = field.tag();
-    if (tag == 4 || tag == 10)
-      field.appendReals(tensor.reals, tag == 10);
-    else if (tag == 5 || tag == 7 || tag == 11)
-      field.appendIntegers(tensor.integers);
-  }
+static void readData(const schema::Tensor &message, StoredTensor &tensor, DType dtype) {
+  llvm::append_range(tensor.reals, message.float_data());
+  llvm::append_range(tensor.reals, message.double_data());
+  llvm::append_range(tensor.integers, message.int32_data());
+  llvm::append_range(tensor.integers, message.int64_data());
+  llvm::append_range(tensor.integers, message.uint64_data());
   int bits = info(dtype).bits;
-  for (; !raw.empty(); raw = raw.drop_front(bits / 8)) {
+  for (StringRef raw = message.raw_data(); !raw.empty(); raw = raw.drop_front(bits / 8)) {
     uint64_t word = 0;
     for (char byte : llvm::reverse(raw.take_front(bits / 8)))
       word = word << 8 | static_cast<uint8_t>(byte);
@@ -64,27 +53,9 @@ static void readData(StringRef message, StoredTensor &tensor, DType dtype, Strin
       tensor.reals.push_back(realFromBits(dtype, word));
 }
 
-static StoredTensor readTensor(StringRef message) {
-  StoredTensor tensor;
-  StringRef raw;
-  for (FieldReader field(message); field.next();) {
-    switch (field.tag()) {
-    case 1:
-      field.appendIntegers(tensor.dims);
-      break;
-    case 2:
-      tensor.elementType = static_cast<int>(field.integer());
-      break;
-    case 8:
-      tensor.name = field.bytes();
-      break;
-    case 9:
-      raw = field.bytes();
-      break;
-    default:
-      break;
-    }
-  }
+static StoredTensor readTensor(const schema::Tensor &message) {
+  StoredTensor tensor{.name = message.name(), .elementType = message.data_type()};
+  llvm::append_range(tensor.dims, message.dims());
   int64_t count = 1;
   for (int64_t size : tensor.dims)
     if (size < 0 || llvm::MulOverflow(count, size, count) || count > INT64_MAX / 128 ||
@@ -94,219 +65,128 @@ static StoredTensor readTensor(StringRef message) {
   if (!dtype)
     return tensor;
   int bits = info(*dtype).bits;
-  if (!raw.empty() && std::ssize(raw) != (count * bits + 7) / 8)
+  auto rawBytes = static_cast<int64_t>(message.raw_data().size() + message.omitted_bytes());
+  if (rawBytes != 0 && rawBytes != (count * bits + 7) / 8)
     refuse("the tensor {} has {} of data, but its shape needs {}", quoted(tensor.name),
-           counted(std::ssize(raw), "byte"), (count * bits + 7) / 8);
+           counted(rawBytes, "byte"), (count * bits + 7) / 8);
   bool isReal = isFloating(*dtype);
   if (count > (isReal ? MaxFoldedReals : MaxFoldedIntegers) || isComplex(*dtype) ||
       bits < (isReal ? 16 : 8))
     return tensor;
-  readData(message, tensor, *dtype, raw);
+  readData(message, tensor, *dtype);
   tensor.isRead = (isReal ? std::ssize(tensor.reals) : std::ssize(tensor.integers)) == count;
   return tensor;
 }
 
 /// A runtime makes it dense on loading.
-static StoredTensor readSparseTensor(StringRef message) {
-  StoredTensor values = readTensor(findField(message, 1).value_or(""));
+static StoredTensor readSparseTensor(const schema::SparseTensor &message) {
+  StoredTensor values = readTensor(message.values());
   StoredTensor dense{.name = values.name, .elementType = values.elementType};
-  for (FieldReader field(message); field.seek(3);)
-    field.appendIntegers(dense.dims);
+  llvm::append_range(dense.dims, message.dims());
   return dense;
 }
 
-static Axis readAxis(StringRef message) {
-  Axis axis{.name = findField(message, 2).value_or("")};
-  for (FieldReader field(message); field.seek(1);)
-    if (int64_t size = field.integer(); size >= 0)
-      axis.size = size;
+/// Reads each message of a repeated field.
+template <typename Messages, typename Read>
+static auto readEach(const Messages &messages, Read read) {
+  std::vector<decltype(read(messages[0]))> items;
+  items.reserve(messages.size());
+  for (const auto &message : messages)
+    items.push_back(read(message));
+  return items;
+}
+
+static Axis readAxis(const schema::Dimension &message) {
+  Axis axis{.name = message.dim_param()};
+  if (message.has_dim_value() && message.dim_value() >= 0)
+    axis.size = message.dim_value();
   return axis;
 }
 
-static ValueInfo readValueInfo(StringRef message) {
-  ValueInfo value{.name = findField(message, 1).value_or("")};
-  StringRef type = findField(findField(message, 2).value_or(""), 1).value_or("");
-  for (FieldReader field(type); field.seek(1);)
-    value.elementType = static_cast<int>(field.integer());
-  if (std::optional<StringRef> shape = findField(type, 2)) {
-    value.axes.emplace();
-    for (FieldReader field(*shape); field.seek(1);)
-      value.axes->push_back(readAxis(field.bytes()));
-    if (value.axes->size() > limits::Rank)
-      refuse("{} has more than {} axes", quoted(value.name), limits::Rank);
-  }
+static ValueInfo readValueInfo(const schema::ValueInfo &message) {
+  const schema::TensorType &type = message.type().tensor_type();
+  ValueInfo value{.name = message.name(), .elementType = type.elem_type()};
+  if (std::cmp_greater(type.shape().dim_size(), limits::Rank))
+    refuse("{} has more than {} axes", quoted(value.name), limits::Rank);
+  if (type.has_shape())
+    value.axes = readEach(type.shape().dim(), readAxis);
   return value;
 }
 
-static Graph readGraph(StringRef message, size_t depth);
+static Graph readGraph(const schema::Graph &message);
 
-static Attribute readAttribute(StringRef message, size_t depth) {
-  Attribute attribute;
-  for (FieldReader field(message); field.next();) {
-    switch (field.tag()) {
-    case 1:
-      attribute.name = field.bytes();
-      break;
-    case 2:
-    case 7:
-      field.appendReals(attribute.reals);
-      break;
-    case 3:
-    case 8:
-      field.appendIntegers(attribute.integers);
-      break;
-    case 4:
-    case 9:
-      attribute.strings.push_back(field.bytes());
-      break;
-    case 5:
-      attribute.tensor = std::make_shared<StoredTensor>(readTensor(field.bytes()));
-      break;
-    case 6:
-      attribute.graph = std::make_shared<Graph>(readGraph(field.bytes(), depth + 1));
-      break;
-    case 21:
-      attribute.reference = field.bytes();
-      break;
-    case 22:
-      attribute.tensor = std::make_shared<StoredTensor>(readSparseTensor(field.bytes()));
-      break;
-    default:
-      break;
-    }
-  }
+static Attribute readAttribute(const schema::Attribute &message) {
+  Attribute attribute{.name = message.name(), .reference = message.ref_attr_name()};
+  if (message.has_f())
+    attribute.reals.push_back(message.f());
+  if (message.has_i())
+    attribute.integers.push_back(message.i());
+  if (message.has_s())
+    attribute.strings.emplace_back(message.s());
+  llvm::append_range(attribute.reals, message.floats());
+  llvm::append_range(attribute.integers, message.ints());
+  llvm::append_range(attribute.strings, message.strings());
+  if (message.has_t())
+    attribute.tensor = std::make_shared<StoredTensor>(readTensor(message.t()));
+  if (message.has_sparse_tensor())
+    attribute.tensor = std::make_shared<StoredTensor>(readSparseTensor(message.sparse_tensor()));
+  if (message.has_g())
+    attribute.graph = std::make_shared<Graph>(readGraph(message.g()));
   return attribute;
 }
 
-static void readMetadata(StringRef entry, Node &node) {
-  std::optional<StringRef> key = findField(entry, 1);
-  if (key == "pkg.torch.onnx.name_scopes")
-    node.modulePaths = findField(entry, 2).value_or("");
-  else if (key == "pkg.torch.onnx.class_hierarchy")
-    node.moduleClasses = findField(entry, 2).value_or("");
-}
-
-static Node readNode(StringRef message, size_t depth) {
-  Node node;
-  for (FieldReader field(message); field.next();) {
-    switch (field.tag()) {
-    case 1:
-      node.inputs.push_back(field.bytes());
-      break;
-    case 2:
-      node.outputs.push_back(field.bytes());
-      break;
-    case 3:
-      node.name = field.bytes();
-      break;
-    case 4:
-      node.type = field.bytes();
-      break;
-    case 5:
-      node.attributes.push_back(readAttribute(field.bytes(), depth));
-      break;
-    case 7:
-      node.domain = field.bytes();
-      break;
-    case 8:
-      node.overload = field.bytes();
-      break;
-    case 9:
-      readMetadata(field.bytes(), node);
-      break;
-    default:
-      break;
-    }
+static Node readNode(const schema::Node &message) {
+  Node node{.name = message.name(),
+            .type = message.op_type(),
+            .domain = message.domain(),
+            .overload = message.overload(),
+            .attributes = readEach(message.attribute(), readAttribute)};
+  llvm::append_range(node.inputs, message.input());
+  llvm::append_range(node.outputs, message.output());
+  for (const schema::Entry &entry : message.metadata_props()) {
+    if (entry.key() == "pkg.torch.onnx.name_scopes")
+      node.modulePaths = entry.value();
+    else if (entry.key() == "pkg.torch.onnx.class_hierarchy")
+      node.moduleClasses = entry.value();
   }
   return node;
 }
 
-static Graph readGraph(StringRef message, size_t depth) {
-  if (depth > MaxNesting)
-    refuse("its graphs are nested more than {} deep", MaxNesting);
-  Graph graph;
-  for (FieldReader field(message); field.next();) {
-    switch (field.tag()) {
-    case 1:
-      graph.nodes.push_back(readNode(field.bytes(), depth));
-      break;
-    case 2:
-      graph.name = field.bytes();
-      break;
-    case 5:
-      graph.initializers.push_back(readTensor(field.bytes()));
-      break;
-    case 11:
-      graph.inputs.push_back(readValueInfo(field.bytes()));
-      break;
-    case 12:
-      graph.outputs.push_back(readValueInfo(field.bytes()));
-      break;
-    case 13:
-      graph.values.push_back(readValueInfo(field.bytes()));
-      break;
-    case 15:
-      graph.initializers.push_back(readSparseTensor(field.bytes()));
-      break;
-    default:
-      break;
-    }
-  }
+static Graph readGraph(const schema::Graph &message) {
+  Graph graph{.name = message.name(),
+              .nodes = readEach(message.node(), readNode),
+              .initializers = readEach(message.initializer(), readTensor),
+              .inputs = readEach(message.input(), readValueInfo),
+              .outputs = readEach(message.output(), readValueInfo),
+              .values = readEach(message.value_info(), readValueInfo)};
+  llvm::append_range(graph.initializers, readEach(message.sparse_initializer(), readSparseTensor));
   return graph;
 }
 
-static Function readFunction(StringRef message) {
-  Function function;
-  for (FieldReader field(message); field.next();) {
-    switch (field.tag()) {
-    case 1:
-      function.body.name = field.bytes();
-      break;
-    case 4:
-      function.body.inputs.push_back({.name = field.bytes()});
-      break;
-    case 5:
-      function.body.outputs.push_back({.name = field.bytes()});
-      break;
-    case 7:
-      function.body.nodes.push_back(readNode(field.bytes(), 0));
-      break;
-    case 10:
-      function.domain = field.bytes();
-      break;
-    case 11:
-      function.defaults.push_back(readAttribute(field.bytes(), 0));
-      break;
-    case 12:
-      function.body.values.push_back(readValueInfo(field.bytes()));
-      break;
-    case 13:
-      function.overload = field.bytes();
-      break;
-    default:
-      break;
-    }
-  }
-  return function;
+static Function readFunction(const schema::Function &message) {
+  auto untyped = [](StringRef name) { return ValueInfo{.name = name}; };
+  return {.domain = message.domain(),
+          .overload = message.overload(),
+          .body = {.name = message.name(),
+                   .nodes = readEach(message.node(), readNode),
+                   .inputs = readEach(message.input(), untyped),
+                   .outputs = readEach(message.output(), untyped),
+                   .values = readEach(message.value_info(), readValueInfo)},
+          .defaults = readEach(message.attribute_proto(), readAttribute)};
 }
 
 Model readModel(StringRef bytes) {
-  Model model;
-  bool hasOpsets = false;
-  std::optional<StringRef> graph = findField(bytes, 7);
-  if (!graph)
+  Model model{.message = parseWithoutWeights(bytes)};
+  const schema::Model &message = *model.message;
+  if (!message.has_graph())
     refuse("it begins as an ONNX model does, but has no graph; is it truncated?");
-  model.graph = readGraph(*graph, 0);
-  for (FieldReader field(bytes); field.seek(25);)
-    model.functions.push_back(readFunction(field.bytes()));
-  for (FieldReader field(bytes); field.seek(8); hasOpsets = true) {
-    StringRef entry = field.bytes(), domain = findField(entry, 1).value_or("");
-    if (domain.empty() || domain == "ai.onnx")
-      for (FieldReader version(entry); version.seek(2);)
-        model.opset = version.integer();
-  }
-  if (!hasOpsets)
+  model.graph = readGraph(message.graph());
+  model.functions = readEach(message.functions(), readFunction);
+  if (message.opset_import().empty())
     refuse("it names no version of the ONNX operators; is it truncated?");
+  for (const schema::OperatorSet &set : message.opset_import())
+    if (set.has_version() && (set.domain().empty() || set.domain() == "ai.onnx"))
+      model.opset = set.version();
   return model;
 }
 

@@ -1,7 +1,8 @@
-// The parts of onnx.proto that decide shapes. Strings and data point into the mapped file.
+// The parts of onnx.proto that decide shapes. Strings point into the model's message.
 #pragma once
 
 #include "IR/DType.h"
+#include "Import/Onnx/Weightless.h"
 
 namespace willfit::onnx {
 
@@ -69,6 +70,7 @@ struct Function {
 };
 
 struct Model {
+  std::shared_ptr<const schema::Model> message;
   /// The version of the standard operators.
   int64_t opset = 0;
   Graph graph;

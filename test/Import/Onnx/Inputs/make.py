@@ -162,6 +162,19 @@ def quantized():
     return model(ROW, nodes, [weight("q", 8, 100, dtype=I8), weight("scale", 100)])
 
 
+def nested(depth):
+    """A graph in an attribute that nothing reads, `depth` times over."""
+    inner = graph([info("x", 1)], [], outputs=[info("x", 1)])
+    for _ in range(depth - 1):
+        inner = field(1, node("y = Relu x", body=inner))
+    return model(ROW, [node("y = Relu x", body=inner)])
+
+
+def listed(name, values):
+    """Each element is a field of its own, and a negative one takes the most room there is."""
+    return field(1, len(values)) + field(2, I64) + field(8, name) + field(7, *values)
+
+
 CUSTOM = [node("h = acme:Magic x"), node("y = MatMul h fc.weight")]
 FILES = {
     "flat": flat(),
@@ -189,6 +202,15 @@ FILES = {
     "short": model(ROW, RELU, [field(1, 3) + known("w", [1.0, 2.0])]),
     "recursive": model(
         ROW, [node("y = my:Me x")], functions=[function("Me", ["a"], [node("r = my:Me a")])]
+    ),
+    "short-large": model(ROW, RELU, [field(1, 2) + known("w", [1.0] * 1000)]),
+    "deepest": nested(64),
+    "too-deep": nested(65),
+    "garbled": model(ROW, RELU) + field(8, b"\x0f"),
+    "listed": model(
+        ROW,
+        [node("picked = Gather sizes last"), node("y = Reshape x picked")],
+        [listed("sizes", [-1] * 255 + [2]), listed("last", [0, 255])],
     ),
     "truncated": flat()[:500],
 }
