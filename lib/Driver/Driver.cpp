@@ -274,9 +274,7 @@ int runDriver(std::vector<const char *> arguments, StringRef version) {
     const Options options = parseOptions(std::move(arguments), version);
     llvm::errs().SetBuffered();
     llvm::thread(std::optional(StackBytes), [&] {
-      if (options.command == Command::Sweep || options.command == Command::Lsp)
-        keepFreedMemory();
-      else
+      if (options.command != Command::Sweep && options.command != Command::Lsp)
         useOneLargeHeap();
       reportingFailure([&] { status = runCommand(options); });
     }).join();

@@ -30,13 +30,4 @@ void useOneLargeHeap() {
 #endif
 }
 
-void keepFreedMemory() {
-#ifdef __GLIBC__
-  constexpr int Bytes = 32 << 20;
-  mallopt(M_TOP_PAD, Bytes);
-  mallopt(M_TRIM_THRESHOLD, Bytes);
-  mallopt(M_MMAP_THRESHOLD, Bytes);
-#endif
-}
-
 } // namespace willfit

@@ -1,10 +1,6 @@
 add_executable(willfit Main.cpp)
 target_link_libraries(willfit PRIVATE WillfitDriver)
 willfit_link_statically(willfit WillfitUnarchived)
-if(TARGET WillfitUnarchived AND ANTLR_LIBRARY MATCHES "\\.a$")
-  target_sources(willfit PRIVATE CachedCasts.cpp)
-  target_link_options(willfit PRIVATE LINKER:--wrap=__dynamic_cast)
-endif()
 target_compile_definitions(willfit PRIVATE WILLFIT_VERSION="${PROJECT_VERSION}")
 
 # `import --torch` looks for the Python package relative to the program, here as in an install.
