@@ -11,13 +11,6 @@ namespace willfit::server {
 
 namespace vfs = llvm::vfs;
 
-static Stamp stampOf(StringRef path) {
-  llvm::sys::fs::file_status status;
-  if (llvm::sys::fs::status(path, status))
-    return {};
-  return {status.getLastModificationTime().time_since_epoch().count(), status.getSize()};
-}
-
 /// A byte-order mark that the editor sends takes a column there, so it must here too.
 static std::string textToAnalyse(const Document &document) {
   StringRef text = document.text;
@@ -61,6 +54,14 @@ public:
     if (const Document *document = owner.find(path.str()))
       return std::make_unique<OpenFile>(*document);
     return ProxyFileSystem::openFileForRead(path);
+  }
+
+  /// Of the file underneath, even if the editor has it open.
+  Stamp stampOf(StringRef path) {
+    llvm::ErrorOr<vfs::Status> status = ProxyFileSystem::status(path);
+    if (!status)
+      return {};
+    return {status->getLastModificationTime().time_since_epoch().count(), status->getSize()};
   }
 
   llvm::StringMap<Stamp> *lookedFor = nullptr;
@@ -124,25 +125,26 @@ std::set<std::string> Documents::changedOnDisk() {
   std::set<std::string> paths;
   for (const Document &document : llvm::make_second_range(documents))
     for (const auto &[path, stamp] : document.dependencies)
-      if (stamp != stampOf(path) && !find(path))
+      if (stamp != files->stampOf(path) && !find(path))
         paths.insert(path.str());
   return paths;
 }
 
 /// Hidden folders and links to folders are passed over.
-static void listModels(StringRef folder, bool isRecursive, std::set<std::string> &paths) {
+static void listModels(vfs::FileSystem &files, StringRef folder, bool isRecursive,
+                       std::set<std::string> &paths) {
   std::vector<std::string> pending{folder.str()};
   while (!pending.empty()) {
     std::error_code error;
-    llvm::sys::fs::directory_iterator entry(pending.back(), error);
+    vfs::directory_iterator entry = files.dir_begin(pending.back(), error);
     pending.pop_back();
-    for (; !error && entry != llvm::sys::fs::directory_iterator(); entry.increment(error)) {
+    for (; !error && entry != vfs::directory_iterator(); entry.increment(error)) {
       StringRef name = llvm::sys::path::filename(entry->path());
       if (name.ends_with(".wf"))
         paths.insert(identityOf(entry->path()));
       else if (isRecursive && entry->type() == llvm::sys::fs::file_type::directory_file &&
                !name.starts_with("."))
-        pending.push_back(entry->path());
+        pending.push_back(entry->path().str());
     }
   }
 }
@@ -155,9 +157,9 @@ std::vector<Snapshot *> Documents::search(StringRef word, StringRef origin,
       found.push_back(&snapshotOf(document));
   std::set<std::string> paths;
   for (const std::string &folder : folders)
-    listModels(folder, true, paths);
+    listModels(*files, folder, true, paths);
   if (llvm::sys::path::is_absolute(origin))
-    listModels(llvm::sys::path::parent_path(origin), false, paths);
+    listModels(*files, llvm::sys::path::parent_path(origin), false, paths);
   for (const std::string &path : paths) {
     std::optional<std::string> bytes =
         find(path) ? std::nullopt : llvm::expectedToOptional(readModelFile(*files, path));
