@@ -1,7 +1,7 @@
 #include "Driver/Candidates.h"
 
 #include "Support/Encoding.h"
-#include "Support/JsonNumbers.h"
+#include "Support/JsonGuards.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
 
@@ -139,21 +139,11 @@ private:
   bool hasEnded = false;
 };
 
-/// The JSON parser recurses with no limit of its own. Brackets in strings count too.
-bool isTooDeep(StringRef line) {
-  size_t depth = 0;
-  return llvm::any_of(line, [&](char c) {
-    depth += c == '[' || c == '{';
-    depth -= depth > 0 && (c == ']' || c == '}');
-    return depth > limits::Nesting;
-  });
-}
-
 Candidate parseCandidate(StringRef line, size_t number) {
   auto refuse = [&](StringRef reason) {
     return Candidate{{}, fmt::format("line {} of the candidates {}", number, reason)};
   };
-  if (isTooDeep(line))
+  if (nestsDeeperThan(line, limits::Nesting))
     return refuse("is nested too deeply");
   llvm::Expected<json::Value> value = json::parse(line);
   if (!value)

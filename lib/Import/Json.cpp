@@ -2,7 +2,7 @@
 
 #include "Import/Import.h"
 #include "Support/Encoding.h"
-#include "Support/JsonNumbers.h"
+#include "Support/JsonGuards.h"
 #include "Support/Limits.h"
 
 namespace willfit {
@@ -32,10 +32,9 @@ static StringRef findSlip(StringRef rest) {
   return "";
 }
 
-/// Also checks the limits, since the parser has none.
+/// Also checks the limits on size, since the parser has none.
 static std::string withoutPythonNumbers(StringRef rest) {
   std::string text;
-  size_t depth = 0;
   size_t values = 0;
   size_t objects = 0;
   bool isInString = false;
@@ -62,10 +61,6 @@ static std::string withoutPythonNumbers(StringRef rest) {
     size_t length = isInString && c == '\\' ? 2 : 1;
     if (c == '"')
       isInString = !isInString;
-    else if (!isInString && (c == ']' || c == '}') && depth > 0)
-      --depth;
-    else if (!isInString && (c == '[' || c == '{') && ++depth > limits::JsonNesting)
-      refuse("its JSON nests more than {} deep", limits::JsonNesting);
     text += rest.take_front(length);
     rest = rest.substr(length);
   }
@@ -75,8 +70,10 @@ static std::string withoutPythonNumbers(StringRef rest) {
 llvm::json::Value parseJson(StringRef bytes) {
   if (bytes.size() > limits::FileBytes)
     refuse("its JSON is larger than the limit of {} MiB", limits::FileBytes >> 20);
-  llvm::Expected<llvm::json::Value> value =
-      llvm::json::parse(withoutPythonNumbers(decodeText(bytes)));
+  std::string text = withoutPythonNumbers(decodeText(bytes));
+  if (nestsDeeperThan(text, limits::JsonNesting))
+    refuse("its JSON nests more than {} deep", limits::JsonNesting);
+  llvm::Expected<llvm::json::Value> value = llvm::json::parse(text);
   if (!value)
     refuse("its JSON is broken or cut short: {}", llvm::toString(value.takeError()));
   avoidIntegerOverflow(*value);

@@ -1,6 +1,6 @@
 #include "Server/Input.h"
 
-#include "Support/JsonNumbers.h"
+#include "Support/JsonGuards.h"
 #include "Support/Limits.h"
 
 namespace willfit::server {
@@ -11,29 +11,12 @@ using llvm::lsp::ErrorCode;
 /// Room for the largest file with every character escaped.
 static constexpr size_t MostMessageBytes = 8 * limits::FileBytes;
 
-/// LLVM's JSON parser recurses without a limit.
-static bool nestsTooDeeply(StringRef json) {
-  size_t depth = 0;
-  bool isInString = false;
-  for (size_t at = 0; at < json.size() && depth <= limits::Nesting; ++at) {
-    if (isInString && json[at] == '\\')
-      ++at;
-    else if (json[at] == '"')
-      isInString = !isInString;
-    else if (!isInString && (json[at] == '[' || json[at] == '{'))
-      ++depth;
-    else if (!isInString && depth > 0 && (json[at] == ']' || json[at] == '}'))
-      --depth;
-  }
-  return depth > limits::Nesting;
-}
-
 llvm::LogicalResult Input::screen(StringRef json) {
   auto refuse = [&](llvm::json::Value id, ErrorCode code, std::string why) {
     reject(std::move(id), code, std::move(why));
     return llvm::failure();
   };
-  if (nestsTooDeeply(json))
+  if (nestsDeeperThan(json, limits::Nesting))
     return refuse(nullptr, ErrorCode::ParseError, "the message nests too deeply");
   llvm::Expected<llvm::json::Value> parsed = llvm::json::parse(json);
   if (!parsed)
