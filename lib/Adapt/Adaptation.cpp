@@ -1,45 +1,12 @@
 #include "Adapt/Adaptation.h"
 
-#include "Scenario/Selectors.h"
+#include "IR/Structure.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Regex.h>
 
 namespace willfit {
-
-const Operation *findHead(const Module &module) {
-  const Graph &graph = module.forward;
-  // A weight reaches its product as itself or as autocast's copy, and neither follows an input.
-  std::vector<bool> isWeight(graph.storages.size());
-  auto isOnWeight = [&](ValueId value) {
-    return value && isWeight[graph.values[value].storage.index];
-  };
-  for (const Weight &weight : module.weights)
-    isWeight[graph.values[weight.value].storage.index] = !weight.isBuffer && !weight.isAdapter;
-  const Operation *last = nullptr;
-  for (const Operation &operation :
-       ArrayRef(graph.operations).take_front(module.calls[RootCall].end)) {
-    if (operation.effect != Effect::Allocate || operation.operands.empty())
-      continue;
-    if (operation.operands.size() == 1 && isOnWeight(operation.operands[0]))
-      isWeight[graph.values[operation.results[0]].storage.index] = true;
-    if (llvm::is_contained({"mm", "addmm", "bmm"}, operation.name) &&
-        isOnWeight(operation.operands.back()))
-      last = &operation;
-  }
-  if (!last)
-    return nullptr;
-  std::vector<LayerId> blocks = repeatedBlocks(module);
-  for (LayerId id = module.calls[last->call].layer; id; id = module.layers[id].parent)
-    if (!module.layers[id].children.empty() && llvm::is_contained(blocks, id))
-      return nullptr;
-  return last;
-}
-
-bool isDense(const Layer &layer) {
-  return layer.isModel ? layer.type == "Conv1D" && !layer.weights.empty() : layer.type == "Linear";
-}
 
 bool endsWithName(StringRef path, StringRef name) {
   return path.consume_back(name) && (path.empty() || path.ends_with("."));
@@ -259,7 +226,7 @@ void Adaptation::planQuantization(const Module &plain, Diagnostics &diagnostics)
     if (isMatrix && !weight.isBuffer && &owner != head && !skipped.covers(name) &&
         !copied.contains(name) &&
         (isExpert || !hasExperts || quantize->format != QuantizeSettings::Format::MXFP4)) {
-      packed.insert(name);
+      packed[name] = quantize;
       packsStackedExperts |= rank == 3;
     }
   }
@@ -286,17 +253,16 @@ bool Adaptation::hasAdapter(const Instance &layer) const {
   return lora && !layer.weights.empty() && adapted.contains(layer.path());
 }
 
-bool Adaptation::isQuantized(const Instance &layer) const {
-  return quantize && layer.typeName() == "Linear" &&
-         layer.builder().storageOf(layer.weight("weight")).isQuantized();
-}
-
 static std::string pathOf(const Instance &owner, StringRef name) {
   return owner.parent ? fmt::format("{}.{}", owner.path(), name) : name.str();
 }
 
 bool Adaptation::hasAdapter(const Instance &owner, StringRef weight) const {
   return !adaptedWeights.empty() && adaptedWeights.contains(pathOf(owner, weight));
+}
+
+const QuantizeSettings *Adaptation::formatOf(const Instance &layer) const {
+  return packed.empty() ? nullptr : packed.lookup(pathOf(layer, "weight"));
 }
 
 bool Adaptation::isUntied(const Instance &layer) const {
@@ -313,15 +279,15 @@ WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtyp
                             (StringRef(owner.name).starts_with(AdapterPrefix) &&
                              adapted.contains(owner.parent->path())));
   plan.isAdapter |= name.starts_with(AdapterPrefix) && hasAdapter(owner, name.split('.').second);
-  plan.isQuantized = packed.contains(path);
+  plan.format = packed.lookup(path);
   plan.keepsOriginal = copied.contains(path);
-  if (lora || plan.isQuantized)
+  if (lora || plan.format)
     plan.isTrainable =
         plan.isAdapter || plan.keepsOriginal || trained.contains(path) || isUntied(owner);
   bool isUpcast = quantize && quantize->upcasts && isTraining;
   // A quantized `Linear` casts its input to the dtype that its weight expands to.
-  if (plan.isQuantized && owner.kind)
-    plan.dtype = quantize->computeDType;
+  if (plan.format && owner.kind)
+    plan.dtype = plan.format->computeDType;
   else if ((plan.isAdapter || isUpcast) && isHalf(dtype))
     plan.dtype = DType::F32;
   return plan;

@@ -13,7 +13,8 @@ struct WeightPlan {
   std::optional<DType> dtype;
   std::optional<bool> isTrainable;
   bool isAdapter = false;
-  bool isQuantized = false;
+  /// Null unless it is quantized.
+  const QuantizeSettings *format = nullptr;
   /// peft trains a copy of a module that it is to save, and keeps the frozen one too.
   bool keepsOriginal = false;
 };
@@ -34,8 +35,8 @@ public:
   bool hasAdapter(const Instance &owner, StringRef weight) const;
   /// A module to save gets its own copy of a tied weight.
   bool isUntied(const Instance &layer) const;
-  /// For a built-in `Linear`.
-  bool isQuantized(const Instance &layer) const;
+  /// Of the layer's `weight`; null if that is not quantized.
+  const QuantizeSettings *formatOf(const Instance &layer) const;
   WeightPlan planFor(const Instance &owner, StringRef name, DType dtype, Role role) const;
 
 private:
@@ -51,13 +52,9 @@ private:
   llvm::StringSet<> adaptedWeights;
   llvm::StringSet<> trained;
   llvm::StringSet<> copied;
-  llvm::StringSet<> packed;
+  llvm::StringMap<const QuantizeSettings *> packed;
 };
 
-/// The last product with a weight, unless it is in a repeated block; null if there is none.
-const Operation *findHead(const Module &module);
-/// A `Linear`, or the `Conv1D` with which transformers writes one transposed.
-bool isDense(const Layer &layer);
 /// peft's rule: the path is the name, or ends with a dot and the name.
 bool endsWithName(StringRef path, StringRef name);
 

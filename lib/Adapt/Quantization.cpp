@@ -46,7 +46,7 @@ void pack(const Tensor &weight, const QuantizeSettings &format) {
   Storage &storage = builder.storageOf(weight);
   storage.bytes = product(ArrayRef(weight.shape()).drop_back(2)) *
                   packedBytes(weight.size(-2), weight.size(-1), format);
-  storage.expandsFromRows = expandsFromRows(format);
+  storage.format = {expandsFromRows(format)};
   builder.module.hasQuantizedWeights = true;
 }
 
@@ -59,14 +59,14 @@ Tensor quantizedLinear(Instance &layer, const Tensor &input, const QuantizeSetti
   Tensor narrow;
   Tensor wide;
   if (format.format == Int8 || format.format == FP8)
-    narrow = Kernel("quantize", cast)
+    narrow = Kernel({"quantize", OpClass::Pointwise}, cast)
                  .make({format.format == Int8 ? DType::I8 : DType::F8E4M3, cast.shape()});
   if (format.format == Int8)
-    wide = Kernel("int8_product", narrow)
+    wide = Kernel({"int8_product", OpClass::Product}, narrow)
                .make({DType::I32, {product(ArrayRef(cast.shape()).drop_back()), weight.size(0)}});
   Tensor result = ops::linear(cast, weight, bias ? ops::to(bias, weight.dtype()) : bias);
-  return format.format == NF4 || !layer.builder().autocast ? ops::to(result, input.dtype())
-                                                           : result;
+  return format.format == NF4 || !layer.builder().modes.autocast ? ops::to(result, input.dtype())
+                                                                 : result;
 }
 
 } // namespace willfit

@@ -3,7 +3,9 @@
 #include "Analysis/Verdict.h"
 #include "Eval/ResolveSettings.h"
 #include "Parallel/SplitTensors.h"
+#include "Parallel/Stages.h"
 #include "Scenario/Selectors.h"
+#include "Step/DefaultLoop.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -11,11 +13,16 @@ namespace willfit {
 static Rank analyzeRank(Module &module, const Settings &settings, const Stage &stage,
                         ArrayRef<LayerId> checkpointed, Diagnostics &diagnostics) {
   Rank rank{stage.index, stage.blocks, &module.forward};
-  if (settings.isTraining())
-    rank.training = differentiate(module, settings, stage, checkpointed, diagnostics);
-  else if (settings.parallel)
-    rank.inference = inferencePart(module, settings, stage, diagnostics);
-  rank.events = computeLiveness(rank.graph(), *settings.runtime);
+  if (settings.isTraining() || settings.parallel) {
+    Step step =
+        runStep(module, defaultLoop(module, settings), settings, stage, checkpointed, diagnostics);
+    rank.step = std::move(step.graph);
+    rank.training = std::move(step.training);
+    rank.hostBytes = step.hostBytes;
+  }
+  if (std::optional<Graph> rewritten = settings.runtime->rewriteStep(module, rank.graph()))
+    rank.step = std::move(rewritten);
+  rank.events = computeLiveness(rank.graph(), settings.runtime->lifetimes());
   rank.memory = accountMemory(rank.graph(), rank.events);
   for (const CacheUse &cache : module.caches)
     if (const Storage &storage = module.forward.storages[cache.storage];
@@ -27,12 +34,13 @@ static Rank analyzeRank(Module &module, const Settings &settings, const Stage &s
 static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
   Module &module = analysis.specialization->module;
   const Settings &settings = analysis.settings;
+  settings.runtime->rewriteForward(module);
   if (settings.parallel)
     splitTensors(module, *settings.parallel, diagnostics);
   std::vector<LayerId> checkpointed;
   if (settings.isTraining())
     checkpointed = select(module, settings.checkpoint, false, diagnostics).layers;
-  std::vector<Rank> &ranks = analysis.otherRanks;
+  std::vector<Rank> &ranks = analysis.ranks;
   std::vector<Stage> stages = planStages(module, settings, diagnostics);
   // Growing would copy the ranks, whose accounts point into their graphs.
   ranks.reserve(stages.size());
@@ -55,17 +63,16 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
         settings.accumulate, stages.size()));
   auto worst = llvm::max_element(
       ranks, [](const Rank &a, const Rank &b) { return a.memory.peakBytes < b.memory.peakBytes; });
-  static_cast<Rank &>(analysis) = std::move(*worst);
-  ranks.erase(worst);
+  analysis.worstRank = worst - ranks.begin();
 }
 
 std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
-                                  Diagnostics &diagnostics) {
+                                  Diagnostics &diagnostics, Observer *observer) {
   size_t errorsBefore = diagnostics.errorsRaised();
   auto hasFailed = [&] { return diagnostics.errorsRaised() > errorsBefore; };
   auto analysis = std::make_unique<Analysis>(std::move(settings));
-  analysis->specialization = propagateShapes(program, analysis->settings, analysis->sizes);
-  analysis->forward = &analysis->module().forward;
+  analysis->specialization =
+      propagateShapes(program, analysis->settings, analysis->sizes, observer);
   diagnostics.absorb(analysis->specialization->diagnostics);
   if (hasFailed() || !analysis->specialization->isWhole)
     return analysis;
@@ -92,11 +99,11 @@ std::pair<int64_t, StringRef> Rank::peakOfFollower(int64_t distance) const {
 
 std::pair<const Rank *, int64_t> Analysis::worstUnder(SizeContext::Valuation &valuation) const {
   auto peakOf = [&](const Rank &rank) { return std::pair(&rank, rank.curve().at(valuation)); };
-  std::pair<const Rank *, int64_t> worst = peakOf(*this);
-  for (const Rank &rank : otherRanks)
-    if (auto other = peakOf(rank); other.second > worst.second)
-      worst = other;
-  return worst;
+  std::pair<const Rank *, int64_t> highest = peakOf(worst());
+  for (const Rank &rank : ranks)
+    if (auto other = &rank == &worst() ? highest : peakOf(rank); other.second > highest.second)
+      highest = other;
+  return highest;
 }
 
 static std::vector<const Function *> modelsOfMainFile(const Program &program) {
@@ -166,7 +173,7 @@ static void reportNoRoot(const Program &program, SourceRange range, Diagnostics 
 
 /// Models that nothing uses go first, so that the others are checked with what those pass them.
 static void checkTheRest(const Program &program, llvm::DenseSet<const Function *> &visited,
-                         Diagnostics &diagnostics) {
+                         Diagnostics &diagnostics, Observer *observer) {
   std::vector<const Function *> pending = unusedModels(program);
   for (const Function &function : program.functions)
     if (function.file == program.mainFile && function.kind != Function::Kind::Setting)
@@ -174,7 +181,7 @@ static void checkTheRest(const Program &program, llvm::DenseSet<const Function *
   for (const Function *function : pending)
     if (!visited.contains(function) && !diagnostics.isFull() &&
         !diagnostics.has(Diag::LimitExceeded))
-      checkAlone(program, *function, visited, diagnostics);
+      checkAlone(program, *function, visited, diagnostics, observer);
 }
 
 std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const Request &request) {
@@ -196,7 +203,7 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
     if (diagnostics.has(Diag::LimitExceeded))
       break;
     std::optional<Settings> settings =
-        resolveSettings(workspace, scenario, request.flags, diagnostics);
+        resolveSettings(workspace, scenario, request.flags, diagnostics, request.observer);
     if (!settings || scenario.isBroken)
       continue;
     if (!settings->model) {
@@ -204,7 +211,8 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
         reportNoRoot(program, scenario.range, diagnostics);
       continue;
     }
-    std::unique_ptr<Analysis> analysis = analyze(program, std::move(*settings), diagnostics);
+    std::unique_ptr<Analysis> analysis =
+        analyze(program, std::move(*settings), diagnostics, request.observer);
     visited.insert_range(analysis->specialization->evaluator.visited);
     if (request.abandoned && diagnostics.has(Diag::LimitExceeded)) {
       *request.abandoned = std::move(analysis);
@@ -219,7 +227,7 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
     reportVerdict(*analysis, diagnostics);
     complete.push_back(std::move(analysis));
   }
-  checkTheRest(program, visited, diagnostics);
+  checkTheRest(program, visited, diagnostics, request.observer);
   if (scenarios.empty() && request.needsScenario && !diagnostics.hasErrors())
     reportNoRoot(program, program.mainFile->range(0, 0), diagnostics);
   return complete;

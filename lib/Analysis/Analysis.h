@@ -5,7 +5,7 @@
 #include "Frontend/Workspace.h"
 #include "Memory/Accounting.h"
 #include "Memory/PeakCurve.h"
-#include "Step/Autodiff.h"
+#include "Step/RunStep.h"
 
 namespace willfit {
 
@@ -17,9 +17,10 @@ struct Rank {
   const Graph *forward = nullptr;
   /// How many stages after it differ only by having fewer micro-batches in flight.
   int64_t followers = 0;
-  /// With neither, it runs the forward graph as it is.
-  std::optional<TrainingStep> training;
-  std::optional<InferencePart> inference;
+  /// Without one, it runs the forward graph as it is.
+  std::optional<Graph> step;
+  std::optional<Training> training;
+  int64_t hostBytes = 0;
   std::vector<MemoryEvent> events;
   MemoryAccount memory;
   Size cacheBytes = 0;
@@ -30,36 +31,35 @@ struct Rank {
     return knownCurve ? *knownCurve : knownCurve.emplace(graph(), events, memory.firstEvent);
   }
 
-  const Graph &graph() const {
-    return training ? training->graph : inference ? inference->graph : *forward;
-  }
+  const Graph &graph() const { return step ? *step : *forward; }
   /// The peak of the follower at this distance, and its phase.
   std::pair<int64_t, StringRef> peakOfFollower(int64_t distance) const;
-  int64_t hostBytes() const {
-    return training ? training->host.peakBytes : inference ? inference->hostBytes : 0;
-  }
 };
 
-/// All that the passes make of one scenario. As a Rank, it is the one with the highest peak.
-struct Analysis : Rank {
+/// All that the passes make of one scenario.
+struct Analysis {
   explicit Analysis(Settings resolved) : settings(std::move(resolved)), sizes(settings.batch) {}
 
   Settings settings;
   SizeContext sizes;
   std::unique_ptr<Specialization> specialization;
-  std::vector<Rank> otherRanks;
+  /// One for each distinct stage, in order. There are none if an error came first.
+  std::vector<Rank> ranks;
+  size_t worstRank = 0;
   /// No pass found an error, so the figures stand.
   bool isComplete = false;
   /// What `judge` found, once it has been asked.
   mutable std::shared_ptr<const struct DeviceFit> knownFit;
 
   const Module &module() const { return specialization->module; }
+  /// The first rank with the highest peak.
+  const Rank &worst() const { return ranks[worstRank]; }
   /// The rank with the highest peak at other values of the batch and dims, and that peak.
   std::pair<const Rank *, int64_t> worstUnder(SizeContext::Valuation &valuation) const;
 };
 
 std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
-                                  Diagnostics &diagnostics);
+                                  Diagnostics &diagnostics, Observer *observer = nullptr);
 
 struct Request {
   /// They override each scenario's own settings.
@@ -70,6 +70,7 @@ struct Request {
   bool needsScenario = false;
   /// If set, receives the analysis that met a limit, which is large and slow to free.
   std::unique_ptr<Analysis> *abandoned = nullptr;
+  Observer *observer = nullptr;
 };
 
 /// The file's scenarios, or if it has none, one for each root.

@@ -10,15 +10,15 @@ namespace willfit {
 Formula peakFormula(const Program &program, const Analysis &analysis) {
   Formula formula;
   SizeTally live;
-  for (StorageId storage : analysis.memory.liveAtPeak)
-    live.add(analysis.graph().storages[storage].bytes);
+  for (StorageId storage : analysis.worst().memory.liveAtPeak)
+    live.add(analysis.worst().graph().storages[storage].bytes);
   formula.bytes = live.total();
   // Past a guard only another analysis can tell. That is worth its time for a small model whose
   // range would otherwise be one value.
   constexpr size_t MostOperationsToRepeat = 5000;
   bool isSmall = analysis.module().forward.operations.size() <= MostOperationsToRepeat;
   for (size_t index = 0; index < analysis.sizes.symbols().size(); ++index) {
-    if (!analysis.curve().dependsOn(analysis.sizes, index))
+    if (!analysis.worst().curve().dependsOn(analysis.sizes, index))
       continue;
     std::vector<int64_t> values = analysis.sizes.presentValues();
     int64_t present = values[index];

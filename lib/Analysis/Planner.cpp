@@ -2,7 +2,7 @@
 // one analysis of the whole model, since a GPU holds at least its share of what that one holds.
 #include "Analysis/Planner.h"
 
-#include "Scenario/Selectors.h"
+#include "IR/Structure.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -29,13 +29,13 @@ public:
       return;
     capacity = static_cast<double>(fit->capacityBytes);
     blocks = std::ssize(repeatedBlocks(whole->module()));
-    for (StorageId id : whole->memory.liveAfterForward) {
-      const Storage &storage = whole->graph().storages[id];
+    for (StorageId id : whole->worst().memory.liveAfterForward) {
+      const Storage &storage = whole->worst().graph().storages[id];
       held[static_cast<size_t>(storage.role)] += static_cast<double>(storage.bytes.value());
     }
-    for (StorageId id :
-         whole->training ? ArrayRef(whole->training->gradients) : ArrayRef<StorageId>())
-      gradients += static_cast<double>(whole->graph().storages[id].bytes.value());
+    for (StorageId id : whole->worst().training ? ArrayRef(whole->worst().training->gradients)
+                                                : ArrayRef<StorageId>())
+      gradients += static_cast<double>(whole->worst().graph().storages[id].bytes.value());
   }
 
   std::vector<Layout> fitting(int64_t gpus) {

@@ -53,8 +53,8 @@ private:
   /// Of the remedies, only inference in half precision shrinks the weights, and none their state.
   bool isStateTooLarge() const {
     int64_t state = 0;
-    for (StorageId id : analysis.memory.liveAfterForward)
-      if (const Storage &storage = analysis.graph().storages[id];
+    for (StorageId id : analysis.worst().memory.liveAfterForward)
+      if (const Storage &storage = analysis.worst().graph().storages[id];
           storage.role == Role::Parameter || storage.role == Role::OptimizerState)
         state += storage.bytes.value();
     std::optional<DeviceFit> fit = judge(analysis);
@@ -135,7 +135,7 @@ private:
     Diagnostics ignored;
     std::vector<LayerId> blocks = select(module, Selector{"blocks", {}}, false, ignored).layers;
     if (!attempt.settings.isTraining() || blocks.empty() ||
-        (analysis.training && analysis.training->checkpointed == blocks))
+        (analysis.worst().training && analysis.worst().training->checkpointed == blocks))
       return false;
     auto withFirst = [&](size_t count) {
       Attempt trial = attempt;
@@ -153,7 +153,7 @@ private:
     auto workIn = [&](CallId call) {
       double work = 0;
       for (size_t index = module.calls[call].begin; index < module.calls[call].end; ++index)
-        work += static_cast<double>(module.forward.operations[index].multiplyAdds);
+        work += static_cast<double>(module.forward.multiplyAdds(module.forward.operations[index]));
       return work;
     };
     double repeated = 0;
@@ -173,7 +173,7 @@ private:
 
   bool offload(Attempt &attempt) {
     if (!attempt.settings.isTraining() || attempt.settings.offload ||
-        attempt.settings.runtime->isHost)
+        !attempt.settings.runtime->hasDeviceMemory())
       return false;
     attempt.settings.offload.emplace();
     attempt.set("offload", "Offload()", "saved activations travel to host memory and back");
@@ -188,7 +188,8 @@ private:
     for (const Device &card :
          present && !analysis.settings.budget ? ArrayRef(cards) : ArrayRef<Device>()) {
       attempt.settings.device = card;
-      if (card.capacityBytes > std::max(present->capacityBytes, analysis.memory.peakBytes) &&
+      if (card.capacityBytes >
+              std::max(present->capacityBytes, analysis.worst().memory.peakBytes) &&
           works(attempt)) {
         attempt.set("device", '"' + card.name + '"',
                     "a card of " + formatBytes(card.capacityBytes));

@@ -1,5 +1,4 @@
-// Whether a scenario fits its device or budget, with a floor and a ceiling. docs/gpu.md has the
-// meaning and source of each constant.
+// Whether a scenario fits its device or budget, by its runtime's floor and ceiling.
 #pragma once
 
 #include "Analysis/Analysis.h"
@@ -28,6 +27,8 @@ struct DeviceFit {
 std::optional<DeviceFit> judge(const Analysis &analysis);
 /// Whether the verdict is `wanted` or better, at values under which the analysis's guards hold.
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted);
+/// As `Bounds` has it, for a scenario with a device or a budget.
+std::vector<int64_t> reservedOverStep(const Analysis &analysis);
 void reportVerdict(const Analysis &analysis, Diagnostics &diagnostics);
 
 } // namespace willfit

@@ -7,6 +7,7 @@
 #include "Ops/Operators.h"
 
 #include <llvm/ADT/Sequence.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 #include <queue>
 
@@ -52,18 +53,18 @@ Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
     (saved.isResult ? backward.savedResults : backward.savedInputs)[saved.position] =
         tape.unpack(saved, operation);
   if (llvm::is_contained(backward.needed, true))
-    operation.derivative->rule(backward);
+    operation.info.derivative->rule(backward);
   return std::move(backward.gradients);
 }
 
 /// PyTorch's CopySlices: the base's gradient is copied, and the view's part of it replaced.
 Tensors Engine::applyOnView(Node &node) {
   const TensorType &viewType = builder.module.forward.typeOf(node.operation->results[0]);
-  Tensor whole = Kernel("copy_slices", node.grads[0]).make(node.baseType->like());
-  Tensors results =
-      applyDerivative(node, Kernel("clone", whole).make({viewType.dtype, viewType.shape}));
+  Tensor whole = Kernel({"copy_slices"}, node.grads[0]).make(node.baseType->like());
+  Tensors results = applyDerivative(
+      node, Kernel({"clone", OpClass::Pointwise}, whole).make({viewType.dtype, viewType.shape}));
   if (results[0])
-    results[0] = Kernel("copy", {whole, results[0]}).overwrite();
+    results[0] = Kernel({"copy", OpClass::Pointwise}, {whole, results[0]}).overwrite();
   return results;
 }
 
@@ -91,7 +92,8 @@ void Engine::splitLikeForward(const Operation &operation, ArrayRef<Tensor> resul
       storage.split(shardsOf(*alike));
   }
   for (Operation &made : llvm::drop_begin(builder.graph.operations, firstOperation))
-    if (made.call == operation.call && made.name.ends_with("_backward") && !made.results.empty())
+    if (made.call == operation.call && made.info.has(trait::IsBackwardKernel) &&
+        !made.results.empty())
       made.scratch = floorDiv(made.scratch, builder.graph.storageOf(made.results[0]).shards);
 }
 
@@ -111,16 +113,15 @@ Tensors Engine::apply(Node &node) {
     node.kept.push_back(std::move(node.grads[0]));
     return {};
   }
-  builder.range = node.operation->range;
-  builder.call = node.operation->call;
+  builder.at.moveTo(*node.operation);
   if (node.kind != Node::Kind::StaleView)
     hooks.backwardReaches(node.operation - builder.module.forward.operations.data());
   size_t firstStorage = builder.graph.storages.size();
   size_t firstOperation = builder.graph.operations.size();
   if (node.kind == Node::Kind::StaleView) {
-    Tensor flat = Kernel("as_strided_backward", node.grads[0])
+    Tensor flat = Kernel({"as_strided_backward"}, node.grads[0])
                       .make({node.baseType->dtype, node.baseType->numel()});
-    return {Kernel("as_strided", flat).view(node.baseType->like())};
+    return {Kernel({"as_strided", OpClass::View}, flat).view(node.baseType->like())};
   }
   Tensors results =
       node.kind == Node::Kind::Operator ? applyDerivative(node, node.grads) : applyOnView(node);
@@ -149,8 +150,9 @@ void Engine::storeGradient(WeightId weight, Tensor gradient) {
     Size stride = gradient.type().strides[axis];
     return type.shape[axis] == 1 ? stride != 0 : stride == type.strides[axis];
   });
-  stored = isLaidOutAlike && gradient->references == 1 ? ops::detach(gradient)
-                                                       : Kernel("clone", gradient).make(type);
+  stored = isLaidOutAlike && gradient->references == 1
+               ? ops::detach(gradient)
+               : Kernel({"clone", OpClass::Pointwise}, gradient).make(type);
   builder.storageOf(stored).role = Role::Gradient;
   builder.storageOf(stored).split(builder.storageOf(tape.weight(weight)).shards);
 }
@@ -210,6 +212,7 @@ void Engine::run(const Tape::Variables &roots) {
 
 void runBackward(Builder &builder, Tape &tape, const Tape::Variables &roots, Gradients &gradients,
                  Hooks &hooks) {
+  llvm::SaveAndRestore isBackward(builder.at.isBackward, true);
   Engine(builder, tape, gradients, hooks).run(roots);
 }
 

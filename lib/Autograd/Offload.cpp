@@ -19,9 +19,9 @@ struct Offloader::Copy {
   Tensor onDevice;
 };
 
-Offloader::Offloader(Builder &builder, const std::optional<OffloadSettings> &settings,
+Offloader::Offloader(Builder &builder, const std::optional<OffloadSettings> &settings, bool hasHost,
                      Diagnostics &diagnostics)
-    : builder(builder), settings(settings),
+    : builder(builder), settings(settings), hasHost(hasHost),
       isEligible(builder.module.layers.size(), settings && settings->included.empty()) {
   if (!settings)
     return;
@@ -46,7 +46,7 @@ void Offloader::beginForward() {
 }
 
 std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId savedBy) {
-  if (!settings || builder.runtime.isHost)
+  if (!settings || !hasHost)
     return nullptr;
   const Storage &storage = builder.storageOf(tensor);
   std::weak_ptr<Copy> &known = byStorage[builder.graph.values[tensor->value].storage.index];
@@ -66,14 +66,14 @@ std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId sa
   *hostBytes = checkedAdd(*hostBytes, copy->bytes.value());
   traffic.peakBytes = std::max(traffic.peakBytes, *hostBytes);
   traffic.movedBytes = checkedAdd(traffic.movedBytes, copy->bytes.value());
-  Kernel("offload", tensor).alias(tensor.type());
+  Kernel({"offload", OpClass::View}, tensor).alias(tensor.type());
   return copy;
 }
 
 void Offloader::bringBack(Copy &copy) {
   if (copy.onDevice)
     return;
-  llvm::SaveAndRestore role(builder.role, Role::Saved);
+  llvm::SaveAndRestore role(builder.at.role, Role::Saved);
   copy.onDevice = Kernel("fetch", builder).make({DType::U8, copy.bytes});
   traffic.movedBytes = checkedAdd(traffic.movedBytes, copy.bytes.value());
 }
@@ -84,7 +84,7 @@ Tensor Offloader::fetch(Copy &copy, const TensorType &type) {
   for (size_t distance = 1; distance <= std::min(ahead, copy.position); ++distance)
     if (std::shared_ptr<Copy> next = sent[copy.position - distance].lock())
       bringBack(*next);
-  return Kernel("fetched", copy.onDevice).alias(type);
+  return Kernel({"fetched", OpClass::View}, copy.onDevice).alias(type);
 }
 
 } // namespace willfit

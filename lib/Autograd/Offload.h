@@ -17,7 +17,8 @@ public:
   /// One storage in host memory. It lives while any node that saved it does.
   struct Copy;
 
-  Offloader(Builder &builder, const std::optional<OffloadSettings> &settings,
+  /// Without `hasHost`, the step is in host memory already.
+  Offloader(Builder &builder, const std::optional<OffloadSettings> &settings, bool hasHost,
             Diagnostics &diagnostics);
 
   void beginForward();
@@ -32,6 +33,7 @@ private:
 
   Builder &builder;
   const std::optional<OffloadSettings> &settings;
+  bool hasHost;
   IdVector<LayerId, char> isEligible;
   /// In the order in which they were sent; the backward pass wants them in reverse.
   std::vector<std::weak_ptr<Copy>> sent;

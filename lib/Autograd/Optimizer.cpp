@@ -36,7 +36,7 @@ int64_t createBlockwiseState(Builder &builder, const OptimizerSettings &settings
                              Parameter &parameter) {
   constexpr int64_t Block = 256;
   constexpr int64_t LeastPaged = 100'000;
-  llvm::SaveAndRestore role(builder.role, Role::OptimizerState);
+  llvm::SaveAndRestore role(builder.at.role, Role::OptimizerState);
   Size count = parameter.weight.numel();
   bool isNarrow = settings.isEightBit() && count >= settings.leastEightBitSize;
   int64_t paged = 0;
@@ -57,7 +57,7 @@ bool isBlockwise(const OptimizerSettings &settings) {
 }
 
 void createState(Builder &builder, const OptimizerSettings &settings, Parameter &parameter) {
-  llvm::SaveAndRestore role(builder.role, Role::OptimizerState);
+  llvm::SaveAndRestore role(builder.at.role, Role::OptimizerState);
   const Tensor &weight = parameter.weight;
   auto add = [&](StringRef name, bool isWanted, const TensorType &type) {
     if (isWanted)
@@ -78,8 +78,8 @@ void createState(Builder &builder, const OptimizerSettings &settings, Parameter 
     add("row_var", true, withSizeOne(weight, -1));
     add("col_var", true, withSizeOne(weight, -2));
   }
-  bool countsOnHost =
-      builder.runtime.hasCudaKernels && !settings.has("fused") && !settings.has("capturable");
+  bool countsOnHost = builder.kernels.optimizerUpdate() == Kernels::Update::Foreach &&
+                      !settings.has("fused") && !settings.has("capturable");
   add("step", name != "SGD" && name != "Muon" && !countsOnHost, {DType::F32, {}});
 }
 
@@ -90,10 +90,10 @@ public:
 
   void run(const Group &members) {
     group = &members;
-    builder.range = builder.storageOf(members.front()->weight).range;
-    builder.call = builder.storageOf(members.front()->weight).call;
+    builder.at.moveTo(builder.storageOf(members.front()->weight));
     StringRef name = settings.name;
-    if (settings.has("fused") || builder.runtime.updatesInPlace || isBlockwise(settings))
+    if (settings.has("fused") || builder.kernels.optimizerUpdate() == Kernels::Update::InPlace ||
+        isBlockwise(settings))
       return finish(each([](Parameter &p) { return *p.grad; }));
     if (name == "Muon")
       return muon(*members.front());
@@ -133,7 +133,7 @@ private:
     for (auto [parameter, step] : llvm::zip(*group, steps)) {
       SmallVector<Tensor, 8> operands{parameter->weight, *parameter->grad, step};
       operands.append(parameter->state);
-      Kernel("update", operands).overwrite();
+      Kernel({"update", OpClass::Pointwise}, operands).overwrite();
     }
   }
 
@@ -186,8 +186,9 @@ private:
     if (group->front()->weight.rank() > 1) {
       intermediate(rowMeans, like("norm", state(0)));
       intermediate(columnMeans, like("norm", state(1)));
-      numerators =
-          each([](Parameter &p) { return Kernel("matmul", p.state).make(p.weight.type()); });
+      numerators = each([](Parameter &p) {
+        return Kernel({"matmul", OpClass::Product}, p.state).make(p.weight.type());
+      });
       each([](Parameter &p) { return mean(p.state[0], p.weight.rank() - 2, true); });
     } else {
       intermediate(squares, like("mul", grads));
@@ -207,9 +208,12 @@ private:
     Tensor gram;
     Tensor polynomial;
     for (int64_t step = 0; step < settings.newtonSchulzSteps; ++step) {
-      gram = Kernel("mm", orthogonal).callsBlas().make(square);
-      polynomial = Kernel("addmm", gram).make(square);
-      orthogonal = Kernel("addmm", {orthogonal, polynomial}).make({DType::BF16, weight.shape()});
+      gram = Kernel({"mm", OpClass::Product}, orthogonal)
+                 .calls(builder.kernels.productLibrary(false))
+                 .make(square);
+      polynomial = Kernel({"addmm", OpClass::Product}, gram).make(square);
+      orthogonal = Kernel({"addmm", OpClass::Product}, {orthogonal, polynomial})
+                       .make({DType::BF16, weight.shape()});
     }
     numerators = {orthogonal};
     finish(numerators);
@@ -254,22 +258,21 @@ void Optimizer::clipGradients() {
   norms.clear();
   for (const Parameter &parameter : parameters)
     if (*parameter.grad)
-      Kernel("clip", {*parameter.grad, total}).overwrite();
+      Kernel({"clip", OpClass::Pointwise}, {*parameter.grad, total}).overwrite();
 }
 
 void Optimizer::step() {
   for (bool isMain : {true, false}) {
     const OptimizerSettings own = isMain ? settings : OptimizerSettings();
     bool isForeachByDefault =
-        builder.runtime.hasCudaKernels &&
+        builder.kernels.optimizerUpdate() == Kernels::Update::Foreach &&
         (!isMain || (settings.name != "Adafactor" && settings.name != "Muon"));
     bool isForeach = (isMain ? settings.foreach : std::nullopt).value_or(isForeachByDefault);
     llvm::MapVector<size_t, Group> groups;
     for (auto [index, parameter] : llvm::enumerate(parameters)) {
       if (!*parameter.grad || isLeftToAdamW(settings, parameter.weight) == isMain)
         continue;
-      builder.range = builder.storageOf(parameter.weight).range;
-      builder.call = builder.storageOf(parameter.weight).call;
+      builder.at.moveTo(builder.storageOf(parameter.weight));
       if (parameter.state.empty() && isBlockwise(own))
         pagedBytes += createBlockwiseState(builder, own, parameter);
       else if (parameter.state.empty())

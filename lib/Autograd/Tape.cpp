@@ -23,15 +23,14 @@ Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
       savedOperands(source.operations.size()) {
   for (ValueId value : source.residents) {
     const Storage &storage = source.storageOf(value);
-    builder.range = storage.range;
-    builder.call = storage.call;
+    builder.at.moveTo(storage);
     const TensorType &type = source.typeOf(value);
     live[value] = residents.emplace_back(std::make_shared<Variable>(
         Variable{builder.resident(storage.role, storage.name, type, false), &type}));
     Storage &copy = builder.storageOf(live[value]->tensor);
     copy.bytes = stage.holds(source.values[value].storage) ? storage.bytes : 0;
     copy.shards = storage.shards;
-    copy.expandsFromRows = storage.expandsFromRows;
+    copy.format = storage.format;
   }
   for (const Weight &weight : module.weights) {
     WeightId id = weights.add(live[weight.value]->tensor);
@@ -55,7 +54,7 @@ Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
                                        module.nameOf(id)));
     }
   for (const Operation &operation : source.operations)
-    if (operation.name == CachedCast)
+    if (operation.info.has(trait::StaysCached))
       cachedCasts[operation.results[0].index] = &operation;
 }
 
@@ -124,7 +123,7 @@ std::shared_ptr<Node> Tape::record(const Operation &operation, ArrayRef<Variable
     needed |= node->next.back().node && index < 32 ? 1U << index : 0;
   }
   node->sequence = nextSequence++;
-  const Saves &saves = operation.derivative->saves;
+  const Saves &saves = operation.info.derivative->saves;
   uint32_t &mask = savedOperands[&operation - source.operations.data()];
   for (auto [index, operand] : llvm::enumerate(operands)) {
     uint32_t readers = index < saves.readers.size() ? saves.readers[index] : 0;
@@ -142,9 +141,8 @@ std::shared_ptr<Node> Tape::record(const Operation &operation, ArrayRef<Variable
 }
 
 void Tape::replay(const Operation &operation) {
-  builder.range = operation.range;
-  builder.call = operation.call;
-  llvm::SaveAndRestore kernel(builder.kernel, operation.kernel);
+  builder.at.moveTo(operation);
+  llvm::SaveAndRestore kernel(builder.at.kernel, operation.kernel);
   if (operation.effect == Effect::Release) {
     live[operation.operands[0]].reset();
     return;
@@ -167,13 +165,13 @@ void Tape::replay(const Operation &operation) {
     }
     if (operation.effect == Effect::View)
       result->base = operands[0]->base ? operands[0]->base : live[operation.operands[0]];
-    if (operation.effect == Effect::View || operation.name == "detach") {
+    if (operation.effect == Effect::View || operation.info.has(trait::SharesVersion)) {
       result->version = operands[0]->version;
       result->edgeVersion = result->version->count;
     }
     if (!node)
       continue;
-    if (operation.name == "requires_grad_") {
+    if (operation.info.has(trait::MakesLeaf)) {
       node->kind = Node::Kind::Leaf;
       node->sequence = UINT64_MAX;
       node->kept = {result->tensor};
@@ -186,7 +184,7 @@ void Tape::replay(const Operation &operation) {
     } else if (isInexact(result->type->dtype)) {
       result->edge = {node, static_cast<uint32_t>(index)};
     }
-    if (index < 32 && hasBit(operation.derivative->saves.results, index))
+    if (index < 32 && hasBit(operation.info.derivative->saves.results, index))
       save(*node, true, index, *result);
   }
 }
@@ -234,9 +232,8 @@ struct Recomputed {
 
 /// Runs the call again as far as the last tensor that it saved.
 void Tape::recompute(Checkpoint &checkpoint) {
-  llvm::SaveAndRestore range(builder.range);
-  llvm::SaveAndRestore call(builder.call);
-  llvm::SaveAndRestore kernel(builder.kernel);
+  llvm::SaveAndRestore origin(builder.at);
+  builder.at.isBackward = false;
   std::map<uint32_t, Recomputed> values;
   for (const auto &[value, saved] : checkpoint.captured)
     values[value] = {unpack(saved, source.operations[checkpoint.call->begin])};
@@ -244,9 +241,8 @@ void Tape::recompute(Checkpoint &checkpoint) {
   auto isDone = [&] { return filled == checkpoint.slots.size(); };
   for (size_t at = checkpoint.call->begin; !isDone() && at < checkpoint.call->end; ++at) {
     const Operation &operation = source.operations[at];
-    builder.range = operation.range;
-    builder.call = operation.call;
-    builder.kernel = operation.kernel;
+    builder.at.moveTo(operation);
+    builder.at.kernel = operation.kernel;
     if (operation.effect == Effect::Release)
       values.erase(operation.operands[0].index);
     if (operation.results.empty())
@@ -277,10 +273,11 @@ void Tape::recompute(Checkpoint &checkpoint) {
     if (operation.effect == Effect::Overwrite)
       values.erase(operation.operands[0].index);
     // Stopping interrupts the last kernel, so the results that it has not saved never leave it.
-    builder.kernel = operation.kernel ? operation.kernel : builder.newKernel();
+    builder.at.kernel = operation.kernel ? operation.kernel : builder.newKernel();
     SmallVector<Tensor, 3> results = builder.replay(operation, source, operands);
     for (auto [index, result] : llvm::enumerate(results))
-      if (operation.isTracked && index < 32 && hasBit(operation.derivative->saves.results, index))
+      if (operation.isTracked && index < 32 &&
+          hasBit(operation.info.derivative->saves.results, index))
         fill(result);
     bool holdsAny = !history->saved.empty() || !history->parents.empty();
     for (auto [value, result] : llvm::zip(operation.results, results))
@@ -306,11 +303,12 @@ Tensor Tape::unpack(const SavedTensor &saved, const Operation &savedBy) {
   if (saved.version && saved.version->count != saved.savedVersion) {
     const Operation &write = *saved.version->lastWrite;
     diagnostics
-        .report(Diag::OverwrittenForBackward, write.range,
-                fmt::format("`{}` overwrites a tensor that the backward pass needs", write.name))
+        .report(
+            Diag::OverwrittenForBackward, write.range,
+            fmt::format("`{}` overwrites a tensor that the backward pass needs", write.info.name))
         .note(savedBy.range, saved.position == 0 && !saved.checkpoint && !savedBy.isTracked
                                  ? "it is the input of the checkpoint that starts here"
-                                 : fmt::format("`{}` saved it here, as its {}", savedBy.name,
+                                 : fmt::format("`{}` saved it here, as its {}", savedBy.info.name,
                                                saved.isResult ? "result" : "input"));
   }
   if (saved.onHost)
@@ -320,9 +318,8 @@ Tensor Tape::unpack(const SavedTensor &saved, const Operation &savedBy) {
   return saved.tensor;
 }
 
-void Tape::receive(const Operation &maker, ValueId value, Ends &ends) {
-  builder.range = maker.range;
-  builder.call = maker.call;
+void Tape::receive(const Operation &maker, ValueId value) {
+  builder.at.moveTo(maker);
   const Storage &storage = source.storageOf(value);
   const TensorType &type = source.typeOf(value);
   live[value] = std::make_shared<Variable>(
@@ -333,31 +330,26 @@ void Tape::receive(const Operation &maker, ValueId value, Ends &ends) {
   live[value]->edge.node = std::make_shared<Node>();
   live[value]->edge.node->kind = Node::Kind::Boundary;
   markSaved(live[value]->tensor, {});
-  ends.received.push_back(live[value]);
+  received.push_back(live[value]);
 }
 
-Tape::Ends Tape::forward(Hooks &hooks, function_ref<void(Variables)> atOutputs) {
+void Tape::beginPass() {
   for (auto [value, variable] : llvm::zip(source.residents, residents))
     live[value] = variable;
   offloader.beginForward();
-  Ends ends;
-  size_t count = source.operations.size();
-  for (size_t index = 0; index <= count; ++index) {
+}
+
+void Tape::run(size_t begin, size_t end, Hooks &hooks) {
+  for (size_t index = begin; index <= end; ++index) {
     if (openCheckpoint && openCheckpoint->call->end == index)
       openCheckpoint.reset();
-    if (index == module.calls[RootCall].end) {
-      Variables outputs;
-      for (ValueId value : module.outputs)
-        outputs.push_back(live[value]);
-      atOutputs(std::move(outputs));
-    }
-    if (index == count)
+    if (index == end)
       break;
     const Operation &operation = source.operations[index];
     if (!stage.runs(index) && operation.effect < Effect::Release) {
       for (ValueId value : operation.results)
         if (stage.received[value.index])
-          receive(operation, value, ends);
+          receive(operation, value);
       continue;
     }
     if (stage.runs(index))
@@ -367,17 +359,34 @@ Tape::Ends Tape::forward(Hooks &hooks, function_ref<void(Variables)> atOutputs) 
     replay(operation);
     for (ValueId value : operation.results)
       if (!stage.isLast() && stage.sent[value.index])
-        ends.roots.push_back(live[value]);
+        sent.push_back(live[value]);
   }
-  hooks.forwardEnds();
-  if (module.loss && live[module.loss])
-    ends.roots.push_back(live[module.loss]);
-  return ends;
 }
 
-void Tape::forget() {
-  for (std::shared_ptr<Variable> &variable : live)
-    variable.reset();
+Tape::Variables Tape::variablesOf(ArrayRef<ValueId> values) const {
+  Variables variables;
+  for (ValueId value : values)
+    if (live[value])
+      variables.push_back(live[value]);
+  return variables;
+}
+
+Tape::Variables Tape::rootsOf(ArrayRef<ValueId> losses) const {
+  Variables roots = sent;
+  llvm::append_range(roots, variablesOf(losses));
+  return roots;
+}
+
+void Tape::keepOnly(ArrayRef<ValueId> values) {
+  for (auto [index, variable] : llvm::enumerate(live))
+    if (!llvm::is_contained(values, ValueId(index)))
+      variable.reset();
+}
+
+void Tape::endPass() {
+  received.clear();
+  sent.clear();
+  keepOnly({});
 }
 
 } // namespace willfit::autograd

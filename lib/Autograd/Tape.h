@@ -114,20 +114,21 @@ class Tape {
 public:
   using Variables = std::vector<std::shared_ptr<Variable>>;
 
-  struct Ends {
-    /// Where the backward pass starts: the loss, and what went to later stages.
-    Variables roots;
-    /// What came from earlier stages and will send its gradient back.
-    Variables received;
-  };
-
   Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed, Offloader &offloader,
        Diagnostics &diagnostics);
 
-  /// Replays the stage's part of the forward graph. `atOutputs` sees the model's outputs.
-  Ends forward(Hooks &hooks, function_ref<void(Variables)> atOutputs);
-  /// Drops what the forward graph never releases.
-  void forget();
+  /// A pass is one time through the forward graph, from the weights and inputs.
+  void beginPass();
+  /// Replays the stage's part of these operations.
+  void run(size_t begin, size_t end, Hooks &hooks);
+  /// Drops what the forward graph never releases, but for these.
+  void keepOnly(ArrayRef<ValueId> values);
+  void endPass();
+
+  /// Those of the values that are live on this stage.
+  Variables variablesOf(ArrayRef<ValueId> values) const;
+  /// Where a backward pass starts: at what went to later stages, and at the losses.
+  Variables rootsOf(ArrayRef<ValueId> losses) const;
   Edge edgeOf(Variable &variable);
   /// The tensor, recomputed if need be. Reports it if it has been overwritten since it was saved.
   Tensor unpack(const SavedTensor &saved, const Operation &savedBy);
@@ -138,7 +139,7 @@ public:
 
 private:
   void replay(const Operation &operation);
-  void receive(const Operation &maker, ValueId value, Ends &ends);
+  void receive(const Operation &maker, ValueId value);
   std::shared_ptr<Node> record(const Operation &operation, ArrayRef<Variable *> operands);
   void save(Node &node, bool isResult, size_t position, const Variable &variable);
   void keep(SavedTensor &saved, const Tensor &tensor, CallId call);
@@ -157,6 +158,9 @@ private:
   Variables residents;
   IdVector<WeightId, Tensor> weights;
   IdVector<ValueId, std::shared_ptr<Variable>> live;
+  /// What went to later stages in this pass, and what came from earlier ones and needs a gradient.
+  Variables sent;
+  Variables received;
   /// The checkpointed calls, by their first operation.
   std::map<size_t, CallId> checkpoints;
   std::shared_ptr<Checkpoint> openCheckpoint;

@@ -95,7 +95,7 @@ static ExitStatus fit(Session &session) {
     size_t symbol = findSymbol(summary.analysis, options.solve);
     summary.solution = solve(program, summary.analysis, symbol);
     if (options.plansLayouts || (summary.solution->expected == 0 && settings.device &&
-                                 !settings.parallel && !settings.runtime->isHost))
+                                 !settings.parallel && settings.runtime->hasDeviceMemory()))
       summary.plan = planLayouts(program, summary.analysis, symbol, options.gpus);
     doesAnyFit |= options.plansLayouts && summary.plan ? !summary.plan->layouts.empty()
                                                        : summary.solution->expected > 0;
@@ -150,10 +150,10 @@ static ExitStatus dump(Session &session) {
     out << "scenario " << analysis->settings.name << '\n';
     if (after == Pass::PropagateShapes || after == Pass::Autodiff)
       dumpGraph(out, analysis->module(),
-                after == Pass::Autodiff ? analysis->graph() : analysis->module().forward,
+                after == Pass::Autodiff ? analysis->worst().graph() : analysis->module().forward,
                 session.sources);
     else
-      dumpEvents(out, *analysis, after == Pass::AccountMemory ? &analysis->memory : nullptr,
+      dumpEvents(out, *analysis, after == Pass::AccountMemory ? &analysis->worst().memory : nullptr,
                  session.sources);
   }
   session.collect(*document);

@@ -43,7 +43,8 @@ Tensor LayerTree::decomposed(Instance &layer, Tensor input, const Tensor &result
   Tensor change = down(identity);
   change = transpose(up(change));
   base = builder.storageOf(base).isQuantized()
-             ? Kernel("dequantize", base).make(base.type().like(input.dtype()))
+             ? Kernel({"dequantize", OpClass::Pointwise, nullptr, trait::ReadsPacked}, base)
+                   .make(base.type().like(input.dtype()))
              : to(base, input.dtype());
   Tensor norms = detach(change) * C;
   norms = base + norms;
@@ -83,7 +84,8 @@ void LayerTree::trackEmbedding(const Instance &layer, Tensor &result) {
                           StringRef(layer.name)))
     return;
   result->requiresGrad = true;
-  result = Kernel("requires_grad_", result, &PassesThrough).alias(result.type());
+  result = Kernel({"requires_grad_", OpClass::View, &PassesThrough, trait::MakesLeaf}, result)
+               .alias(result.type());
 }
 
 /// A layer that is never called, as in a vision tower given no image, has its adapter too.
@@ -94,7 +96,7 @@ void LayerTree::addIdleAdapters() {
     if (layer.isUsed || layer.isSpeculative || layer.typeName() != "Linear" ||
         !adaptation->hasAdapter(layer) || layer.findChild("lora_A"))
       continue;
-    llvm::SaveAndRestore at(builder.range, layer.range);
+    llvm::SaveAndRestore at(builder.at.range, layer.range);
     Tensor weight = layer.weight("weight");
     int64_t rank = adaptation->lora->rank;
     addWeight(layer, "lora_A.weight", {DType::F32, {rank, weight.size(1)}}, Role::Parameter);
@@ -153,11 +155,12 @@ void LayerTree::addAdapter(Instance &layer, const Tensor &input, Tensor &result)
   Instance &down = adapterPart(layer, "lora_A", weight.size(layer.kind ? 1 : 0), lora.rank);
   Instance &up = adapterPart(layer, "lora_B", lora.rank, weight.size(layer.kind ? 0 : 1));
   // On a quantized layer peft casts the change down before the sum, and leaves casts to autocast.
+  const QuantizeSettings *format = adaptation->formatOf(layer);
   bool isQuantized = builder.storageOf(weight).isQuantized();
-  if (isQuantized && adaptation->quantize->format == QuantizeSettings::Format::NF4)
+  if (format && format->format == QuantizeSettings::Format::NF4)
     result = clone(result);
-  Tensor cast = lastPositionAtHead(input, up.weight("weight").size(0));
-  if (!isQuantized || !builder.autocast)
+  Tensor cast = input;
+  if (!isQuantized || !builder.modes.autocast)
     cast = to(cast, down.weight("weight").dtype());
   if (lora.usesDora) {
     change = decomposed(layer, cast, result);
@@ -167,7 +170,7 @@ void LayerTree::addAdapter(Instance &layer, const Tensor &input, Tensor &result)
     change = up(change);
     change = change * operand(builder, 1.0);
   }
-  if (isQuantized && !builder.autocast)
+  if (isQuantized && !builder.modes.autocast)
     change = to(change, dtype);
   result = result + std::exchange(change, {});
   result = to(result, dtype);

@@ -1,7 +1,7 @@
 // Frames and control flow.
 #include "Eval/Evaluator.h"
 
-#include "Eval/Observer.h"
+#include "Ops/Core/Kernels.h"
 #include "Ops/Python/Python.h"
 #include "Support/Limits.h"
 #include "Support/Steps.h"
@@ -12,14 +12,16 @@
 namespace willfit {
 
 Evaluator::Evaluator(const Program &program, const Settings &settings, Module &module,
-                     Diagnostics &diagnostics)
-    : builder(module, module.forward, *settings.runtime), reporter(builder, diagnostics),
+                     Diagnostics &diagnostics, Observer *observer)
+    : builder(module, module.forward, settings.runtime->kernels(), limits::Operators),
+      reporter(builder, diagnostics, observer),
       layers(builder, reporter, settings,
              [this](Instance &model, Arguments &inputs) { return runModel(model, inputs); }),
       program(program), settings(settings) {
-  builder.operatorLimit = limits::Operators;
-  if (Observer::current)
-    Observer::current->beginRun(settings);
+  if (settings.mode == Mode::Generate)
+    decoder = settings.runtime->makeDecoder(builder, settings.cacheDType);
+  if (observer)
+    observer->beginRun(settings);
 }
 
 // What is still held when the analysis ends is not released: it stays.
@@ -30,7 +32,7 @@ bool Evaluator::withinLimits(function_ref<void()> work) try {
     StepBudget budget;
     work();
   } catch (const Failure &failure) {
-    reporter.report(failure, builder.range);
+    reporter.report(failure, builder.at.range);
     return false;
   }
   return true;
@@ -56,7 +58,7 @@ Object Evaluator::evaluate(const Function &declared) {
   llvm::SaveAndRestore depth(constantDepth, constantDepth + 1);
   llvm::SaveAndRestore outside(reporter.stack, {});
   llvm::SaveAndRestore certain(reporter.speculation, 0);
-  llvm::SaveAndRestore at(builder.range, function.range);
+  llvm::SaveAndRestore at(builder.at.range, function.range);
   if (constantDepth > limits::Nesting)
     reporter.report(Diag::LimitExceeded, function.range,
                     fmt::format("constants nest more than {} deep", limits::Nesting));
@@ -89,7 +91,7 @@ void Evaluator::bind(Frame &frame, ArrayRef<Formal> formals, ArrayRef<Object> va
   for (auto [formal, value] : llvm::zip(formals, values)) {
     frame.variables[formal.slot] =
         isDefaulted(value) && !formal.fallback.empty() ? valueOf(frame, formal.fallback) : value;
-    observe(formal.range, *frame.variables[formal.slot]);
+    reporter.observe(formal.range, *frame.variables[formal.slot]);
   }
 }
 
@@ -110,8 +112,8 @@ ArgumentList Evaluator::makeInputs(Instance &root, const std::optional<Object> &
     Object value = untyped.value_or(formal.fallback.empty() ? Object(Unknown()) : Ellipsis());
     if (formal.typeSyntax) {
       Object declared = valueOf(frame, formal.type);
-      llvm::SaveAndRestore at(builder.range, formal.typeSyntax->range);
-      value = reporter.attempt(builder.range, [&]() -> Object {
+      llvm::SaveAndRestore at(builder.at.range, formal.typeSyntax->range);
+      value = reporter.attempt(builder.at.range, [&]() -> Object {
         TensorType type = asTensorType(declared);
         if (isFloating(type.dtype))
           type.dtype = settings.dtype.value_or(type.dtype);
@@ -122,7 +124,7 @@ ArgumentList Evaluator::makeInputs(Instance &root, const std::optional<Object> &
         if (prompt.empty())
           return builder.resident(Role::Input, formal.name, type, false);
         const Tensor &earlier = prompt[inputs.size()].value.tensor("an input");
-        llvm::SaveAndRestore role(builder.role, Role::Input);
+        llvm::SaveAndRestore role(builder.at.role, Role::Input);
         return earlier.type().identical(type) ? earlier : Kernel(formal.name, builder).make(type);
       });
     }
@@ -199,7 +201,7 @@ Evaluator::Flow Evaluator::runIf(Frame &frame, const Instruction &choice) {
   if (!choice.result)
     return run(frame, taken);
   frame.registers[choice.result] = valueOf(frame, taken);
-  observe(choice.range, frame.registers[choice.result]);
+  reporter.observe(choice.range, frame.registers[choice.result]);
   return Flow::Next;
 }
 
@@ -229,7 +231,7 @@ Evaluator::Flow Evaluator::runFor(Frame &frame, const Instruction &loop) {
 
 void Evaluator::underAutocast(std::optional<DType> dtype, function_ref<void()> body) {
   {
-    llvm::SaveAndRestore setting(builder.autocast, dtype);
+    llvm::SaveAndRestore setting(builder.modes.autocast, dtype);
     llvm::SaveAndRestore depth(autocastDepth, autocastDepth + 1);
     body();
   }
@@ -239,10 +241,10 @@ void Evaluator::underAutocast(std::optional<DType> dtype, function_ref<void()> b
 
 Evaluator::Flow Evaluator::runWith(Frame &frame, const Instruction &scope) {
   Object context = frame.take(scope.operands[0]);
-  std::optional<DType> dtype = builder.autocast;
+  std::optional<DType> dtype = builder.modes.autocast;
   bool isAutocast = false;
-  llvm::SaveAndRestore grad(builder.gradEnabled);
-  llvm::SaveAndRestore caches(builder.cachesCasts);
+  llvm::SaveAndRestore grad(builder.modes.gradEnabled);
+  llvm::SaveAndRestore caches(builder.modes.cachesCasts);
   reporter.attempt(scope.range, [&] {
     const Record *record = context.shared<Record>();
     if (!record || record->arguments.takes("lr"))
@@ -250,15 +252,15 @@ Evaluator::Flow Evaluator::runWith(Frame &frame, const Instruction &scope) {
     const Arguments &a = record->arguments;
     isAutocast = record->name() == "autocast";
     if (!isAutocast) {
-      builder.gradEnabled = record->name() == "enable_grad";
+      builder.modes.gradEnabled = record->name() == "enable_grad";
       return Object();
     }
-    DType usual = builder.runtime.isHost ? DType::BF16 : DType::F16;
+    DType usual = builder.kernels.autocastDType();
     dtype = a["device_type"].is<DType>() ? a.dtype("device_type")
                                          : a.dtype().value_or(dtype.value_or(usual));
     if (!a.flag("enabled") || !isHalf(dtype.value_or(usual)))
       dtype.reset();
-    builder.cachesCasts = a.flag("cache_enabled");
+    builder.modes.cachesCasts = a.flag("cache_enabled");
     return Object();
   });
   Flow flow = Flow::Next;
@@ -298,7 +300,7 @@ static bool isWritten(const Instruction &instruction) {
 
 Evaluator::Flow Evaluator::run(Frame &frame, const Region &region) {
   for (const Instruction &instruction : region) {
-    builder.range = instruction.range;
+    builder.at.range = instruction.range;
     StepBudget::spend(1);
     Flow flow = Flow::Next;
     switch (instruction.opcode) {
@@ -329,7 +331,7 @@ Evaluator::Flow Evaluator::run(Frame &frame, const Region &region) {
         operands.push_back(keepsFirst && operands.empty() ? frame.registers[source]
                                                           : frame.take(source));
       if (instruction.opcode == Opcode::Store && isWritten(instruction))
-        observe(instruction.range, operands[0]);
+        reporter.observe(instruction.range, operands[0]);
       Object result = reporter.attempt(
           instruction.range,
           [&] {
@@ -346,7 +348,7 @@ Evaluator::Flow Evaluator::run(Frame &frame, const Region &region) {
           calleeName(instruction));
       hasMetUnknown |= result.is<Unknown>() && !builder.isMuted;
       if (instruction.result && isWritten(instruction))
-        observe(instruction.range, result);
+        reporter.observe(instruction.range, result);
       if (instruction.result)
         frame.registers[instruction.result] = std::move(result);
     }

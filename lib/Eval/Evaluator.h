@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Eval/LayerTree.h"
+#include "Runtime/Decoding/Decoder.h"
 #include "Syntax/Ast.h"
 
 namespace willfit {
@@ -10,7 +11,7 @@ namespace willfit {
 class Evaluator {
 public:
   Evaluator(const Program &program, const Settings &settings, Module &module,
-            Diagnostics &diagnostics);
+            Diagnostics &diagnostics, Observer *observer);
   Evaluator(const Evaluator &) = delete;
   Evaluator &operator=(const Evaluator &) = delete;
   ~Evaluator();
@@ -27,7 +28,8 @@ public:
   /// Python's `max` from PyTorch's.
   llvm::DenseMap<uint32_t, bool> tookTensor;
 
-  std::vector<std::shared_ptr<Cache>> caches;
+  /// Null outside generation.
+  std::unique_ptr<Decoder> decoder;
 
   /// Runs all the evaluating that is to be done. False if an error ended that early.
   bool withinLimits(function_ref<void()> work);

@@ -2,62 +2,51 @@
 // sliding window's whole prompt, and the last, which finds the longest caches.
 #include "Eval/Generation.h"
 
-#include "Ops/Networks/Cache.h"
-#include "Ops/Operators.h"
+#include "IR/Structure.h"
+
+#include <llvm/ADT/ScopeExit.h>
 
 namespace willfit {
+
 namespace {
 
 class Generation {
 public:
-  Generation(Specialization &run, ArrayRef<Argument> prompt)
-      : run(run), evaluator(run.evaluator), builder(evaluator.builder), prompt(prompt) {}
+  Generation(Specialization &run, ArrayRef<Argument> prompt, Size length)
+      : run(run), evaluator(run.evaluator), builder(evaluator.builder), decoder(*evaluator.decoder),
+        prompt(prompt) {
+    const Tensor *first = prompt.empty() ? nullptr : prompt.front().value.get<Tensor>();
+    if (first && first->rank() == 2 && first->dtype() == DType::I64 &&
+        first->size(1).identical(length))
+      tokens = *first;
+  }
 
   void prefill() {
     builder.mark(Effect::Phase, phase::Prefill);
-    keepTokens(builder.head.length, {"attention_mask"});
+    decoder.beginPrefill(tokens);
     step(prompt);
     llvm::append_range(run.module.outputs, run.module.calls[RootCall].outputs);
   }
 
   void decode(Size past) {
     builder.mark(Effect::Phase, phase::Decode);
-    keepTokens(past + 1, {"attention_mask", "position_ids", "sequences"});
+    decoder.beginDecoding(tokens, past);
     evaluator.beginDecoding(LengthDim, past);
-    for (const std::shared_ptr<Cache> &cache : evaluator.caches)
-      cache->beginStep();
     step(evaluator.makeInputs(*run.root, std::nullopt, prompt));
   }
 
-  /// Held until the end, as the loop that picks tokens holds it.
-  Tensor scores;
-
 private:
-  /// The loop's own tensors, which have an element for each token so far.
-  void keepTokens(Size length, ArrayRef<StringRef> names) {
-    const Tensor *tokens = prompt.empty() ? nullptr : prompt.front().value.get<Tensor>();
-    if (!tokens || tokens->rank() != 2 || tokens->dtype() != DType::I64 ||
-        !tokens->size(1).identical(builder.head.length))
-      return;
-    builder.range = builder.storageOf(*tokens).range;
-    perToken.clear();
-    for (StringRef name : names)
-      perToken.push_back(Kernel(name, builder).make({DType::I64, {tokens->size(0), length}}));
-  }
-
-  /// As transformers does, keeps an f32 copy of the last logits and drops the rest of the output.
   void step(ArrayRef<Argument> inputs) {
     Object result = evaluator.layers.applyAt(*run.root, inputs, run.root->model->range);
-    builder.range = run.module.outputRange;
-    evaluator.reporter.attempt(builder.range, [&] {
+    builder.at.range = run.module.outputRange;
+    evaluator.reporter.attempt(builder.at.range, [&] {
       Tensor logits;
       result.forEachLeaf([&](const Object &leaf) {
         if (!logits && leaf.is<Tensor>() && leaf.tensor("").rank() == 3)
           logits = leaf.tensor("");
       });
       if (logits)
-        scores = Kernel("next_token_logits", logits)
-                     .make({DType::F32, {logits.size(0), logits.size(-1)}});
+        decoder.takeLogits(logits);
       return Object();
     });
   }
@@ -65,29 +54,30 @@ private:
   Specialization &run;
   Evaluator &evaluator;
   Builder &builder;
+  Decoder &decoder;
   ArrayRef<Argument> prompt;
-  SmallVector<Tensor, 3> perToken;
+  Tensor tokens;
 };
 
 } // namespace
 
 void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> prompt) {
   Evaluator &evaluator = run.evaluator;
-  Builder &builder = evaluator.builder;
-  ArrayRef<Symbol> symbols = run.module.sizes.symbols();
-  const Symbol *length =
-      llvm::find_if(symbols, [](const Symbol &symbol) { return symbol.name == LengthDim; });
-  if (length == symbols.end()) {
+  Decoder &decoder = *evaluator.decoder;
+  std::optional<size_t> symbol = run.module.sizes.findSymbol(LengthDim);
+  if (!symbol) {
     run.diagnostics.report(Diag::InvalidSetting, settings.range,
                            "`mode = generate` needs `dim seq`, the length of the prompt");
     return;
   }
-  Size promptLength = builder.head.length = length->size;
-  Generation generation(run, prompt);
+  Size promptLength = run.module.sizes.symbols()[*symbol].size;
+  run.module.isGeneration = true;
+  Generation generation(run, prompt, promptLength);
+  llvm::scope_exit leave([&] { decoder.leave(); });
   generation.prefill();
   if (run.diagnostics.hasErrors() || evaluator.hasMetUnknown)
     return;
-  if (evaluator.caches.empty()) {
+  if (!decoder.hasCaches()) {
     run.diagnostics
         .report(Diag::InvalidSetting, settings.range,
                 "`mode = generate` needs a model with a `cache`, and this has none")
@@ -98,17 +88,12 @@ void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> 
     if (settings.newTokens > 0)
       generation.decode(promptLength);
     if (settings.newTokens > 2)
-      for (const std::shared_ptr<Cache> &cache : evaluator.caches)
-        cache->skip(settings.newTokens - 2);
+      decoder.skip(settings.newTokens - 2);
     if (settings.newTokens > 1 && !run.diagnostics.hasErrors())
       generation.decode(promptLength + (settings.newTokens - 1));
-    for (const std::shared_ptr<Cache> &cache : evaluator.caches)
-      if (std::optional<CacheUse> use = cache->use())
-        run.module.caches.push_back(*use);
+    decoder.finish();
     return Object();
   });
-  builder.addCaveat("Caches grow by copying at each step, as transformers' DynamicCache does, with "
-                    "no paging and nothing set aside ahead.");
 }
 
 } // namespace willfit

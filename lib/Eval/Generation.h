@@ -5,9 +5,6 @@
 
 namespace willfit {
 
-/// The dim that is the prompt's length, and 1 while decoding.
-constexpr StringRef LengthDim = "seq";
-
 void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> prompt);
 
 } // namespace willfit

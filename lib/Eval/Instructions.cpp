@@ -125,12 +125,8 @@ Object Evaluator::builtin(const Frame &frame, StringRef name) {
 
 Object Evaluator::declareCache(Instance &owner, const Site &site) {
   Object &made = owner.made[site];
-  if (!made.shared<Cache>()) {
-    Cache &cache = *caches.emplace_back(std::make_shared<Cache>());
-    cache.isActive = settings.mode == Mode::Generate;
-    cache.dtype = settings.cacheDType;
-    made = caches.back();
-  }
+  if (!made.shared<Cache>())
+    made = decoder ? decoder->makeCache() : std::make_shared<Cache>();
   return made;
 }
 

@@ -3,7 +3,7 @@
 // A wrong input size is reported and then got past, since the layer's output is known regardless.
 // That is how a second, independent mistake further down is found in the same run.
 #include "Eval/LayerTree.h"
-#include "Eval/Observer.h"
+
 #include "Ops/Operators.h"
 #include "Support/Limits.h"
 #include "Support/Steps.h"
@@ -35,7 +35,7 @@ void LayerTree::declare(Instance &layer) {
     retie(layer);
   if (!layer.kind->declare)
     return;
-  llvm::SaveAndRestore at(builder.range, layer.range);
+  llvm::SaveAndRestore at(builder.at.range, layer.range);
   layer.isBroken = reporter
                        .attempt(layer.range,
                                 [&] {
@@ -210,9 +210,10 @@ Object LayerTree::applyBuiltin(Instance &layer, Arguments &inputs, SourceRange r
   declare(layer);
   if (layer.isBroken || (!fits && kind.widths.size() > 1))
     return Unknown();
-  Object result = adaptation && adaptation->isQuantized(layer)
-                      ? quantizedLinear(layer, inputs.input(), *adaptation->quantize)
-                      : runLayer(layer, inputs);
+  const QuantizeSettings *format =
+      adaptation && layer.typeName() == "Linear" ? adaptation->formatOf(layer) : nullptr;
+  Object result =
+      format ? quantizedLinear(layer, inputs.input(), *format) : runLayer(layer, inputs);
   // After a mismatch, nothing says whether the layer or its input had the right width.
   if (const Tensor *output = result.get<Tensor>(); output && (!fits || !kind.outputWidth.empty()))
     (*output)->isDoubtful = !fits && kind.outputWidth.empty();
@@ -285,13 +286,13 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
   layer.isUsed = true;
   if (layer.isBroken)
     return Unknown();
-  llvm::SaveAndRestore at(builder.range, range);
-  llvm::SaveAndRestore caller(builder.call);
+  llvm::SaveAndRestore at(builder.at.range, range);
+  llvm::SaveAndRestore caller(builder.at.call);
   CallId call;
   if (!builder.isMuted && !layer.isSpeculative) {
-    call = builder.call = &layer == root && !isDecoding
-                              ? RootCall
-                              : module.calls.add({layer.id, caller.get(), range});
+    call = builder.at.call = &layer == root && !isDecoding
+                                 ? RootCall
+                                 : module.calls.add({layer.id, caller.get(), range});
     if (!isDecoding)
       module.layers[layer.id].calls.push_back(call);
     module.calls[call].begin = module.forward.operations.size();
@@ -327,9 +328,9 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
 /// A stage of a Sequential is blamed where it was written; a built-in layer's part, at that layer.
 Object LayerTree::apply(Instance &layer, ArrayRef<Argument> inputs) {
   bool isStage = !reporter.stack.empty() && reporter.stack.back().layer->typeName() == "Sequential";
-  Object result = applyAt(layer, inputs, isStage ? layer.range : builder.range);
+  Object result = applyAt(layer, inputs, isStage ? layer.range : builder.at.range);
   if (isStage)
-    observe(layer.range, result);
+    reporter.observe(layer.range, result);
   return result;
 }
 

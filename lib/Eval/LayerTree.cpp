@@ -96,7 +96,7 @@ Instance &LayerTree::create(const Object &type, Arguments hyperparameters) {
     layer.kind = *type.get<const LayerKind *>();
   else
     layer.model = *type.get<const Function *>();
-  layer.range = builder.range;
+  layer.range = builder.at.range;
   layer.site.first = static_cast<uint32_t>(UINT32_MAX - instances.size());
   layer.id = module.layers.add({});
   layer.isSpeculative = reporter.speculation > 0 || layer.hyperparameters.hasUnknown();
@@ -282,8 +282,8 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
     tensor = builder.resident(role, name, type, isTrainable);
     weightIds[tensor.operator->()] = module.weights.add(
         {name, owner.id, tensor->value, role == Role::Buffer, isTrainable, plan.isAdapter});
-    if (plan.isQuantized)
-      pack(tensor, *adaptation->quantize);
+    if (plan.format)
+      pack(tensor, *plan.format);
   }
   owner.weights.emplace_back(name, tensor);
   if (plan.keepsOriginal)

@@ -17,14 +17,6 @@ public:
   /// What is written at `range` gave, or was bound to, `value`. Keeping the value would lengthen
   /// the life of its tensors.
   virtual void observe(SourceRange range, const Object &value) = 0;
-
-  /// Installed for a scope, on one thread, as a profiler is. Usually null.
-  static inline thread_local Observer *current = nullptr;
 };
-
-inline void observe(SourceRange range, const Object &value) {
-  if (Observer::current)
-    Observer::current->observe(range, value);
-}
 
 } // namespace willfit

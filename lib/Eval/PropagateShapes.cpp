@@ -12,7 +12,7 @@ namespace willfit {
 static Instance *makeRoot(Evaluator &evaluator, const Function &source,
                           std::optional<Object> missing, const Settings &settings) {
   Object value = source.kind == Function::Kind::Model ? &source : evaluator.evaluate(source);
-  evaluator.builder.range = source.range;
+  evaluator.builder.at.range = source.range;
   Instance *root =
       evaluator.reporter
           .attempt(source.range,
@@ -58,7 +58,7 @@ static void runScenario(Specialization &run, const Program &program, const Setti
                               model.name, input.name))
           .note({}, fmt::format("give it one, as in `input {}: f32[-1, 8]`", input.name));
   ArgumentList inputs = evaluator.makeInputs(*run.root, std::nullopt);
-  builder.gradEnabled = settings.isTraining();
+  builder.modes.gradEnabled = settings.isTraining();
   Object result;
   auto forward = [&] {
     if (settings.mode == Mode::Generate)
@@ -67,8 +67,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
     result = evaluator.layers.applyAt(*run.root, inputs, model.range);
     for (ValueId output : run.module.calls[RootCall].outputs)
       run.module.outputs.push_back(output);
-    builder.range = run.module.outputRange;
-    result = evaluator.reporter.attempt(builder.range, [&] {
+    builder.at.range = run.module.outputRange;
+    result = evaluator.reporter.attempt(builder.at.range, [&] {
       result.forEachLeaf([](const Object &leaf) {
         if (leaf.instance() || leaf.is<const LayerKind *>() || leaf.is<const Function *>() ||
             leaf.shared<BoundMethod>())
@@ -77,7 +77,7 @@ static void runScenario(Specialization &run, const Program &program, const Setti
       return result;
     });
     if (settings.isTraining() && !result.is<Unknown>())
-      result = evaluator.reporter.attempt(builder.range, [&]() -> Object {
+      result = evaluator.reporter.attempt(builder.at.range, [&]() -> Object {
         return applyLoss(run, settings, std::move(result), inputs);
       });
   };
@@ -109,80 +109,94 @@ namespace {
 struct Hindsight {
   /// `at_most` bounds a size that was chosen earlier.
   std::map<uint32_t, Size> bounds;
-  /// These three select among layers, which are all known only at the end.
+  /// These two select among layers, which are all known only at the end.
   std::shared_ptr<Adaptation> adaptation;
   std::vector<bool> frozen;
-  std::optional<Builder::Head> head;
-
-  /// Whether the run must be repeated.
-  bool learnFrom(Specialization &run, const Settings &settings) {
-    const std::map<uint32_t, Size> &found = run.evaluator.builder.selectionBounds;
-    if (std::exchange(bounds, found) != found)
-      return true;
-    if (!run.isWhole)
-      return false;
-    bool isNews = false;
-    if (settings.mode == Mode::Generate && !head) {
-      head.emplace();
-      if (const Operation *product = findHead(run.module))
-        head = {product->range, run.module.forward.typeOf(product->results[0]).shape.back(), 0};
-      isNews = static_cast<bool>(head->range);
-    }
-    if ((settings.lora || settings.quantize) && !adaptation) {
-      adaptation = std::make_shared<Adaptation>(run.module, settings, run.diagnostics);
-      isNews = true;
-    } else if (settings.isTraining() && !settings.freeze.empty() && frozen.empty()) {
-      frozen = frozenWeights(run.module, settings, run.diagnostics);
-      isNews = !frozen.empty();
-    }
-    return isNews && !run.diagnostics.hasErrors();
-  }
 };
 
-} // namespace
+class Specializer {
+public:
+  Specializer(const Program &program, const Settings &settings, SizeContext &sizes,
+              Observer *observer)
+      : program(program), settings(settings), sizes(sizes), observer(observer) {}
 
-std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
-                                                SizeContext &sizes) {
-  constexpr int MostRuns = 10;
-  Hindsight hindsight;
-  for (int runs = 1;; ++runs) {
-    auto run = std::make_unique<Specialization>(program, settings, sizes);
-    Builder &builder = run->evaluator.builder;
-    builder.selectionBounds = hindsight.bounds;
-    builder.head = hindsight.head.value_or(builder.head);
-    run->adaptation = hindsight.adaptation;
-    run->evaluator.layers.adaptation = run->adaptation.get();
-    run->evaluator.layers.frozen = hindsight.frozen;
-    bool hasEnded = run->evaluator.withinLimits([&] { runScenario(*run, program, settings); });
-    builder.isMuted = true;
-    if (!hasEnded)
-      return run;
-    // What follows the head may need every position, as a loss inside the model does.
-    if (builder.head.range && run->diagnostics.hasErrors() && runs < MostRuns) {
-      hindsight.head.emplace();
-      continue;
+  std::unique_ptr<Specialization> specialize() {
+    runUntilBounded();
+    if (run->isWhole && (settings.lora || settings.quantize)) {
+      known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
+      runAgainIfSound();
     }
-    if (hindsight.learnFrom(*run, settings) && runs < MostRuns)
-      continue;
+    if (run->isWhole && settings.isTraining() && !settings.freeze.empty() &&
+        !run->diagnostics.hasErrors()) {
+      known.frozen = frozenWeights(run->module, settings, run->diagnostics);
+      runAgainIfSound();
+    }
+    if (run->adaptation)
+      explainAdaptation();
+    return std::move(run);
+  }
+
+private:
+  /// False if a limit ended it early.
+  bool runOnce() {
+    run.reset();
+    run = std::make_unique<Specialization>(program, settings, sizes, observer);
+    Evaluator &evaluator = run->evaluator;
+    evaluator.builder.selections.bounds = known.bounds;
+    run->adaptation = known.adaptation;
+    evaluator.layers.adaptation = known.adaptation.get();
+    evaluator.layers.frozen = known.frozen;
+    bool hasEnded = evaluator.withinLimits([&] { runScenario(*run, program, settings); });
+    evaluator.builder.isMuted = true;
+    run->isWhole &= hasEnded;
+    return hasEnded;
+  }
+
+  /// A bound can rest on a size that another bound has yet to tighten.
+  void runUntilBounded() {
+    constexpr int MostRuns = 8;
+    for (int runs = 1; runOnce() && runs < MostRuns; ++runs)
+      if (const auto &found = run->evaluator.builder.selections.bounds;
+          std::exchange(known.bounds, found) == found)
+        return;
+  }
+
+  void runAgainIfSound() {
+    if (!run->diagnostics.hasErrors())
+      runUntilBounded();
+  }
+
+  void explainAdaptation() {
     if (run->module.hasQuantizedWeights && settings.isTraining() && !settings.lora &&
         settings.freeze.empty())
       run->diagnostics
           .report(Diag::NoGradient, settings.quantize->range,
                   "quantized weights get no gradient, so only the others are trained")
           .note({}, "set `lora` to adapt them, or `--quantize None` to train them all");
-    if (run->adaptation)
-      llvm::append_range(run->module.caveats, run->adaptation->caveats);
-    if (builder.head.range)
-      run->module.caveats.emplace_back("Logits are computed for the last position alone.");
-    return run;
+    llvm::append_range(run->module.caveats, run->adaptation->caveats);
   }
+
+  const Program &program;
+  const Settings &settings;
+  SizeContext &sizes;
+  Observer *observer;
+  Hindsight known;
+  std::unique_ptr<Specialization> run;
+};
+
+} // namespace
+
+std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
+                                                SizeContext &sizes, Observer *observer) {
+  return Specializer(program, settings, sizes, observer).specialize();
 }
 
 void checkAlone(const Program &program, const Function &function,
-                llvm::DenseSet<const Function *> &visited, Diagnostics &diagnostics) {
+                llvm::DenseSet<const Function *> &visited, Diagnostics &diagnostics,
+                Observer *observer) {
   const Settings defaults;
   SizeContext sizes(1);
-  Specialization run(program, defaults, sizes);
+  Specialization run(program, defaults, sizes, observer);
   Evaluator &evaluator = run.evaluator;
   evaluator.builder.isMuted = true;
   evaluator.withinLimits([&] {

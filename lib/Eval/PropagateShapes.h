@@ -17,8 +17,9 @@ struct AppliedLoss {
 
 /// The typed IR, and the instances that it came from.
 struct Specialization {
-  Specialization(const Program &program, const Settings &settings, SizeContext &sizes)
-      : module(sizes), evaluator(program, settings, module, diagnostics) {
+  Specialization(const Program &program, const Settings &settings, SizeContext &sizes,
+                 Observer *observer)
+      : module(sizes), evaluator(program, settings, module, diagnostics, observer) {
     module.target.torchMinor = settings.torchMinor;
     if (settings.device && settings.device->capability > 0)
       module.target.capability = settings.device->capability;
@@ -34,13 +35,15 @@ struct Specialization {
   bool isWhole = false;
 };
 
-/// The result's own `diagnostics` say whether it is complete. `settings` must outlive it.
+/// The result's own `diagnostics` say whether it is complete. `settings` must outlive it. The model
+/// is evaluated once, and again for each thing that `Hindsight` lists and the scenario has.
 std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
-                                                SizeContext &sizes);
+                                                SizeContext &sizes, Observer *observer);
 
 /// Checks a model or a constant that no scenario reaches, as far as its declaration allows, and
 /// adds the models that it runs to `visited`.
 void checkAlone(const Program &program, const Function &function,
-                llvm::DenseSet<const Function *> &visited, Diagnostics &diagnostics);
+                llvm::DenseSet<const Function *> &visited, Diagnostics &diagnostics,
+                Observer *observer);
 
 } // namespace willfit

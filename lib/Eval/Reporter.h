@@ -2,6 +2,7 @@
 // there.
 #pragma once
 
+#include "Eval/Observer.h"
 #include "Ops/Core/Instance.h"
 
 namespace willfit {
@@ -11,8 +12,8 @@ struct Abort {};
 
 class Reporter {
 public:
-  Reporter(Builder &builder, Diagnostics &diagnostics)
-      : builder(builder), diagnostics(diagnostics) {}
+  Reporter(Builder &builder, Diagnostics &diagnostics, Observer *observer)
+      : builder(builder), diagnostics(diagnostics), observer(observer) {}
 
   struct ActiveCall {
     const Instance *layer;
@@ -32,6 +33,11 @@ public:
   /// Reports the warnings that operators have left with the builder.
   void flushFindings(SourceRange range);
 
+  void observe(SourceRange range, const Object &value) const {
+    if (observer)
+      observer->observe(range, value);
+  }
+
   /// Runs `compute`; if that fails, reports why and gives an unknown value.
   Object attempt(SourceRange range, function_ref<Object()> compute, SourceRange callee = {});
 
@@ -40,6 +46,7 @@ private:
 
   Builder &builder;
   Diagnostics &diagnostics;
+  Observer *observer;
 };
 
 } // namespace willfit

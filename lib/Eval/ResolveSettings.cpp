@@ -46,7 +46,8 @@ static void applySetting(Settings &settings, const SettingSource &source, Evalua
 }
 
 std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
-                                        ArrayRef<SettingSource> flags, Diagnostics &diagnostics) {
+                                        ArrayRef<SettingSource> flags, Diagnostics &diagnostics,
+                                        Observer *observer) {
   const Program &program = workspace.program;
   Settings settings{.name = scenario.name.str(), .range = scenario.range, .model = scenario.root};
   auto isNamedIn = [](ArrayRef<SettingSource> list, StringRef name) {
@@ -59,7 +60,7 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
 
   const Settings defaults;
   SizeContext sizes(1);
-  Specialization scratch(program, defaults, sizes);
+  Specialization scratch(program, defaults, sizes, observer);
   scratch.evaluator.withinLimits([&] {
     for (const SettingSource &source : all) {
       const SettingKind *kind = findSetting(source.name);

@@ -46,8 +46,9 @@ private:
   }
 
   void makeModel() {
-    ArrayRef<LayerId> checkpointed =
-        analysis.training ? ArrayRef(analysis.training->checkpointed) : ArrayRef<LayerId>();
+    ArrayRef<LayerId> checkpointed = analysis.worst().training
+                                         ? ArrayRef(analysis.worst().training->checkpointed)
+                                         : ArrayRef<LayerId>();
     begin(fmt::format("make_model({}) -> nn.Module",
                       checkpointed.empty() ? "" : "preserve_rng_state: bool = True"));
     line("model = " + classes.constructors.at(run.root) +
@@ -191,7 +192,8 @@ std::string preamble(const Analysis &analysis, const Needs &needs, StringRef cod
         wrapped(fmt::format("current = SimpleNamespace({}, device=torch.device(\"cpu\"))",
                             joinMapped(analysis.sizes.symbols(), define)),
                 0);
-    bool isCheckpointed = analysis.training && !analysis.training->checkpointed.empty();
+    bool isCheckpointed =
+        analysis.worst().training && !analysis.worst().training->checkpointed.empty();
     text += ifUsed("current.checkpointing", isCheckpointed ? "current.checkpointing = True"
                                                            : "current.checkpointing = False");
   }

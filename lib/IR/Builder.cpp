@@ -31,24 +31,15 @@ bool Tensor::requiresGrad() const {
   return state && (state->requiresGrad || (state->base && state->base->requiresGrad));
 }
 
-bool Tensor::isTracked() const { return requiresGrad() && builder().gradEnabled; }
-
-bool Tensor::isOnCuda() const { return builder().runtime.hasCudaKernels; }
+bool Tensor::isTracked() const { return requiresGrad() && builder().modes.gradEnabled; }
 
 std::string Tensor::str() const { return "`" + type().str() + "`"; }
 
-Kernel::Kernel(StringRef name, ArrayRef<Tensor> operands, const Derivative *derivative)
-    : builder(&operands.front().builder()), name(name), operands(operands), derivative(derivative) {
-}
+Kernel::Kernel(const OpInfo &info, ArrayRef<Tensor> operands)
+    : builder(&operands.front().builder()), info(info), operands(operands) {}
 
 Kernel &Kernel::attributes(ArrayRef<Size> values) {
   attributeValues = values.copy(builder->module.arena);
-  return *this;
-}
-
-Kernel &Kernel::multiplyAdds(Size results, Size each) {
-  if (__builtin_mul_overflow(results.value(), each.value(), &work))
-    work = INT64_MAX;
   return *this;
 }
 
@@ -58,12 +49,12 @@ Kernel &Kernel::scratch(Size bytes) {
 }
 
 Kernel &Kernel::workspace(Size bytes) {
-  workspaceBytes = builder->runtime.hasCudaKernels ? bytes : 0;
+  workspaceBytes = bytes;
   return *this;
 }
 
-Kernel &Kernel::callsBlas() {
-  library = builder->runtime.hasCudaKernels ? Library::Blas : Library::None;
+Kernel &Kernel::calls(Library used) {
+  library = used;
   return *this;
 }
 
@@ -161,26 +152,6 @@ Tensor Builder::define(Operation &operation, ArrayRef<Tensor> operands, const Te
   return tensor;
 }
 
-/// The copy lives only beside the kernel, which still names the packed weight as its operand. So
-/// that is what autograd saves, and the backward pass expands it again. A stack of experts is
-/// expanded one matrix at a time.
-Tensor Builder::expandQuantized(const Kernel &kernel, const TensorType &result) {
-  constexpr StringRef Name = "dequantize";
-  for (const Tensor &operand : kernel.operands) {
-    if (!operand || !storageOf(operand).isQuantized() || kernel.name == Name || result.rank() == 0)
-      continue;
-    Storage packed = storageOf(operand);
-    bool isBackward = role == Role::Temporary;
-    if (!isBackward && product(ArrayRef(result.shape).drop_back()) < packed.expandsFromRows)
-      continue;
-    Tensor copy =
-        Kernel(Name, operand).make({operand.dtype(), ArrayRef(operand.shape()).take_back(2)});
-    storageOf(copy).split(packed.shards);
-    return copy;
-  }
-  return {};
-}
-
 SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
                                      ArrayRef<TensorType> types) {
   StepBudget::spend(kernel.operands.size());
@@ -190,33 +161,30 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
   SmallVector<CheckedType, 3> interned;
   for (const TensorType &type : types)
     interned.push_back(intern(type));
-  Tensor expanded = module.hasQuantizedWeights && effect == Effect::Allocate
-                        ? expandQuantized(kernel, types.front())
-                        : Tensor();
   Operation operation{.effect = effect,
-                      .kernel = this->kernel,
-                      .call = call,
-                      .range = range,
-                      .name = kernel.name,
-                      .derivative = kernel.derivative,
+                      .isBackward = at.isBackward,
+                      .library = kernel.library,
+                      .kernel = at.kernel,
+                      .call = at.call,
+                      .range = at.range,
+                      .info = kernel.info,
                       .attributes = kernel.attributeValues,
-                      .multiplyAdds = kernel.work,
                       .scratch = kernel.scratchBytes,
-                      .workspace = kernel.workspaceBytes,
-                      .library = kernel.library};
+                      .workspace = kernel.workspaceBytes};
   bool isDoubtful = false;
   uint32_t selection = 0;
   for (const Tensor &operand : kernel.operands) {
     operation.operands.push_back(operand ? operand->value : ValueId());
-    operation.isTracked |= kernel.derivative && operand.isTracked() && isInexact(types[0].dtype);
+    operation.isTracked |=
+        kernel.info.derivative && operand.isTracked() && isInexact(types[0].dtype);
     isDoubtful |= operand && operand->isDoubtful;
     selection = std::max(selection, operand ? operand->selection : 0);
   }
   SmallVector<Tensor, 3> results;
   for (auto [type, whole] : interned) {
     Size bytes = results.empty() ? kernel.firstStorageBytes.value_or(whole) : whole;
-    Tensor result =
-        define(operation, kernel.operands, type, {bytes, role, {}, range, call, kernel.name});
+    Tensor result = define(operation, kernel.operands, type,
+                           {bytes, at.role, {}, at.range, at.call, kernel.info.name});
     result->requiresGrad |= operation.isTracked && isInexact(type->dtype);
     if (effect == Effect::Overwrite && result->base)
       result->base->requiresGrad |= operation.isTracked;
@@ -226,15 +194,13 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
   }
   if (!isMuted)
     append(graph, std::move(operation));
-  if (expanded && runtime.freesAtLastUse)
-    Kernel("discard", expanded).alias(expanded.type());
   return results;
 }
 
 SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &from,
                                        ArrayRef<Tensor> operands) {
   Operation operation = original;
-  operation.kernel = kernel;
+  operation.kernel = at.kernel;
   operation.results.clear();
   for (auto [id, operand] : llvm::zip(operation.operands, operands))
     id = operand ? operand->value : ValueId();
@@ -246,9 +212,9 @@ SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &f
 }
 
 Tensor Builder::resident(Role kind, StringRef name, const TensorType &type, bool requiresGrad) {
-  Operation unlisted{.effect = Effect::Allocate, .call = call, .range = range, .name = name};
+  Operation unlisted{.effect = Effect::Allocate};
   Tensor tensor =
-      define(unlisted, {}, intern(type).type, {type.bytes(), kind, {}, range, call, name});
+      define(unlisted, {}, intern(type).type, {type.bytes(), kind, {}, at.range, at.call, name});
   tensor->isLeaf = true;
   tensor->requiresGrad = requiresGrad;
   graph.residents.push_back(tensor->value);
@@ -257,18 +223,20 @@ Tensor Builder::resident(Role kind, StringRef name, const TensorType &type, bool
 
 void Builder::mark(Effect effect, StringRef name) {
   if (!isMuted)
-    append(graph,
-           {.effect = effect, .call = call, .range = range, .name = module.strings.save(name)});
+    append(graph, {.effect = effect,
+                   .call = at.call,
+                   .range = at.range,
+                   .info = {module.strings.save(name)}});
 }
 
 void Builder::release(TensorState *state) {
   --storageUsers[graph.values[state->value].storage];
   if (!isMuted)
     append(graph, {.effect = Effect::Release,
-                   .kernel = kernel,
-                   .call = call,
-                   .range = range,
-                   .name = "release",
+                   .kernel = at.kernel,
+                   .call = at.call,
+                   .range = at.range,
+                   .info = {"release"},
                    .operands = {state->value}});
   std::destroy_at(state);
   states.Deallocate(state);

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "IR/Module.h"
-#include "IR/Runtime.h"
+
 #include "Support/Diagnostic.h"
 
 #include <llvm/Support/RecyclingAllocator.h>
@@ -13,6 +13,7 @@
 namespace willfit {
 
 class Builder;
+class Kernels;
 struct TensorState;
 
 /// A handle to a value. A default one is PyTorch's undefined tensor.
@@ -41,8 +42,7 @@ public:
   bool requiresGrad() const;
   /// Whether autograd would record an operation on it now.
   bool isTracked() const;
-  /// Whether CUDA's kernels apply to it.
-  bool isOnCuda() const;
+  inline const Kernels &kernels() const;
   /// For messages: its type in backticks.
   std::string str() const;
 
@@ -76,17 +76,16 @@ struct TensorState {
 /// One operation about to be emitted.
 class Kernel {
 public:
-  Kernel(StringRef name, ArrayRef<Tensor> operands, const Derivative *derivative = nullptr);
+  Kernel(const OpInfo &info, ArrayRef<Tensor> operands);
   /// For an operation with no operands.
-  Kernel(StringRef name, Builder &builder) : builder(&builder), name(name) {}
+  Kernel(StringRef name, Builder &builder, uint16_t traits = 0)
+      : builder(&builder), info{name, OpClass::Constructor, nullptr, traits} {}
 
   Kernel &attributes(ArrayRef<Size> values);
-  /// `each` for every one of `results` elements. The count saturates, as it is only reported.
-  Kernel &multiplyAdds(Size results, Size each);
   Kernel &scratch(Size bytes);
-  /// These two have an effect only with CUDA's kernels.
+
   Kernel &workspace(Size bytes);
-  Kernel &callsBlas();
+  Kernel &calls(Library used);
   /// Gives the first result a storage larger than its shape needs.
   Kernel &storageBytes(Size bytes);
 
@@ -103,59 +102,69 @@ private:
   friend class Builder;
 
   Builder *builder = nullptr;
-  StringRef name;
+  OpInfo info;
   SmallVector<Tensor, 4> operands;
-  const Derivative *derivative = nullptr;
   ArrayRef<Size> attributeValues;
-  int64_t work = 0;
+
   Size scratchBytes = 0;
   Size workspaceBytes = 0;
   Library library = Library::None;
   std::optional<Size> firstStorageBytes;
 };
 
+/// Where new operations come from, and what their storages are for.
+struct Origin {
+  SourceRange range;
+  CallId call;
+  Role role = Role::Activation;
+  uint32_t kernel = 0;
+  bool isBackward = false;
+
+  /// Takes the place in the source of an operation or a storage.
+  void moveTo(const auto &located) {
+    range = located.range;
+    call = located.call;
+  }
+};
+
+/// What `with` sets.
+struct Modes {
+  bool gradEnabled = false;
+  std::optional<DType> autocast;
+  bool cachesCasts = true;
+};
+
+/// The sizes that depend on data, numbered from 1.
+struct Selections {
+  uint32_t count = 0;
+  /// What `at_most` put on each.
+  std::map<uint32_t, Size> bounds;
+};
+
 class Builder {
 public:
-  Builder(Module &module, Graph &graph, const Runtime &runtime)
-      : module(module), graph(graph), runtime(runtime) {}
+  Builder(Module &module, Graph &graph, const Kernels &kernels, size_t operatorLimit = SIZE_MAX)
+      : module(module), graph(graph), kernels(kernels), operatorLimit(operatorLimit) {}
   Builder(const Builder &) = delete;
   Builder &operator=(const Builder &) = delete;
   ~Builder();
 
   Module &module;
   Graph &graph;
-  const Runtime &runtime;
+  const Kernels &kernels;
 
-  /// Where new operations come from, and what their storages are for.
-  SourceRange range;
-  CallId call;
-  Role role = Role::Activation;
-  uint32_t kernel = 0;
-  bool gradEnabled = false;
+  Origin at;
+  Modes modes;
   /// While set, operations are checked but not kept.
   bool isMuted = false;
-  size_t operatorLimit = SIZE_MAX;
-
-  std::optional<DType> autocast;
   /// Each cached weight cast, by the value of its weight.
   std::map<uint32_t, Tensor> castCache;
-  bool cachesCasts = true;
-
+  Selections selections;
   /// Warnings, and errors that an operator got past, waiting for the pass to report them.
   std::vector<Failure> findings;
-  /// The bounds that `at_most` put on data-dependent sizes, and how many of those were met so far.
-  std::map<uint32_t, Size> selectionBounds;
-  uint32_t selections = 0;
-
-  /// In generation, the product that makes the logits, which is given the last position alone.
-  struct Head {
-    SourceRange range;
-    Size width;
-    Size length;
-  } head;
 
   Tensor resident(Role kind, StringRef name, const TensorType &type, bool requiresGrad);
-  /// A value for `kernel` that no other operation has.
+  /// A value for `at.kernel` that no other operation has.
   uint32_t newKernel() { return ++module.kernelCount; }
   void mark(Effect effect, StringRef name);
   /// Emits again an operation of another graph, on this graph's `operands`.
@@ -179,7 +188,7 @@ private:
   friend class Tensor;
 
   SmallVector<Tensor, 3> emit(const Kernel &kernel, Effect effect, ArrayRef<TensorType> types);
-  Tensor expandQuantized(const Kernel &kernel, const TensorType &result);
+
   Tensor define(Operation &operation, ArrayRef<Tensor> operands, const TensorType *type,
                 Storage storage);
   CheckedType intern(const TensorType &type);
@@ -187,6 +196,7 @@ private:
 
   llvm::RecyclingAllocator<llvm::BumpPtrAllocator, TensorState> states;
   IdVector<StorageId, uint32_t> storageUsers;
+  size_t operatorLimit;
   size_t operatorCount = 0;
 };
 
@@ -201,6 +211,8 @@ Tensor::~Tensor() {
 }
 
 Builder &Tensor::builder() const { return *state->builder; }
+
+const Kernels &Tensor::kernels() const { return builder().kernels; }
 
 const TensorType &Tensor::type() const { return *state->type; }
 

@@ -5,6 +5,7 @@
 // the last of its values.
 #pragma once
 
+#include "IR/OpInfo.h"
 #include "IR/TensorType.h"
 #include "Support/Id.h"
 #include "Support/Source.h"
@@ -15,7 +16,6 @@ using ValueId = Id<struct Value>;
 using StorageId = Id<struct Storage>;
 using LayerId = Id<struct Layer>;
 using CallId = Id<struct Call>;
-struct Derivative;
 
 /// What a storage is for; reports split memory by it.
 enum class Role : uint8_t {
@@ -40,6 +40,12 @@ enum class Role : uint8_t {
 };
 constexpr size_t RoleCount = static_cast<size_t>(Role::Scalar) + 1;
 
+/// How a quantized weight is held.
+struct PackedFormat {
+  /// A product with this many rows, or any in the backward pass, expands the weight first.
+  int64_t expandsFromRows;
+};
+
 struct Storage {
   /// Can exceed what its values span.
   Size bytes;
@@ -52,25 +58,22 @@ struct Storage {
   StringRef name;
   /// The call that first saved it for the backward pass.
   CallId savedBy = {};
-  /// A library chooses its size, which may be off by one part in `EstimateMargin` either way.
-  bool isEstimate = false;
+  /// Not zero if a library chooses its size, which may then be off by one part in this many.
+  int8_t marginParts = 0;
   /// `bytes` is one of this many parts, each on its own GPU.
   int64_t shards = 1;
-  /// Not zero for a quantized weight: a product with this many rows, or any in the backward pass,
-  /// expands it first.
-  int64_t expandsFromRows = 0;
+  std::optional<PackedFormat> format = {};
 
-  bool isQuantized() const { return expandsFromRows > 0; }
+  bool isQuantized() const { return format.has_value(); }
+  int64_t marginOf(int64_t estimate) const { return marginParts ? estimate / marginParts : 0; }
   void split(int64_t parts) {
     if (parts > 1 && shards == 1)
       bytes = ceilDiv(bytes, shards = parts);
   }
 };
 
-constexpr int64_t EstimateMargin = 6;
-
 /// A library that keeps memory of its own once it has been called.
-enum class Library : uint8_t { None, Blas };
+enum class Library : uint8_t { None, Blas, BlasWithEpilogue };
 
 struct Value {
   const TensorType *type;
@@ -87,7 +90,7 @@ enum class Effect : uint8_t {
   Overwrite,
   Release,
   Probe,
-  /// The start of the phase that `name` gives.
+  /// The start of a phase.
   Phase,
 };
 
@@ -105,24 +108,37 @@ struct Operation {
   Effect effect;
   /// Whether autograd records it.
   bool isTracked = false;
+  /// It works out a gradient, unlike a checkpoint's recomputation.
+  bool isBackward = false;
+  Library library = Library::None;
   /// Not zero if it is a step inside one of PyTorch's kernels. What such a kernel allocates and
   /// frees again is scratch.
   uint32_t kernel = 0;
   CallId call;
   SourceRange range;
-  StringRef name;
-  const Derivative *derivative = nullptr;
+  OpInfo info = {};
   /// An absent optional operand is an invalid id.
   SmallVector<ValueId, 3> operands = {};
   SmallVector<ValueId, 1> results = {};
   ArrayRef<Size> attributes = {};
-  int64_t multiplyAdds = 0;
+
   /// What the kernel allocates and frees again, beyond its results, where that is known.
   Size scratch = 0;
   /// What cuDNN is expected to borrow for the call, if there is room.
   Size workspace = 0;
-  Library library = Library::None;
+
+  /// The phase that starts here; empty if none does.
+  StringRef phase() const { return effect == Effect::Phase ? info.name : StringRef(); }
 };
+
+/// For a rewrite, which has no handles to do it.
+inline Operation releaseAfter(const Operation &user, ValueId value) {
+  return {.effect = Effect::Release,
+          .call = user.call,
+          .range = user.range,
+          .info = {"release"},
+          .operands = {value}};
+}
 
 struct Graph {
   IdVector<ValueId, Value> values;
@@ -134,6 +150,30 @@ struct Graph {
   const TensorType &typeOf(ValueId value) const { return *values[value].type; }
   Storage &storageOf(ValueId value) { return storages[values[value].storage]; }
   const Storage &storageOf(ValueId value) const { return storages[values[value].storage]; }
+  /// Saturates, as it is only reported.
+  int64_t multiplyAdds(const Operation &operation) const;
 };
+
+/// What an operation's cost is worked out from.
+class OperationTypes {
+public:
+  OperationTypes(const Graph &graph, const Operation &operation)
+      : graph(graph), operation(operation) {}
+
+  size_t operandCount() const { return operation.operands.size(); }
+  bool has(size_t operand) const { return static_cast<bool>(operation.operands[operand]); }
+  /// The present sizes of an operand, or of the first result.
+  SmallVector<int64_t> operand(size_t index) const { return sizesOf(operation.operands[index]); }
+  SmallVector<int64_t> result() const { return sizesOf(operation.results.front()); }
+
+private:
+  SmallVector<int64_t> sizesOf(ValueId value) const;
+
+  const Graph &graph;
+  const Operation &operation;
+};
+
+/// Of all the numbers in both lists, and `INT64_MAX` at most.
+int64_t saturatedProduct(ArrayRef<int64_t> some, ArrayRef<int64_t> others = {});
 
 } // namespace willfit

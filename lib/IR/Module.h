@@ -2,8 +2,8 @@
 #pragma once
 
 #include "IR/Graph.h"
-#include "IR/Runtime.h"
 #include "IR/SizeContext.h"
+#include "IR/Target.h"
 
 #include <llvm/Support/StringSaver.h>
 
@@ -88,6 +88,8 @@ struct Module {
   SourceRange outputRange;
   /// In training, the scalar that the backward pass starts from.
   ValueId loss;
+  /// The root's call is a prefill, and decoding steps may follow it.
+  bool isGeneration = false;
   std::vector<CacheUse> caches;
   bool hasQuantizedWeights = false;
   /// Some of the model is unknown, so nothing bounds its memory from above.

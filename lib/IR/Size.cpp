@@ -99,6 +99,31 @@ bool SizeContext::dependsOn(Size size, size_t symbol) const {
   return size.polynomial && (size.polynomial->symbols & symbolBit(symbol)) != 0;
 }
 
+Size SizeContext::substitute(Size size, size_t symbol, Size value) {
+  if (!dependsOn(size, symbol))
+    return size;
+  Size sum = 0;
+  for (const Term &term : size.polynomial->terms) {
+    Size part = term.coefficient;
+    for (uint32_t index : term.atoms) {
+      Atom atom = atoms[index];
+      if (!atom.symbol)
+        part *= floorDiv(substitute(atom.numerator, symbol, value),
+                         substitute(atom.denominator, symbol, value));
+      else
+        part *= *atom.symbol == symbol ? value : allSymbols[*atom.symbol].size;
+    }
+    sum += part;
+  }
+  return sum;
+}
+
+std::optional<size_t> SizeContext::findSymbol(StringRef name) const {
+  auto found = llvm::find_if(allSymbols, [&](const Symbol &each) { return each.name == name; });
+  return found == allSymbols.end() ? std::nullopt
+                                   : std::optional<size_t>(found - allSymbols.begin());
+}
+
 SizeContext &SizeContext::of(Size a, Size b) {
   return *(a.polynomial ? a.polynomial : b.polynomial)->context;
 }

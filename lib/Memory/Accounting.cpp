@@ -65,14 +65,14 @@ MemoryAccount accountMemory(const Graph &graph, ArrayRef<MemoryEvent> events) {
         eventsToPeak = index + 1;
       }
     } else if (operation.effect == Effect::Probe) {
-      account.probes.push_back({operation.name, live, account.peakBytes});
+      account.probes.push_back({operation.info.name, live, account.peakBytes});
     } else if (operation.effect != Effect::Phase) {
       kernelScratch = operation.scratch.value();
-    } else if (operation.name == phase::Step) {
+    } else if (operation.phase() == phase::Step) {
       account = {.firstEvent = index, .startBytes = live, .peakBytes = live};
       eventsToPeak = index;
     } else {
-      currentPhase = operation.name;
+      currentPhase = operation.info.name;
       auto names = llvm::make_first_range(account.phasePeaks);
       phaseIndex = std::distance(names.begin(), llvm::find(names, currentPhase));
       if (phaseIndex == account.phasePeaks.size())

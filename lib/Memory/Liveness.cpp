@@ -5,7 +5,7 @@ namespace willfit {
 static constexpr uint32_t Never = UINT32_MAX;
 
 /// The operation after which each storage goes. One with a value that is never released stays.
-static IdVector<StorageId, uint32_t> findDeaths(const Graph &graph, const Runtime &runtime) {
+static IdVector<StorageId, uint32_t> findDeaths(const Graph &graph, Lifetimes lifetimes) {
   IdVector<StorageId, uint32_t> deaths(graph.storages.size(), Never);
   IdVector<StorageId, int64_t> values(graph.storages.size(), 0);
   for (auto [index, operation] : llvm::enumerate(graph.operations)) {
@@ -18,7 +18,7 @@ static IdVector<StorageId, uint32_t> findDeaths(const Graph &graph, const Runtim
       if (!operand)
         continue;
       values[graph.values[operand].storage] -= isRelease;
-      if (isRelease != runtime.freesAtLastUse)
+      if (isRelease != lifetimes.freesAtLastUse)
         deaths[graph.values[operand].storage] = static_cast<uint32_t>(index);
     }
   }
@@ -46,10 +46,10 @@ static void repeatLoneStep(const Graph &graph, ArrayRef<size_t> steps,
       events.push_back(events[index]);
 }
 
-std::vector<MemoryEvent> computeLiveness(const Graph &graph, const Runtime &runtime) {
-  IdVector<StorageId, uint32_t> deaths = findDeaths(graph, runtime);
+std::vector<MemoryEvent> computeLiveness(const Graph &graph, Lifetimes lifetimes) {
+  IdVector<StorageId, uint32_t> deaths = findDeaths(graph, lifetimes);
   auto isCounted = [&](StorageId storage) {
-    return runtime.isHost || graph.storages[storage].role != Role::Scalar;
+    return lifetimes.countsScalars || graph.storages[storage].role != Role::Scalar;
   };
   IdVector<StorageId, char> isScratch(graph.storages.size());
   std::vector<MemoryEvent> events;
@@ -57,7 +57,7 @@ std::vector<MemoryEvent> computeLiveness(const Graph &graph, const Runtime &runt
   SmallVector<size_t, 2> steps;
   for (uint32_t index = 0; index < graph.operations.size(); ++index) {
     const Operation &operation = graph.operations[index];
-    if (operation.effect == Effect::Phase && operation.name == phase::Step)
+    if (operation.phase() == phase::Step)
       steps.push_back(events.size());
     if (operation.effect == Effect::Allocate)
       for (ValueId result : operation.results)

@@ -2,9 +2,16 @@
 #pragma once
 
 #include "IR/Graph.h"
-#include "IR/Runtime.h"
 
 namespace willfit {
+
+/// A runtime's rules.
+struct Lifetimes {
+  /// A tensor dies after its last use, not when its last reference goes.
+  bool freesAtLastUse = false;
+  /// Wrapped Python numbers are on the same device as the other tensors.
+  bool countsScalars = false;
+};
 
 struct MemoryEvent {
   enum class Kind : uint8_t {
@@ -23,6 +30,6 @@ struct MemoryEvent {
 
 /// The graph's residents are live throughout, and have no events. An operation's results are
 /// allocated before any of its operands is freed, since both exist while it runs.
-std::vector<MemoryEvent> computeLiveness(const Graph &graph, const Runtime &runtime);
+std::vector<MemoryEvent> computeLiveness(const Graph &graph, Lifetimes lifetimes);
 
 } // namespace willfit

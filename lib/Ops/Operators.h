@@ -1,9 +1,10 @@
-// The operators that others are composed of. Each is defined, with its shape rule, autocast class,
-// derivative and signature, in the file named above it.
+// The operators that others are composed of. Each is defined, with its shape rule, `OpInfo` and
+// signature, in the file named above it.
 #pragma once
 
 #include "Ops/Core/Autocast.h"
 #include "Ops/Core/Derivative.h"
+#include "Ops/Core/Kernels.h"
 #include "Ops/Core/Registry.h"
 
 namespace willfit {
@@ -22,6 +23,12 @@ Tensor operator+(const Tensor &a, Constant);
 /// Also stands for dividing by a scalar.
 Tensor operator*(const Tensor &a, Constant);
 Tensor operator-(Constant, const Tensor &a);
+
+struct AttentionOptions {
+  double dropout = 0;
+  bool isCausal = false;
+  bool isGrouped = false;
+};
 
 namespace ops {
 
@@ -141,8 +148,6 @@ Tensor dot(const Tensor &a, const Tensor &b);
 /// `addmm` or `baddbmm`, by the rank of `a`.
 Tensor addProduct(Tensor bias, Tensor a, Tensor b);
 Tensor matmul(Tensor a, Tensor b);
-/// The input's last position if this product is generation's head, and otherwise all of it.
-Tensor lastPositionAtHead(const Tensor &input, Size width);
 
 // Networks
 Tensor linear(Tensor input, Tensor weight, Tensor bias);
@@ -155,11 +160,6 @@ Tensor pad(const Tensor &input, ArrayRef<Size> amounts, StringRef mode = "consta
 Tensor adaptiveAveragePool(Tensor input, ArrayRef<Size> size);
 Tensor averagePool(const Tensor &input, ArrayRef<Size> kernel);
 Tensor pairwiseDistance(const Tensor &a, const Tensor &b, double order, bool keepdim = false);
-struct AttentionOptions {
-  double dropout = 0;
-  bool isCausal = false;
-  bool isGrouped = false;
-};
 Tensor scaledDotProductAttention(Tensor query, Tensor key, Tensor value, Tensor mask,
                                  AttentionOptions options);
 

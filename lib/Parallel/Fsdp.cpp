@@ -3,8 +3,8 @@
 // A group's weights are gathered into one flat buffer and copied out of it, so for a moment they
 // are there twice. In the forward pass that buffer lasts until the next group is copied out. The
 // backward pass gathers one group ahead, and keeps each reduce-scatter's input until the next.
+#include "IR/Structure.h"
 #include "Parallel/Replica.h"
-#include "Scenario/Selectors.h"
 
 namespace willfit {
 namespace {
@@ -102,7 +102,7 @@ public:
     next = 0;
   }
 
-  void step() override { runOptimizer(); }
+  void step(const effect::OptimizerStep &update) override { runOptimizer(update); }
 
 private:
   TensorType shardType(WeightId id) const {
@@ -130,7 +130,8 @@ private:
     std::vector<Optimizer::Parameter> all;
     for (WeightId id : held)
       if (!builder.storageOf(tape.weight(id)).isQuantized())
-        all.push_back({Kernel("shard", tape.weight(id)).alias(shardType(id)), &partial[id]});
+        all.push_back(
+            {Kernel({"shard", OpClass::View}, tape.weight(id)).alias(shardType(id)), &partial[id]});
     return all;
   }
 
@@ -202,7 +203,7 @@ private:
       onHost(true, [&] { output = buffer(role, "gradient_shards", {kept, elements}); });
     for (WeightId id : reduced)
       if (!partial[id])
-        partial[id] = Kernel("shard", output).alias(shardType(id));
+        partial[id] = Kernel({"shard", OpClass::View}, output).alias(shardType(id));
   }
 
   ShardGroup root;

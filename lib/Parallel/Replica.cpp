@@ -29,8 +29,8 @@ TensorType Replica::localType(WeightId id) const {
 }
 
 Tensor Replica::buffer(Role role, StringRef name, const TensorType &type) {
-  llvm::SaveAndRestore kind(builder.role, role);
-  llvm::SaveAndRestore kernel(builder.kernel, 0U);
+  llvm::SaveAndRestore kind(builder.at.role, role);
+  llvm::SaveAndRestore kernel(builder.at.kernel, 0U);
   return ops::fresh(builder, name, type);
 }
 
@@ -52,7 +52,7 @@ std::vector<Optimizer::Parameter> Replica::optimized() {
     if (builder.storageOf(weight).shards == 1)
       all.push_back({weight, &gradients[id]});
     else
-      all.push_back({Kernel("shard", weight).alias(localType(id)), &partial[id]});
+      all.push_back({Kernel({"shard", OpClass::View}, weight).alias(localType(id)), &partial[id]});
   }
   return all;
 }
@@ -62,22 +62,22 @@ void Replica::beginTraining() {
          [&] { optimizer.emplace(builder, settings.optimizer, optimized()); });
 }
 
-void Replica::runOptimizer() {
+void Replica::runOptimizer(const effect::OptimizerStep &update) {
   if (!optimizer)
     return;
   onHost(parallel.offloadsOptimizer, [&] {
-    if (settings.clipsGradients)
+    if (update.clipsGradients)
       optimizer->clipGradients();
     optimizer->step();
   });
   hostBytes += std::exchange(optimizer->pagedBytes, 0);
 }
 
-void Replica::step() {
+void Replica::step(const effect::OptimizerStep &update) {
   for (WeightId id : held)
     if (gradients[id] && builder.storageOf(tape.weight(id)).shards > 1)
-      partial[id] = Kernel("shard", gradients[id]).alias(localType(id));
-  runOptimizer();
+      partial[id] = Kernel({"shard", OpClass::View}, gradients[id]).alias(localType(id));
+  runOptimizer(update);
   for (Tensor &gradient : partial)
     gradient = {};
 }
@@ -127,7 +127,8 @@ public:
   void gradientStored(WeightId id) override {
     Replica::gradientStored(id);
     if (parallel.gradientsViewBuckets && bucketOf[id])
-      gradients[id] = Kernel("bucket_view", bucketOf[id]).alias(tape.weight(id).type());
+      gradients[id] =
+          Kernel({"bucket_view", OpClass::View}, bucketOf[id]).alias(tape.weight(id).type());
   }
 
 private:

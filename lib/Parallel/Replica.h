@@ -4,6 +4,7 @@
 
 #include "Autograd/Engine.h"
 #include "Autograd/Optimizer.h"
+#include "IR/StepProgram.h"
 
 namespace willfit {
 
@@ -18,7 +19,7 @@ public:
 
   /// Makes the optimizer.
   void beginTraining();
-  virtual void step();
+  virtual void step(const effect::OptimizerStep &update);
   virtual void clearGradients();
   /// What holds the gradients now.
   virtual std::vector<Tensor> gradientTensors() const;
@@ -33,7 +34,7 @@ protected:
   Tensor buffer(Role role, StringRef name, const TensorType &type);
   /// Whatever `work` allocates is in host memory.
   void onHost(bool isWanted, function_ref<void()> work);
-  void runOptimizer();
+  void runOptimizer(const effect::OptimizerStep &update);
 
   Builder &builder;
   const Module &module;

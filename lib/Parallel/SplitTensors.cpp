@@ -15,7 +15,7 @@
 // graph.
 #include "Parallel/SplitTensors.h"
 
-#include "Adapt/Adaptation.h"
+#include "IR/Structure.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/IntEqClasses.h>
@@ -50,6 +50,7 @@ struct Facts {
   const Weight *weight = nullptr;
   /// It follows from the activations, unlike a mask, a table of angles or dropout's noise.
   bool isData = false;
+  bool isNoise = false;
   unsigned region = Whole;
 };
 
@@ -111,11 +112,11 @@ private:
 
   /// The weight that a matrix product multiplies by, if it does.
   ValueId weightOperand(const Operation &operation) {
-    if (!operation.name.ends_with("mm"))
+    if (!operation.info.is(OpClass::Product))
       return {};
     for (ValueId value : operation.operands)
       if (value && factsOf(value).weight && graph.typeOf(factsOf(value).weight->value).rank() > 1 &&
-          !(operation.name.contains("add") && value == operation.operands.front()))
+          !(operation.info.has(trait::AddsFirst) && value == operation.operands.front()))
         return value;
     return {};
   }
@@ -130,7 +131,9 @@ private:
       return value != weight && isInRegion(value) && !factsOf(value).weight;
     });
     bool isRows = split != operation.operands.end();
-    bool isHead = head && operation.range == head->range && lastAxis(result).identical(vocabulary);
+    if (&operation == head)
+      headWeight = factsOf(weight).weight;
+    bool isHead = factsOf(weight).weight == headWeight && lastAxis(result).identical(vocabulary);
     // A weight that is used again, by another call or a decoding step, is split as it was.
     unsigned earlier = factsOf(factsOf(weight).weight->value).region;
     unsigned region = isRows ? flows[*split].region
@@ -145,33 +148,31 @@ private:
     if (isRows)
       return;
     put(result, {region});
-    if (operation.name.contains("add") && factsOf(operation.operands[0]).weight)
+    if (operation.info.has(trait::AddsFirst) && factsOf(operation.operands[0]).weight)
       put(operation.operands[0], {region});
   }
 
   static bool isAttention(const Operation &operation) {
-    return operation.name.contains("attention") || operation.name.ends_with("mm");
+    return operation.info.is(OpClass::Attention) || operation.info.is(OpClass::Product);
   }
 
   /// Whether the operator can run on a part of the features that are its operand's last axis.
   bool allowsSplit(const Operation &operation, ValueId operand) {
-    if (llvm::is_contained({"topk", "sort", "argsort", "argmax"}, operation.name))
+    if (operation.info.has(trait::Ranks))
       return false;
     if (flows[operand].hasHeads)
       return true;
-    if (operation.name == "permute")
+    if (operation.info.has(trait::Permutes))
       return lastAxis(operation.results[0]).identical(lastAxis(operand));
-    if (operation.effect == Effect::View || operation.effect == Effect::Alias ||
-        operation.name == "cat" || operation.name == "glu")
+    if (operation.info.is(OpClass::View) || operation.info.has(trait::WorksOnParts))
       return true;
-    return lastAxis(operation.results[0]).identical(lastAxis(operand)) && !isAttention(operation) &&
-           operation.multiplyAdds == 0 && !operation.name.contains("norm") &&
-           !operation.name.contains("softmax");
+    return lastAxis(operation.results[0]).identical(lastAxis(operand)) && !operation.info.cost &&
+           !operation.info.is(OpClass::Normalization);
   }
 
   /// Notes the number of heads where a view makes them, and where one merges them again.
   bool hasHeadsAfter(const Operation &operation, Flow flow) {
-    if (operation.name != "view")
+    if (!operation.info.has(trait::Reshapes))
       return flow.hasHeads;
     int64_t before = lastAxis(operation.operands[0]).value();
     const Shape &shape = graph.typeOf(operation.results[0]).shape;
@@ -207,7 +208,7 @@ private:
   }
 
   void visit(Operation &operation) {
-    if (operation.name == "embedding")
+    if (operation.info.is(OpClass::Lookup))
       return visitLookup(operation);
     if (ValueId weight = weightOperand(operation))
       return visitProduct(operation, weight);
@@ -228,6 +229,7 @@ private:
     }
     for (ValueId result : operation.results) {
       factsOf(result).isData |= isData;
+      factsOf(result).isNoise |= operation.info.has(trait::MakesNoise);
       if (operation.effect == Effect::Allocate && operation.operands.size() == 1 &&
           factsOf(operation.operands[0]).weight &&
           graph.typeOf(result).numel().identical(graph.typeOf(operation.operands[0]).numel()))
@@ -246,7 +248,7 @@ private:
         put(first, flow);
       return;
     }
-    bool isElementwise = !isAttention(operation) && operation.name != "cat";
+    bool isElementwise = !isAttention(operation) && !operation.info.is(OpClass::Concatenation);
     for (ValueId value : isElementwise ? ArrayRef(operation.operands) : ArrayRef<ValueId>()) {
       if (!value || isInRegion(value))
         continue;
@@ -257,7 +259,7 @@ private:
       }
       bool isBias =
           factsOf(value).weight && !flow.hasHeads && lastAxis(value).identical(lastAxis(first));
-      if ((isFullSize && graph.storageOf(value).name == "dropout_noise") || isBias)
+      if ((isFullSize && factsOf(value).isNoise) || isBias)
         put(value, flow);
     }
     flow.hasHeads = hasHeadsAfter(operation, flow);
@@ -298,15 +300,14 @@ private:
         if (value && isSplit(each.region) && factsOf(value).isData)
           each.operation->scratch += graph.typeOf(value).bytes();
     for (auto [storage, known] : llvm::zip(graph.storages, facts)) {
-      bool isAlongSequence = parallel.splitsSequence && storage.role > Role::Input &&
-                             storage.role != Role::Cache &&
-                             graph.typeOf(storage.firstValue).rank() > 1 &&
-                             (known.isData || storage.name == "dropout_noise");
+      bool isAlongSequence =
+          parallel.splitsSequence && storage.role > Role::Input && storage.role != Role::Cache &&
+          graph.typeOf(storage.firstValue).rank() > 1 && (known.isData || known.isNoise);
       if (isSplit((known.weight ? factsOf(known.weight->value) : known).region) || isAlongSequence)
         storage.split(parallel.tensor);
     }
     for (Operation &operation : graph.operations)
-      if (operation.library != Library::Blas && !operation.results.empty())
+      if (operation.library == Library::None && !operation.results.empty())
         operation.scratch =
             floorDiv(operation.scratch, graph.storageOf(operation.results[0]).shards);
   }
@@ -322,6 +323,7 @@ private:
   const ParallelSettings &parallel;
   Diagnostics &diagnostics;
   const Operation *head;
+  const Weight *headWeight = nullptr;
   Size vocabulary = 0;
   IdVector<ValueId, Flow> flows;
   IdVector<StorageId, Facts> facts;

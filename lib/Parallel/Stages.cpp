@@ -1,6 +1,6 @@
 #include "Parallel/Stages.h"
 
-#include "Scenario/Selectors.h"
+#include "IR/Structure.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -90,7 +90,7 @@ bool areAlike(const Module &module, const Stage &a, const Stage &b,
   for (auto [i, j] : llvm::zip(a.operations.set_bits(), b.operations.set_bits())) {
     const Operation &x = graph.operations[i];
     const Operation &y = graph.operations[j];
-    if (x.name != y.name || x.isTracked != y.isTracked ||
+    if (x.info != y.info || x.isTracked != y.isTracked ||
         beginsCheckpoint[i] != beginsCheckpoint[j] ||
         !std::ranges::equal(x.operands, y.operands, isSameSize) ||
         !std::ranges::equal(x.results, y.results, isSameSize))

@@ -61,14 +61,14 @@ public:
     release();
   }
 
-  void step() override {
+  void step(const effect::OptimizerStep &update) override {
     for (auto [master, gradient] : llvm::zip(masters, masterGradients)) {
       onHost(parallel.offloadsOptimizer, [&] {
         gradient = dtype == DType::F32 && ownGradients
-                       ? Kernel("partition", ownGradients).alias(master.type())
+                       ? Kernel({"partition", OpClass::View}, ownGradients).alias(master.type())
                        : buffer(Role::Temporary, "master_gradient", master.type());
       });
-      runOptimizer();
+      runOptimizer(update);
       gradient = {};
     }
   }
@@ -94,8 +94,10 @@ private:
     bool needsMasters = dtype != DType::F32 || parallel.offloadsOptimizer;
     for (int64_t done = 0; done < partition; done += size) {
       TensorType type(DType::F32, Size(std::min(size, partition - done)));
-      masters.push_back(needsMasters ? buffer(Role::OptimizerState, "master_weights", type)
-                                     : Kernel("partition", tape.weight(held.front())).alias(type));
+      masters.push_back(
+          needsMasters
+              ? buffer(Role::OptimizerState, "master_weights", type)
+              : Kernel({"partition", OpClass::View}, tape.weight(held.front())).alias(type));
     }
     if (parallel.offloadsOptimizer)
       hostBytes += TensorType(DType::F32, Size(partition)).bytes().value();

@@ -42,7 +42,7 @@ Comparison::Comparison(const Analysis &a, const Analysis &b, size_t depth) : ana
   for (size_t side : {0, 1}) {
     const Analysis &analysis = *analyses[side];
     const Module &module = analysis.module();
-    const Graph &graph = analysis.graph();
+    const Graph &graph = analysis.worst().graph();
     auto rowOf = [&](LayerId layer) -> LayerChange & {
       SmallVector<LayerId, 8> path = pathTo(module, layer);
       path.truncate(std::min(depth, path.size()));
@@ -56,17 +56,17 @@ Comparison::Comparison(const Analysis &a, const Analysis &b, size_t depth) : ana
     for (size_t layer = 0; layer < module.layers.size(); ++layer)
       rowOf(LayerId(layer));
     fits[side] = judge(analysis);
-    peak[side] = analysis.memory.peakBytes;
+    peak[side] = analysis.worst().memory.peakBytes;
     for (const Weight &weight : module.weights) {
       int64_t elements = weight.isBuffer ? 0 : module.forward.typeOf(weight.value).numel().value();
       addSaturating(parameters[side], elements);
       addSaturating(rowOf(weight.owner).parameters[side], elements);
     }
-    for (StorageId id : analysis.memory.liveAfterForward)
+    for (StorageId id : analysis.worst().memory.liveAfterForward)
       if (const Storage &storage = graph.storages[id]; storage.savedBy)
         rowOf(layerOf(module, storage.savedBy)).savedBytes[side] += storage.bytes.value();
     IdVector<StorageId, Owner> owners = findOwners(analysis);
-    for (StorageId id : analysis.memory.liveAtPeak) {
+    for (StorageId id : analysis.worst().memory.liveAtPeak) {
       const Storage &storage = graph.storages[id];
       byBand[bandOf(storage.role, analysis.settings.isTraining())][side] += storage.bytes.value();
       rowOf(owners[id].layer).peakBytes[side] += storage.bytes.value();

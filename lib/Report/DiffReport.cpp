@@ -99,8 +99,8 @@ private:
     Figures parameters = comparison.parameters;
     Table table = tableOf("Total");
     table.add(row("peak", comparison.peak));
-    table.add({"peak phase", comparison.analyses[0]->memory.peakPhase.str(),
-               comparison.analyses[1]->memory.peakPhase.str(), "", ""});
+    table.add({"peak phase", comparison.analyses[0]->worst().memory.peakPhase.str(),
+               comparison.analyses[1]->worst().memory.peakPhase.str(), "", ""});
     table.add({"parameter count", style.count(parameters[0]), style.count(parameters[1]),
                countChange(parameters), share(parameters)});
     if (a && b)
@@ -172,7 +172,7 @@ void writeComparison(llvm::json::OStream &json, const Differences &differences,
       const std::optional<DeviceFit> &fit = comparison.fits[side];
       json.attribute("model", validUtf8(differences.models[side]));
       json.attribute("scenario", validUtf8(analysis.settings.name));
-      json.attribute("peak_phase", analysis.memory.peakPhase);
+      json.attribute("peak_phase", analysis.worst().memory.peakPhase);
       json.attribute("verdict", fit ? Json(nameOf(fit->verdict)) : Json(nullptr));
       json.attribute("expected_bytes", fit ? Json(fit->expectedBytes) : Json(nullptr));
     });

@@ -132,13 +132,13 @@ void dumpGraph(raw_ostream &out, const Module &module, const Graph &graph,
   }
   for (const Operation &operation : graph.operations) {
     if (operation.effect == Effect::Phase || operation.effect == Effect::Probe) {
-      out << (operation.effect == Effect::Phase ? "phase " : "probe ") << printable(operation.name)
-          << '\n';
+      out << (operation.effect == Effect::Phase ? "phase " : "probe ")
+          << printable(operation.info.name) << '\n';
     } else if (operation.effect == Effect::Release) {
       out << "release " << name(operation.operands[0]) << '\n';
     } else {
       out << fmt::format("{} = {}{}({}) : {}{}\n", joinMapped(operation.results, name),
-                         operation.name, operation.effect == Effect::Overwrite ? "_" : "",
+                         operation.info.name, operation.effect == Effect::Overwrite ? "_" : "",
                          joinMapped(operation.operands, name), joinMapped(operation.results, type),
                          origin(module, operation.call, operation.range, sources));
     }
@@ -147,17 +147,17 @@ void dumpGraph(raw_ostream &out, const Module &module, const Graph &graph,
 
 void dumpEvents(raw_ostream &out, const Analysis &analysis, const MemoryAccount *account,
                 const SourceManager &sources) {
-  const Graph &graph = analysis.graph();
+  const Graph &graph = analysis.worst().graph();
   int64_t live = account ? account->startBytes : 0;
   if (account)
     out << "start " << live << '\n';
   for (const MemoryEvent &event :
-       ArrayRef(analysis.events).drop_front(account ? account->firstEvent : 0)) {
+       ArrayRef(analysis.worst().events).drop_front(account ? account->firstEvent : 0)) {
     const Operation &operation = graph.operations[event.operation];
     if (event.kind == MemoryEvent::Kind::Mark) {
       if (operation.effect == Effect::Phase || operation.effect == Effect::Probe)
         out << (operation.effect == Effect::Phase ? "phase " : "probe ")
-            << printable(operation.name) << '\n';
+            << printable(operation.info.name) << '\n';
       else if (operation.scratch.value() > 0)
         out << "scratch " << operation.scratch.value() << '\n';
       continue;

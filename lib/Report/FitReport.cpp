@@ -34,7 +34,7 @@ void printVerdict(raw_ostream &out, const Summary &summary, const ReportStyle &s
                                    ? "a budget of " + capacity
                                    : fmt::format("{} on {}", capacity, fit.name)))
       << '\n';
-  if (!settings.runtime->isHost) {
+  if (settings.runtime->hasDeviceMemory()) {
     Table bounds({{}, {"", Align::Right}, {}});
     bounds.add({"floor", style.bytes(fit.lowerBytes), "no run takes less"});
     bounds.add({"expected", style.bytes(fit.expectedBytes),

@@ -100,7 +100,7 @@ private:
     json.attribute("mode", nameOf(given.mode));
     for (const Symbol &symbol : analysis.sizes.symbols())
       json.attribute(symbol.name, symbol.size.value());
-    json.attribute("runtime", given.runtime->name);
+    json.attribute("runtime", given.runtime->name());
     json.attribute("dtype", dtype(given.dtype));
     json.attribute("autocast", dtype(given.autocast));
     json.attribute("budget", given.budget);
@@ -138,10 +138,10 @@ private:
 
   void peak(const Summary &summary) {
     const Analysis &analysis = summary.analysis;
-    const Operation *at = analysis.memory.peakOperation;
+    const Operation *at = analysis.worst().memory.peakOperation;
     place(at ? at->range : analysis.settings.range);
     json.attribute("layer", at ? analysis.module().nameOf(at->call) : "");
-    json.attribute("operator", at ? at->name : "");
+    json.attribute("operator", at ? at->info.name : "");
     json.attributeObject("bytes_by_kind", [&] {
       for (const MemoryKind &kind : summary.atPeak)
         json.attribute(kind.key, kind.bytes);
@@ -163,30 +163,31 @@ private:
 
   void scenario(const Summary &summary) {
     const Analysis &analysis = summary.analysis;
-    const MemoryAccount &memory = analysis.memory;
+    const MemoryAccount &memory = analysis.worst().memory;
     const Graph &forward = analysis.module().forward;
     json.attribute("name", analysis.settings.name);
     json.attributeObject("settings", [&] { settings(analysis); });
-    figures({{"parameters", summary.parameters},
-             {"trainable_parameters", summary.trainableParameters},
-             {"unused_parameters", summary.unusedParameters},
-             {"active_parameters", summary.activeParameters},
-             {"weights", summary.weights},
-             {"multiply_adds", summary.multiplyAdds},
-             {"parameter_bytes", summary.parameterBytes},
-             {"buffer_bytes", summary.bufferBytes},
-             {"input_bytes", summary.inputBytes},
-             {"gradient_bytes", summary.gradientBytes},
-             {"optimizer_bytes", summary.optimizerBytes},
-             {"ema_bytes", summary.emaBytes},
-             {"kv_cache_bytes", analysis.cacheBytes.value()},
-             {"prefill_peak_bytes", memory.peakIn(phase::Prefill)},
-             {"decode_peak_bytes", memory.peakIn(phase::Decode)},
-             {"after_forward_bytes", memory.afterForwardBytes},
-             {"peak_bytes", memory.peakBytes},
-             {"peak_with_scratch_bytes", memory.peakWithScratchBytes},
-             {"host_peak_bytes", analysis.hostBytes()},
-             {"moved_bytes", analysis.training ? analysis.training->host.movedBytes : 0}});
+    figures(
+        {{"parameters", summary.parameters},
+         {"trainable_parameters", summary.trainableParameters},
+         {"unused_parameters", summary.unusedParameters},
+         {"active_parameters", summary.activeParameters},
+         {"weights", summary.weights},
+         {"multiply_adds", summary.multiplyAdds},
+         {"parameter_bytes", summary.parameterBytes},
+         {"buffer_bytes", summary.bufferBytes},
+         {"input_bytes", summary.inputBytes},
+         {"gradient_bytes", summary.gradientBytes},
+         {"optimizer_bytes", summary.optimizerBytes},
+         {"ema_bytes", summary.emaBytes},
+         {"kv_cache_bytes", analysis.worst().cacheBytes.value()},
+         {"prefill_peak_bytes", memory.peakIn(phase::Prefill)},
+         {"decode_peak_bytes", memory.peakIn(phase::Decode)},
+         {"after_forward_bytes", memory.afterForwardBytes},
+         {"peak_bytes", memory.peakBytes},
+         {"peak_with_scratch_bytes", memory.peakWithScratchBytes},
+         {"host_peak_bytes", analysis.worst().hostBytes},
+         {"moved_bytes", analysis.worst().training ? analysis.worst().training->movedBytes : 0}});
     json.attribute("peak_phase", memory.peakPhase);
     json.attributeObject("peak", [&] { peak(summary); });
     json.attribute("gpus", analysis.settings.parallel ? analysis.settings.parallel->gpus() : 1);

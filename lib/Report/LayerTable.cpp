@@ -96,7 +96,7 @@ private:
                                    row.call ? style.bytes(row.outputBytes) : "?",
                                    row.call || row.multiplyAdds ? style.count(row.multiplyAdds)
                                                                 : "?"};
-    if (summary.analysis.training)
+    if (summary.analysis.worst().training)
       cells.push_back(style.bytes(row.savedBytes));
     table.add(std::move(cells));
   }
@@ -118,7 +118,7 @@ Table layerTable(const Summary &summary, const ReportStyle &style) {
                                      {"Output"},
                                      {"Output size", Align::Right},
                                      {"Mult-adds", Align::Right}};
-  if (summary.analysis.training)
+  if (summary.analysis.worst().training)
     columns.push_back({"Saved", Align::Right});
   Table table(std::move(columns));
   Folder(summary, style, table).addSiblings(0, summary.rows.size());
@@ -150,7 +150,7 @@ void printMarkdown(raw_ostream &out, const Summary &summary, const ReportStyle &
   out << "### " << escapeMarkdown(summary.analysis.settings.name) << "\n\n";
   layerTable(summary, style).printMarkdown(out);
   out << fmt::format("\n{} parameters; peak {}.\n", style.count(summary.parameters),
-                     style.bytes(summary.analysis.memory.peakBytes));
+                     style.bytes(summary.analysis.worst().memory.peakBytes));
 }
 
 } // namespace willfit

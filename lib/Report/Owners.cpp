@@ -8,7 +8,7 @@ static void followUpdates(const Graph &graph, IdVector<StorageId, Owner> &owners
   bool isUpdating = false;
   for (const Operation &operation : graph.operations) {
     if (operation.effect == Effect::Phase)
-      isUpdating = operation.name == phase::Optimizer;
+      isUpdating = operation.phase() == phase::Optimizer;
     if (!isUpdating || operation.operands.empty() || !operation.operands.front())
       continue;
     StorageId first = graph.values[operation.operands.front()].storage;
@@ -24,7 +24,7 @@ static void followUpdates(const Graph &graph, IdVector<StorageId, Owner> &owners
 
 IdVector<StorageId, Owner> findOwners(const Analysis &analysis) {
   const Module &module = analysis.module();
-  const Graph &graph = analysis.graph();
+  const Graph &graph = analysis.worst().graph();
   IdVector<StorageId, Owner> owners;
   for (const Storage &storage : graph.storages)
     owners.add(

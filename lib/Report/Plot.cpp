@@ -17,7 +17,7 @@ size_t gutterFor(const ReportStyle &style, int64_t peak) {
 class Plot {
 public:
   Plot(raw_ostream &out, const Summary &summary, const ReportStyle &style)
-      : out(out), summary(summary), style(style), peak(summary.analysis.memory.peakBytes),
+      : out(out), summary(summary), style(style), peak(summary.analysis.worst().memory.peakBytes),
         gutter(gutterFor(style, peak)), columns(style.plotWidth - gutter - 1),
         series(summary.analysis, columns) {}
 
@@ -177,7 +177,7 @@ private:
 
 void printPlot(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
   constexpr size_t LeastColumns = 20;
-  int64_t peak = summary.analysis.memory.peakBytes;
+  int64_t peak = summary.analysis.worst().memory.peakBytes;
   if (peak > 0 && style.plotWidth >= gutterFor(style, peak) + LeastColumns)
     Plot(out, summary, style).print();
 }

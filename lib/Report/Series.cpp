@@ -41,11 +41,11 @@ size_t bandOf(Role role, bool isTraining) {
 }
 
 size_t countMoments(const Analysis &analysis) {
-  return analysis.events.size() - analysis.memory.firstEvent + 1;
+  return analysis.worst().events.size() - analysis.worst().memory.firstEvent + 1;
 }
 
 void forEachMoment(const Analysis &analysis, function_ref<void(const Moment &)> visit) {
-  const Graph &graph = analysis.graph();
+  const Graph &graph = analysis.worst().graph();
   Moment moment;
   auto count = [&](const Storage &storage, int64_t sign) {
     int64_t change = sign * storage.bytes.value();
@@ -58,10 +58,10 @@ void forEachMoment(const Analysis &analysis, function_ref<void(const Moment &)> 
   };
   for (ValueId resident : graph.residents)
     count(graph.storageOf(resident), 1);
-  ArrayRef<MemoryEvent> events = analysis.events;
-  llvm::for_each(events.take_front(analysis.memory.firstEvent), apply);
+  ArrayRef<MemoryEvent> events = analysis.worst().events;
+  llvm::for_each(events.take_front(analysis.worst().memory.firstEvent), apply);
   visit(moment);
-  for (const MemoryEvent &event : events.drop_front(analysis.memory.firstEvent)) {
+  for (const MemoryEvent &event : events.drop_front(analysis.worst().memory.firstEvent)) {
     apply(event);
     ++moment.index;
     moment.event = &event;
@@ -81,15 +81,15 @@ Series::Series(const Analysis &analysis, size_t mostSamples)
       highest[band] = std::max(highest[band], moment.bytes[band]);
     if (!moment.event || moment.event->kind != MemoryEvent::Kind::Mark)
       return;
-    const Operation &operation = analysis.graph().operations[moment.event->operation];
-    if (operation.effect != Effect::Phase || operation.name == phase::Step)
+    const Operation &operation = analysis.worst().graph().operations[moment.event->operation];
+    if (operation.effect != Effect::Phase || operation.phase() == phase::Step)
       return;
     if (!phases.empty())
       phases.back().end = moment.index;
-    phases.push_back({operation.name, phases.empty() ? 0 : moment.index, moments});
+    phases.push_back({operation.info.name, phases.empty() ? 0 : moment.index, moments});
   });
   if (phases.empty())
-    phases.push_back({analysis.memory.peakPhase, 0, moments});
+    phases.push_back({analysis.worst().memory.peakPhase, 0, moments});
 }
 
 } // namespace willfit

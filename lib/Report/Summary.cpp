@@ -48,9 +48,9 @@ public:
         saved(module.calls.size()), firstCall(module.layers.size()) {
     for (const Operation &operation : module.forward.operations)
       if (operation.call)
-        add(work[operation.call], operation.multiplyAdds);
-    for (StorageId id : analysis.memory.liveAfterForward)
-      if (const Storage &storage = analysis.graph().storages[id]; storage.savedBy)
+        add(work[operation.call], module.forward.multiplyAdds(operation));
+    for (StorageId id : analysis.worst().memory.liveAfterForward)
+      if (const Storage &storage = analysis.worst().graph().storages[id]; storage.savedBy)
         add(saved[storage.savedBy], storage.bytes.value());
     // A call comes after its caller.
     for (size_t index = module.calls.size(); index-- > 1;) {
@@ -121,12 +121,8 @@ static int64_t residentBytes(const Graph &graph, Role role) {
 }
 
 static std::vector<RankRow> describeRanks(const Analysis &analysis) {
-  std::vector<const Rank *> ranks{&analysis};
-  for (const Rank &rank : analysis.otherRanks)
-    ranks.push_back(&rank);
-  llvm::sort(ranks, [](const Rank *a, const Rank *b) { return a->stage < b->stage; });
   std::vector<RankRow> rows;
-  for (const Rank *rank : ranks) {
+  for (const Rank *rank : llvm::make_pointer_range(analysis.ranks)) {
     int64_t parameterBytes = residentBytes(rank->graph(), Role::Parameter);
     for (int64_t distance = 0; distance <= rank->followers; ++distance) {
       auto [peak, phase] = distance == 0 ? std::pair(rank->memory.peakBytes, rank->memory.peakPhase)
@@ -137,7 +133,7 @@ static std::vector<RankRow> describeRanks(const Analysis &analysis) {
         rows.back().lastStage = stage;
       else
         rows.push_back({stage, stage, rank->blocks, parameterBytes, peak, phase,
-                        rank == &analysis && distance == 0});
+                        rank == &analysis.worst() && distance == 0});
     }
   }
   return rows;
@@ -158,8 +154,8 @@ static void countWeights(Summary &summary, const Module &module) {
         !weight.isBuffer && module.layers[weight.owner].isUnused ? elements : 0);
   }
   summary.activeParameters = summary.parameters - std::llround(idle);
-  summary.parameterBytes = residentBytes(summary.analysis.graph(), Role::Parameter);
-  summary.bufferBytes = residentBytes(summary.analysis.graph(), Role::Buffer);
+  summary.parameterBytes = residentBytes(summary.analysis.worst().graph(), Role::Parameter);
+  summary.bufferBytes = residentBytes(summary.analysis.worst().graph(), Role::Buffer);
 }
 
 static void describePeak(Summary &summary) {
@@ -174,8 +170,8 @@ static void describePeak(Summary &summary) {
         summary.atPeak.empty() || summary.atPeak.back().key != key)
       summary.atPeak.push_back({key});
   IdVector<StorageId, Owner> owners = findOwners(analysis);
-  for (StorageId id : analysis.memory.liveAtPeak) {
-    const Storage &storage = analysis.graph().storages[id];
+  for (StorageId id : analysis.worst().memory.liveAtPeak) {
+    const Storage &storage = analysis.worst().graph().storages[id];
     StringRef key = kindOf(storage.role, isTraining);
     llvm::find_if(summary.atPeak, [&](const MemoryKind &kind) { return kind.key == key; })->bytes +=
         storage.bytes.value();
@@ -187,7 +183,8 @@ static void describePeak(Summary &summary) {
     else if (storage.role < Role::Input)
       owner = owners[id].layer == RootLayer ? storage.name.str()
                                             : fmt::format("{}.{}", owner, storage.name);
-    summary.largest.push_back({&storage, &analysis.graph().typeOf(storage.firstValue), key, owner});
+    summary.largest.push_back(
+        {&storage, &analysis.worst().graph().typeOf(storage.firstValue), key, owner});
   }
 }
 
@@ -203,7 +200,7 @@ static void estimateClassically(Summary &summary) {
       for (ValueId output : call.outputs)
         add(summary.layerSumBytes, module.forward.typeOf(output).bytes().value());
   summary.opSumLowBytes = summary.opSumHighBytes = summary.opSumBytes =
-      summary.analysis.memory.allocatedBytes;
+      summary.analysis.worst().memory.allocatedBytes;
   add(summary.opSumLowBytes, summary.opSumBytes / 20);
   add(summary.opSumHighBytes, summary.opSumBytes / 10);
 }
@@ -215,16 +212,16 @@ Summary::Summary(const Program &program, const Analysis &analysis, size_t depth)
     builder.addChildren(RootLayer, 1, rows);
   multiplyAdds = builder.totalWork();
   countWeights(*this, analysis.module());
-  const Graph &graph = analysis.graph();
-  for (StorageId id : analysis.memory.liveAfterForward) {
+  const Graph &graph = analysis.worst().graph();
+  for (StorageId id : analysis.worst().memory.liveAfterForward) {
     const Storage &storage = graph.storages[id];
     inputBytes += storage.role == Role::Input ? storage.bytes.value() : 0;
     optimizerBytes += storage.role == Role::OptimizerState ? storage.bytes.value() : 0;
     emaBytes += storage.role == Role::Average ? storage.bytes.value() : 0;
   }
   llvm::DenseSet<uint32_t> counted;
-  for (StorageId id :
-       analysis.training ? ArrayRef(analysis.training->gradients) : ArrayRef<StorageId>())
+  for (StorageId id : analysis.worst().training ? ArrayRef(analysis.worst().training->gradients)
+                                                : ArrayRef<StorageId>())
     if (counted.insert(id.index).second)
       gradientBytes += graph.storages[id].bytes.value();
   ranks = describeRanks(analysis);

@@ -26,7 +26,7 @@ std::string describeScenario(const Analysis &analysis) {
 std::vector<std::string> describeSettings(const Analysis &analysis) {
   const Settings &settings = analysis.settings;
   std::vector<std::string> parts{nameOf(settings.mode).str(),
-                                 fmt::format("{} runtime", settings.runtime->name)};
+                                 fmt::format("{} runtime", settings.runtime->name())};
   for (const Symbol &symbol : analysis.sizes.symbols())
     parts.push_back(fmt::format("{} {}", symbol.name, symbol.size.value()));
   if (settings.dtype)
@@ -40,7 +40,8 @@ std::vector<std::string> describeSettings(const Analysis &analysis) {
         parts.push_back(loss.layer->hyperparameters.str());
     if (settings.accumulate > 1)
       parts.push_back(fmt::format("accumulate {}", settings.accumulate));
-    if (size_t count = analysis.training ? analysis.training->checkpointed.size() : 0)
+    if (size_t count =
+            analysis.worst().training ? analysis.worst().training->checkpointed.size() : 0)
       parts.push_back(counted(static_cast<int64_t>(count), "checkpoint"));
   }
   if (settings.mode == Mode::Generate)
@@ -70,7 +71,7 @@ public:
   TextReport(raw_ostream &out, const Summary &summary, const ReportStyle &style,
              const SourceManager &sources)
       : out(out), summary(summary), analysis(summary.analysis), settings(analysis.settings),
-        memory(analysis.memory), style(style), sources(sources) {}
+        memory(analysis.worst().memory), style(style), sources(sources) {}
 
   void print() {
     printHeading();
@@ -118,7 +119,7 @@ private:
               "the whole prompt in one call"});
     if (settings.newTokens > 0)
       rows.add({"decode peak", style.bytes(memory.peakIn(phase::Decode)), "one token at a time"});
-    rows.add({"kv cache", style.bytes(analysis.cacheBytes.value()),
+    rows.add({"kv cache", style.bytes(analysis.worst().cacheBytes.value()),
               settings.cacheDType ? fmt::format("after the last token, in {}", *settings.cacheDType)
                                   : "after the last token"});
     rows.printText(out, 2);
@@ -174,7 +175,7 @@ private:
     if (const Operation *peak = memory.peakOperation) {
       StringRef layer = analysis.module().nameOf(peak->call);
       out << printable(fmt::format("  in the {} phase, at {}: `{}`{}", memory.peakPhase,
-                                   sources.describe(peak->range), peak->name,
+                                   sources.describe(peak->range), peak->info.name,
                                    layer.empty() ? "" : fmt::format(" in {}", layer)))
           << '\n';
     }
@@ -192,12 +193,12 @@ private:
     if (memory.peakWithScratchBytes > memory.peakBytes)
       out << fmt::format("  {} with known kernel scratch\n",
                          style.bytes(memory.peakWithScratchBytes));
-    if (settings.offload && analysis.training)
+    if (settings.offload && analysis.worst().training)
       out << fmt::format("  {} on the host at most, and {} moved in each step\n",
-                         style.bytes(analysis.training->host.peakBytes),
-                         style.bytes(analysis.training->host.movedBytes));
-    else if (analysis.hostBytes() > 0)
-      out << fmt::format("  {} on the host\n", style.bytes(analysis.hostBytes()));
+                         style.bytes(analysis.worst().hostBytes),
+                         style.bytes(analysis.worst().training->movedBytes));
+    else if (analysis.worst().hostBytes > 0)
+      out << fmt::format("  {} on the host\n", style.bytes(analysis.worst().hostBytes));
     if (settings.parallel)
       out << fmt::format("  on {} of {}\n", summary.ranks.size() > 1 ? "the fullest" : "each",
                          counted(settings.parallel->gpus(), "GPU"));

@@ -1,5 +1,6 @@
 #include "Scenario/Selectors.h"
 
+#include "IR/Structure.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -39,63 +40,7 @@ private:
   bool isValid = true;
 };
 
-void findOutermost(const Module &module, LayerId id, function_ref<bool(LayerId)> matches,
-                   std::vector<LayerId> &found) {
-  if (matches(id))
-    found.push_back(id);
-  else
-    for (LayerId child : module.layers[id].children)
-      findOutermost(module, child, matches, found);
-}
-
 } // namespace
-
-/// The outermost layers with parts whose type recurs; failing those, whatever a loop or a list
-/// of the root repeats.
-std::vector<LayerId> repeatedBlocks(const Module &module) {
-  llvm::StringMap<int> counts;
-  for (const Layer &layer : module.layers)
-    counts[layer.type] += static_cast<bool>(layer.parent);
-  auto isNumbered = [](const Layer &layer) {
-    return !layer.path.empty() && llvm::isDigit(layer.path.back());
-  };
-  using Rule = function_ref<bool(const Layer &)>;
-  auto isBlockType = [](const Layer &layer) {
-    return layer.isModel || layer.type.ends_with("coderLayer");
-  };
-  auto isNumberedBlock = [&](const Layer &layer) {
-    return isBlockType(layer) && isNumbered(layer);
-  };
-  auto isNumberedGroup = [&](const Layer &layer) {
-    return isNumbered(layer) && !layer.children.empty();
-  };
-  // A stack of depth 1 has nothing that recurs but the parts of its block.
-  auto isOnlyBlock = [&](const Layer &layer) {
-    StringRef list = layer.path;
-    if (!isBlockType(layer) || !list.consume_back("0") || !list.ends_with("."))
-      return false;
-    const Layer &owner = module.layers[layer.parent];
-    return owner.isModel && llvm::count_if(owner.children, [&](LayerId child) {
-                              return StringRef(module.layers[child].path).starts_with(list);
-                            }) == 1;
-  };
-  using Choice = std::pair<Rule, int>;
-  std::vector<LayerId> found;
-  for (auto [rule, least] :
-       {Choice(isNumberedBlock, 2), Choice(isOnlyBlock, 1), Choice(isBlockType, 2),
-        Choice(isNumberedGroup, 2), Choice(isNumbered, 2)}) {
-    findOutermost(
-        module, RootLayer,
-        [&](LayerId id) {
-          const Layer &layer = module.layers[id];
-          return layer.parent && counts[layer.type] >= least && rule(layer);
-        },
-        found);
-    if (!found.empty())
-      break;
-  }
-  return found;
-}
 
 static void reportNoMatch(const Module &module, const Selector &selector,
                           Diagnostics &diagnostics) {

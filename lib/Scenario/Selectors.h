@@ -14,9 +14,6 @@ struct Selection {
   std::vector<WeightId> weights;
 };
 
-/// What the selector `blocks` means.
-std::vector<LayerId> repeatedBlocks(const Module &module);
-
 /// A selector that matches nothing is an error.
 Selection select(const Module &module, ArrayRef<Selector> selectors, bool includesWeights,
                  Diagnostics &diagnostics);

@@ -242,8 +242,8 @@ void Settings::apply(StringRef setting, const Object &value, SourceRange valueRa
   } else if (setting == "batch") {
     batch = given.positive();
   } else if (setting == "runtime") {
-    runtime = &Runtimes[given.choice(
-        llvm::to_vector(llvm::map_range(Runtimes, std::mem_fn(&Runtime::name))))];
+    runtime = runtimes()[given.choice(
+        llvm::to_vector(llvm::map_range(runtimes(), std::mem_fn(&Runtime::name))))];
   } else if (setting == "dtype") {
     dtype = given.dtype(
         {DType::F64, DType::F32, DType::F16, DType::BF16, DType::F8E4M3, DType::F8E5M2});

@@ -5,7 +5,7 @@
 #include "Device/Catalog.h"
 #include "IR/DType.h"
 #include "IR/Program.h"
-#include "IR/Runtime.h"
+#include "Runtime/Runtime.h"
 #include "Scenario/ScaleSettings.h"
 
 #include <map>
@@ -88,7 +88,7 @@ struct Settings {
   Mode mode = Mode::Infer;
   int64_t batch = 1;
   std::map<std::string, int64_t, std::less<>> dims;
-  const Runtime *runtime = Runtimes.data();
+  const Runtime *runtime = runtimes().front();
   std::optional<DType> dtype;
   std::optional<DType> autocast;
   std::optional<int64_t> budget;

@@ -10,14 +10,14 @@ using ast::StmtKind;
 
 std::pair<std::string, std::string> describeScenario(const Analysis &analysis) {
   const Settings &settings = analysis.settings;
-  std::string label = "peak " + formatBytes(analysis.memory.peakBytes);
-  std::string account =
-      fmt::format("- {} at batch {}, on the `{}` runtime\n- peak: {} ({} bytes), in the {} phase",
-                  settings.isTraining()             ? "a training step"
-                  : settings.mode == Mode::Generate ? "generation"
-                                                    : "inference",
-                  settings.batch, settings.runtime->name, formatBytes(analysis.memory.peakBytes),
-                  formatDigits(analysis.memory.peakBytes), analysis.memory.peakPhase);
+  std::string label = "peak " + formatBytes(analysis.worst().memory.peakBytes);
+  std::string account = fmt::format(
+      "- {} at batch {}, on the `{}` runtime\n- peak: {} ({} bytes), in the {} phase",
+      settings.isTraining()             ? "a training step"
+      : settings.mode == Mode::Generate ? "generation"
+                                        : "inference",
+      settings.batch, settings.runtime->name(), formatBytes(analysis.worst().memory.peakBytes),
+      formatDigits(analysis.worst().memory.peakBytes), analysis.worst().memory.peakPhase);
   std::optional<DeviceFit> fit = judge(analysis);
   if (!fit)
     return {label, account};

@@ -47,7 +47,7 @@ public:
   void describe(std::vector<std::string> &lines) const {
     if (llvm::is_contained(isChosen, true))
       describeLayers(lines);
-    else if (analysis.isComplete && analysis.training && !subject.model)
+    else if (analysis.isComplete && analysis.worst().training && !subject.model)
       describeOperations(lines);
   }
 
@@ -94,7 +94,7 @@ private:
     if (analysis.isComplete || count > 0)
       lines.push_back(fmt::format("parameters: {}{} ({})", analysis.isComplete ? "" : "at least ",
                                   formatDigits(count), formatBytes(bytes)));
-    if (analysis.isComplete && analysis.training)
+    if (analysis.isComplete && analysis.worst().training)
       lines.push_back(
           keptLine(savedBytes([&](const Storage &each) { return isWithinChosen(each.savedBy); })));
   }
@@ -130,8 +130,8 @@ private:
 
   int64_t savedBytes(function_ref<bool(const Storage &)> counts) const {
     int64_t bytes = 0;
-    for (StorageId id : analysis.memory.liveAfterForward)
-      if (const Storage &storage = analysis.graph().storages[id];
+    for (StorageId id : analysis.worst().memory.liveAfterForward)
+      if (const Storage &storage = analysis.worst().graph().storages[id];
           storage.savedBy && counts(storage))
         bytes += storage.bytes.value();
     return bytes;

@@ -8,7 +8,6 @@
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
-#include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit::server {
 namespace {
@@ -109,8 +108,7 @@ Snapshot::Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
   workspace.load(path, text);
   Recorder recorder(runs);
   try {
-    llvm::SaveAndRestore<Observer *> watch(Observer::current, &recorder);
-    analysed = analyzeFile(workspace, {});
+    analysed = analyzeFile(workspace, {.observer = &recorder});
   } catch (const Failure &failure) {
     collected.report(failure.id, failure.range, failure.message);
   }

@@ -26,11 +26,11 @@ static void addRows(Table &table, const Timeline &timeline) {
       row.push_back(std::to_string(bytes));
     row.push_back(timeline.reserved.empty() ? "" : std::to_string(timeline.reserved[moment.index]));
     row.push_back(event.str());
-    row.push_back(operation ? operation->name.str() : "");
+    row.push_back(operation ? operation->info.name.str() : "");
     row.push_back(operation ? analysis.module().nameOf(operation->call).str() : "");
     row.push_back(operation ? plainText(timeline.describePlace(operation->range)) : "");
     if (event == "allocate" || event == "free") {
-      const Storage &storage = analysis.graph().storages[moment.event->storage];
+      const Storage &storage = analysis.worst().graph().storages[moment.event->storage];
       row.push_back(timeline.describeType(storage));
       row.push_back(kindOf(storage.role, analysis.settings.isTraining()).str());
       row.push_back(std::to_string(storage.bytes.value()));

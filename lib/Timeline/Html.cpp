@@ -28,8 +28,8 @@ std::map<int64_t, int64_t> peaksByBatch(const Program &program, const Analysis &
   // Some models need a new analysis at every batch, and a large one then gets fewer points.
   constexpr size_t MostEvents = 400'000;
   Neighbours neighbours(program, analysis,
-                        std::max<size_t>(MostEvents / (analysis.events.size() + 1), 5));
-  std::map<int64_t, int64_t> peaks{{batch, analysis.memory.peakBytes}};
+                        std::max<size_t>(MostEvents / (analysis.worst().events.size() + 1), 5));
+  std::map<int64_t, int64_t> peaks{{batch, analysis.worst().memory.peakBytes}};
   for (int64_t each : batches)
     if (each > 0 && !peaks.contains(each))
       neighbours.holdsAt(0, each, [&](const Analysis &there, SizeContext::Valuation &valuation) {
@@ -42,7 +42,7 @@ class DataWriter {
 public:
   DataWriter(llvm::json::OStream &json, const Timeline &timeline, const Program &program)
       : json(json), timeline(timeline), program(program), analysis(timeline.analysis),
-        module(analysis.module()), graph(analysis.graph()) {}
+        module(analysis.module()), graph(analysis.worst().graph()) {}
 
   void write() {
     writeHeading();
@@ -150,11 +150,11 @@ private:
       size_t dies = 0;
     };
     size_t moments = timeline.series.moments;
-    size_t first = analysis.memory.firstEvent;
+    size_t first = analysis.worst().memory.firstEvent;
     IdVector<StorageId, Life> lives(graph.storages.size());
     for (ValueId resident : graph.residents)
       lives[graph.values[resident].storage] = {0, moments};
-    for (auto [index, event] : llvm::enumerate(analysis.events)) {
+    for (auto [index, event] : llvm::enumerate(analysis.worst().events)) {
       size_t moment = index < first ? 0 : index - first + 1;
       if (event.kind == MemoryEvent::Kind::Allocate && !event.isScratch)
         lives[event.storage] = {moment, moments};
@@ -177,7 +177,7 @@ private:
         const Operation *operation = timeline.operationAt(moment);
         if (std::exchange(last, operation) != operation && operation->effect != Effect::Phase)
           row({moment.index,
-               intern(operation->effect == Effect::Release ? "a free" : operation->name),
+               intern(operation->effect == Effect::Release ? "a free" : operation->info.name),
                indexOf(layerOf(module, operation->call)), intern(operation->range)});
       });
     });

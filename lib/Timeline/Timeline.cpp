@@ -1,21 +1,10 @@
 #include "Timeline/Timeline.h"
 
-#include "Analysis/Replay.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
 
 namespace willfit {
-
-static std::vector<int64_t> reservedOver(const Analysis &analysis, const DeviceFit &fit) {
-  int64_t context = fit.expectedBytes - fit.reservedBytes;
-  if (context == 0)
-    return {};
-  if (!analysis.settings.runtime->freesAtLastUse)
-    return traceReserved(analysis, fit.capacityBytes - context);
-  std::vector<int64_t> arena(countMoments(analysis), fit.reservedBytes);
-  return arena;
-}
 
 /// Goes by allocations alone, since a tensor can be freed far from the layer that made it.
 static std::vector<Span> blocksAt(const Timeline &timeline, size_t depth) {
@@ -27,11 +16,12 @@ static std::vector<Span> blocksAt(const Timeline &timeline, size_t depth) {
       continue;
     size_t first = blocks.size();
     for (size_t moment = std::max<size_t>(phase.begin, 1); moment < phase.end; ++moment) {
-      const MemoryEvent &event = analysis.events[analysis.memory.firstEvent + moment - 1];
+      const MemoryEvent &event =
+          analysis.worst().events[analysis.worst().memory.firstEvent + moment - 1];
       if (event.kind != MemoryEvent::Kind::Allocate)
         continue;
-      auto path =
-          pathTo(module, layerOf(module, analysis.graph().operations[event.operation].call));
+      auto path = pathTo(
+          module, layerOf(module, analysis.worst().graph().operations[event.operation].call));
       if (path.empty())
         continue;
       const Layer &layer = module.layers[path[std::min(depth, path.size()) - 1]];
@@ -85,13 +75,13 @@ Timeline::Timeline(const Analysis &analysis, const SourceManager &sources)
     : analysis(analysis), sources(sources), series(analysis, MostSamples),
       owners(findOwners(analysis)), fit(judge(analysis)) {
   if (fit)
-    reserved = reservedOver(analysis, *fit);
+    reserved = reservedOverStep(analysis);
   blocks = findBlocks(*this);
   runs = findRuns(blocks, series.phases);
 }
 
 const Operation *Timeline::operationAt(const Moment &moment) const {
-  return moment.event ? &analysis.graph().operations[moment.event->operation] : nullptr;
+  return moment.event ? &analysis.worst().graph().operations[moment.event->operation] : nullptr;
 }
 
 std::string Timeline::describePlace(SourceRange range) const {
@@ -112,17 +102,17 @@ std::string Timeline::describeVerdict() const {
 }
 
 std::string Timeline::describePeak() const {
-  const MemoryAccount &memory = analysis.memory;
+  const MemoryAccount &memory = analysis.worst().memory;
   std::string text = "Tensors peak at " + formatBytes(memory.peakBytes);
   if (!memory.peakOperation)
     return text + ", from the start of the step.";
   StringRef layer = analysis.module().nameOf(memory.peakOperation->call);
   return fmt::format("{} in the {} phase, at {}{}{}.", text, memory.peakPhase,
-                     memory.peakOperation->name, layer.empty() ? "" : " in ", layer);
+                     memory.peakOperation->info.name, layer.empty() ? "" : " in ", layer);
 }
 
 std::string Timeline::describeType(const Storage &storage) const {
-  const TensorType &type = analysis.graph().typeOf(storage.firstValue);
+  const TensorType &type = analysis.worst().graph().typeOf(storage.firstValue);
   return fmt::format("{}{}{}", type.dtype, describeShape(type),
                      storage.bytes.value() >= type.bytes().value() ? ""
                      : storage.isQuantized()                       ? ", quantized"
@@ -132,7 +122,7 @@ std::string Timeline::describeType(const Storage &storage) const {
 std::vector<std::string> Timeline::notes() const {
   const Settings &settings = analysis.settings;
   std::vector<std::string> said;
-  if (analysis.training && !analysis.training->checkpointed.empty())
+  if (analysis.worst().training && !analysis.worst().training->checkpointed.empty())
     said.emplace_back("Each tooth in the backward phase is a checkpointed layer being run again.");
   if (settings.isTraining() && settings.accumulate > 2)
     said.push_back(fmt::format("Two of the {} micro-batches are drawn; the rest take no more.",
@@ -144,7 +134,7 @@ std::vector<std::string> Timeline::notes() const {
   if (settings.parallel)
     said.push_back(
         settings.parallel->stages > 1
-            ? fmt::format("This is a GPU of stage {}, the fullest.", analysis.stage)
+            ? fmt::format("This is a GPU of stage {}, the fullest.", analysis.worst().stage)
             : fmt::format("This is one of {}.", counted(settings.parallel->gpus(), "GPU")));
   return said;
 }

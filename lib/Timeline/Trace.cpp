@@ -23,7 +23,7 @@ public:
     writeCounters();
     event("i", "peak", timeline.series.peak.index, [&] {
       json.attribute("s", "p");
-      args({{"peak_bytes", analysis.memory.peakBytes}});
+      args({{"peak_bytes", analysis.worst().memory.peakBytes}});
     });
   }
 
@@ -52,8 +52,9 @@ private:
     std::vector<Slice> slices{{"phase", phase}};
     SmallVector<std::pair<LayerId, size_t>> open;
     for (size_t moment = std::max<size_t>(phase.begin, 1); moment < phase.end; ++moment) {
-      const MemoryEvent &each = analysis.events[analysis.memory.firstEvent + moment - 1];
-      const Operation &operation = analysis.graph().operations[each.operation];
+      const MemoryEvent &each =
+          analysis.worst().events[analysis.worst().memory.firstEvent + moment - 1];
+      const Operation &operation = analysis.worst().graph().operations[each.operation];
       if (operation.effect == Effect::Phase)
         continue;
       // A release happens in whatever was running.
@@ -68,7 +69,7 @@ private:
           open.emplace_back(layer, slices.size());
           slices.push_back({"layer", {module.layers[layer].path, moment}});
         }
-        slices.push_back({"operator", {operation.name, moment}, &operation});
+        slices.push_back({"operator", {operation.info.name, moment}, &operation});
       }
       if (!isRelease)
         slices.back().span.end = moment + 1;

@@ -5,18 +5,6 @@
 
 namespace willfit {
 
-/// An operator's autocast class.
-enum class Cast : uint8_t {
-  None,
-  /// Operands go to the half-precision type.
-  Lower,
-  Float,
-  /// Operands go to f32 if any is f32.
-  Widest,
-  FloatOnCpu,
-  WidestOnCpu,
-};
-
 /// While it lives, the operands are replaced by their casts and autocast is off, so that what an
 /// operator is composed of is not cast again.
 class AutocastScope {
@@ -36,16 +24,5 @@ private:
   uint32_t outerKernel;
   SmallVector<std::pair<Tensor *, Tensor>, 3> originals;
 };
-
-/// The class that CUDA's lists alone give a built-in function. `setsDType` marks those that get
-/// `dtype=f32` instead of casts.
-struct CudaCast {
-  Cast cast = Cast::None;
-  bool setsDType = false;
-};
-CudaCast cudaCastOf(StringRef function, const Target &target);
-
-/// The operator name of a cast that stays in the weight cache.
-constexpr StringRef CachedCast = "cached_cast";
 
 } // namespace willfit

@@ -8,7 +8,9 @@ Kernel Backward::kernel() const {
   SmallVector<Tensor, 8> operands;
   for (ArrayRef<Tensor> group : {ArrayRef(grads), ArrayRef(savedInputs), ArrayRef(savedResults)})
     llvm::copy_if(group, std::back_inserter(operands), [](const Tensor &t) { return bool(t); });
-  return {builder.module.strings.save(operation.name + "_backward"), operands};
+  return {{builder.module.strings.save(operation.info.name + "_backward"), OpClass::Opaque, nullptr,
+           trait::IsBackwardKernel},
+          operands};
 }
 
 void Backward::setAllByKernel(MemoryFormat format) {

@@ -17,7 +17,7 @@ struct Dict;
 struct Slice;
 struct BoundMethod;
 struct Record;
-struct Cache;
+class Cache;
 
 struct None {};
 struct Ellipsis {};

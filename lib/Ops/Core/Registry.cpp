@@ -8,11 +8,12 @@
 
 namespace willfit {
 
-static Object callUnderCudaAutocast(const Builtin &function, Arguments &arguments) {
-  CudaCast policy = cudaCastOf(function.name(), arguments.builder->module.target);
-  if (policy.setsDType && !arguments.has("dtype") && isHalf(arguments.input().dtype()))
+static Object callUnderAutocast(const Builtin &function, Arguments &arguments) {
+  const Builder &builder = *arguments.builder;
+  Cast policy = builder.kernels.resolve(function.cast, builder.module.target);
+  if (policy == Cast::FloatResult && !arguments.has("dtype") && isHalf(arguments.input().dtype()))
     arguments.set("dtype", DType::F32);
-  if (policy.cast == Cast::None)
+  if (policy == Cast::None || policy == Cast::FloatResult)
     return function.call(arguments);
   // The casts go into a copy, since the caller still holds the originals.
   Arguments cast = arguments;
@@ -28,7 +29,7 @@ static Object callUnderCudaAutocast(const Builtin &function, Arguments &argument
   }
   if (operands.empty())
     return function.call(arguments);
-  AutocastScope scope(policy.cast, operands);
+  AutocastScope scope(policy, operands);
   return function.call(cast);
 }
 
@@ -41,9 +42,8 @@ Object Builtin::operator()(ArrayRef<Argument> given, Builder &builder, bool isIn
   if (!(scopes & Python) && arguments.hasUnknown())
     throw UnknownValue();
   try {
-    bool isCast = builder.autocast && builder.runtime.hasCudaKernels && !arguments.isInPlace &&
-                  !(scopes & Python);
-    return isCast ? callUnderCudaAutocast(*this, arguments) : call(arguments);
+    bool isCast = builder.modes.autocast && !arguments.isInPlace;
+    return isCast ? callUnderAutocast(*this, arguments) : call(arguments);
   } catch (Failure &failure) {
     if (!failure.range)
       failure.range = arguments.rangeOf(failure.argument);
@@ -53,6 +53,7 @@ Object Builtin::operator()(ArrayRef<Argument> given, Builder &builder, bool isIn
 
 Registry::Registry() {
 #define OPERATOR_FILE(NAME) register##NAME(*this);
+#include "Ops/Core/Kernels.h"
 #include "Ops/Core/OperatorFiles.def"
 }
 
@@ -72,9 +73,10 @@ Signature Registry::parse(StringRef declared) {
   return signature;
 }
 
-void Registry::function(unsigned scopes, StringRef signature, Builtin::Call call, int variant) {
+Builtin &Registry::function(unsigned scopes, StringRef signature, Builtin::Call call, int variant) {
   allFunctions.push_back({parse(signature), &allFamilies.back(), scopes, call, variant});
   functionsByName[allFunctions.back().name()].push_back(&allFunctions.back());
+  return allFunctions.back();
 }
 
 void Registry::record(unsigned scopes, StringRef signature) {

@@ -23,6 +23,8 @@ struct Builtin {
   unsigned scopes;
   Call call;
   int variant;
+  /// Autocast's class for the whole call, where that is not left to the operators inside it.
+  Cast cast = Cast::None;
 
   StringRef name() const { return signature.name; }
   Object operator()(ArrayRef<Argument> given, Builder &builder, bool isInPlace = false) const;
@@ -86,7 +88,7 @@ public:
 
   /// Starts a family, to which the entries that follow belong.
   void describe(StringRef section, StringRef description);
-  void function(unsigned scopes, StringRef signature, Builtin::Call call, int variant = 0);
+  Builtin &function(unsigned scopes, StringRef signature, Builtin::Call call, int variant = 0);
   void layer(StringRef signature, LayerKind kind);
   /// Declares a built-in whose result is its arguments.
   void record(unsigned scopes, StringRef signature);

@@ -16,6 +16,7 @@ struct Activation {
   /// Some can work from their result when it has overwritten the input. The rest save a copy.
   const Derivative *inPlaceDerivative = derivative;
   bool takesIntegers = false;
+  Cast cast = Cast::None;
 };
 
 constexpr auto Activations = std::to_array<Activation>({
@@ -34,7 +35,8 @@ constexpr auto Activations = std::to_array<Activation>({
      true},
     {"Hardshrink", "hardshrink", "lambd=0.5", &FromInput},
     {"Softshrink", "softshrink", "lambd=0.5", &FromInput},
-    {"Softplus", "softplus", "beta=1.0, threshold=20.0", &FromInput},
+    {"Softplus", "softplus", "beta=1.0, threshold=20.0", &FromInput, &FromInput, false,
+     Cast::FloatOnCuda},
     {"Threshold", "threshold", "threshold, value, inplace=False", &FromInput, &FromInput, true},
 });
 
@@ -47,12 +49,12 @@ Object activate(Arguments &a) {
                      a.isInPlace);
 }
 
-/// On CUDA, softmax's kernel first forms the product of the gradient and the result.
+/// The attribute tells softmax from its logarithm.
 constexpr Derivative Normalizing{
     saves::result(0), [](Backward &b) {
-      bool formsProduct = b.grad().isOnCuda() && b.attribute(0) != 0;
-      b.set(0,
-            b.kernel().scratch(formsProduct ? b.resultType().bytes() : 0).make(b.gradientType(0)));
+      Size scratch =
+          b.attribute(0) != 0 ? b.builder.kernels.softmaxBackwardScratch(b.resultType()) : 0;
+      b.set(0, b.kernel().scratch(scratch).make(b.gradientType(0)));
     }};
 constexpr Derivative Gating{saves::input(0), rules::contiguous};
 constexpr Derivative WithBuffer{saves::input(0) | saves::result(1), rules::elementwise};
@@ -89,7 +91,8 @@ Object gate(Arguments &a) {
          input.size(axis));
   TensorType half = input.type();
   half.shape[axis] = floorDiv(half.shape[axis], 2);
-  return Kernel("glu", input, &Gating).make(elementwiseType(half.dtype, half.shape, &half));
+  return Kernel({"glu", OpClass::Pointwise, &Gating, trait::WorksOnParts}, input)
+      .make(elementwiseType(half.dtype, half.shape, &half));
 }
 
 Object prelu(Arguments &a) {
@@ -117,7 +120,9 @@ Object randomizedRelu(Arguments &a) {
 Object logSigmoid(Arguments &a) {
   requireFloating(a.input(), "logsigmoid");
   TensorType type(a.input().dtype(), a.input().shape());
-  return Kernel("logsigmoid", a.input(), &WithBuffer).makeAll({type, type}).front();
+  return Kernel({"logsigmoid", OpClass::Pointwise, &WithBuffer}, a.input())
+      .makeAll({type, type})
+      .front();
 }
 
 } // namespace
@@ -130,9 +135,9 @@ Tensor ops::softmax(const Tensor &input, int axis, StringRef name, bool isWidene
   requireFloating(input, name);
   input.axis(axis);
   DType dtype = isWidened ? DType::F32 : input.dtype();
-  // On CUDA an f16 input is widened inside the kernel.
-  Tensor scores = input.isOnCuda() && input.dtype() == DType::F16 ? input : to(input, dtype);
-  return Kernel(name, scores, &Normalizing)
+
+  Tensor scores = input.kernels().widensInSoftmax(input.dtype()) ? input : to(input, dtype);
+  return Kernel({name, OpClass::Normalization, &Normalizing}, scores)
       .attributes({name == "softmax"})
       .make({dtype, input.shape()});
 }
@@ -149,9 +154,10 @@ void registerActivations(Registry &registry) {
   for (auto [index, activation] : llvm::enumerate(Activations)) {
     layer(activation.layer, activation.function, activation.parameters);
     unsigned scopes = Functional | (activation.function == "relu" ? TensorOp | InPlace : 0);
-    registry.function(scopes,
-                      fmt::format("{}(input, {})", activation.function, activation.parameters),
-                      activate, static_cast<int>(index));
+    registry
+        .function(scopes, fmt::format("{}(input, {})", activation.function, activation.parameters),
+                  activate, static_cast<int>(index))
+        .cast = activation.cast;
   }
   layer("Sigmoid", "sigmoid");
   layer("Tanh", "tanh");
@@ -188,8 +194,10 @@ void registerActivations(Registry &registry) {
                                 {"LogSoftmax", "log_softmax"},
                                 {"Softmin", "softmin"}}) {
     layer(name, function, "dim=None");
-    registry.function(Functional | (function == "softmin" ? 0 : TensorOp),
-                      function.str() + "(input, dim=None, dtype=None)", normalize);
+    registry
+        .function(Functional | (function == "softmin" ? 0 : TensorOp),
+                  function.str() + "(input, dim=None, dtype=None)", normalize)
+        .cast = Cast::FloatResultOnCuda;
   }
   registry.layer("Softmax2d()", {.forward = [](Instance &, Arguments &a) -> Object {
                                    return softmax(a.input(), -3);

@@ -1,21 +1,40 @@
 // `scaled_dot_product_attention`: a fused kernel where PyTorch can use one, and otherwise the
 // plain formula, whose scores are quadratic in the length.
-#include "Ops/Networks/CudaAttention.h"
+#include "Ops/Networks/Attention.h"
 
 namespace willfit {
 
 using namespace ops;
 
-namespace {
+OpInfo fusedAttentionInfo(StringRef name, const Derivative &derivative) {
+  auto cost = [](const OperationTypes &types) {
+    SmallVector<int64_t> query = types.operand(0);
+    SmallVector<int64_t> value = types.operand(2);
+    return saturatedProduct(ArrayRef(query).drop_back(), {value[2], query[3] + value[3]});
+  };
+  return {name, OpClass::Attention, &derivative, 0, Cast::Lower, cost};
+}
 
-constexpr Derivative FusedAttention{
-    saves::Inputs | saves::result(0) | saves::result(1), [](Backward &b) {
-      SmallVector<TensorType, 3> types;
-      for (int index : {0, 1, 2})
-        types.push_back(headsInside(b.inputType(index).dtype, b.inputType(index).shape));
-      for (auto [index, gradient] : llvm::enumerate(b.kernel().makeAll(types)))
-        b.set(index, gradient);
-    }};
+TensorType headsInside(DType dtype, ArrayRef<Size> shape) {
+  TensorType type(dtype, shape);
+  std::swap(type.shape[1], type.shape[2]);
+  type = {dtype, type.shape};
+  std::swap(type.shape[1], type.shape[2]);
+  std::swap(type.strides[1], type.strides[2]);
+  return type;
+}
+
+void setAttentionGradients(Backward &b, Size scratch) {
+  SmallVector<TensorType, 4> types;
+  for (int index : {0, 1, 2})
+    types.push_back(headsInside(b.inputType(index).dtype, b.inputType(index).shape));
+  if (b.needs(3))
+    types.push_back(b.gradientType(3));
+  for (auto [index, gradient] : llvm::enumerate(b.kernel().scratch(scratch).makeAll(types)))
+    b.set(index, gradient);
+}
+
+namespace {
 
 /// The shape of the scores.
 Shape checkShapes(const Tensor &query, const Tensor &key, const Tensor &value, bool isGrouped) {
@@ -40,19 +59,15 @@ Shape checkShapes(const Tensor &query, const Tensor &key, const Tensor &value, b
   return shape;
 }
 
-AttentionBackend chooseBackend(ArrayRef<Tensor> inputs, const Tensor &mask,
-                               const AttentionOptions &options) {
+Kernels::FusedAttention chooseFused(ArrayRef<Tensor> inputs, const Tensor &mask,
+                                    const AttentionOptions &options) {
   const Tensor &query = inputs.front();
   bool hasFusableShapes = llvm::all_of(inputs, [&](const Tensor &each) {
     return each.rank() == 4 && each.size(0) == query.size(0) &&
            (options.isGrouped || each.size(1) == query.size(1)) && each.size(2) != 0 &&
            each.type().strides[3] == 1;
   });
-  if (hasFusableShapes && query.isOnCuda())
-    return chooseCudaBackend(inputs, mask, options);
-  bool isFused = hasFusableShapes && options.dropout == 0 && inputs[2].size(3) == query.size(3) &&
-                 (!mask || (!mask.requiresGrad() && (mask.rank() == 2 || mask.rank() == 4)));
-  return isFused ? AttentionBackend::Flash : AttentionBackend::Math;
+  return hasFusableShapes ? query.kernels().chooseAttention(inputs, mask, options) : nullptr;
 }
 
 Tensor additiveMask(const Tensor &mask, DType dtype) {
@@ -64,7 +79,7 @@ Tensor additiveMask(const Tensor &mask, DType dtype) {
 /// Softmax that gives zeros for a row that is masked out entirely.
 Tensor safeSoftmax(const Tensor &scores) {
   static constexpr Derivative Normalizing{saves::result(0), rules::contiguous};
-  return Kernel("softmax", scores, &Normalizing)
+  return Kernel({"softmax", OpClass::Normalization, &Normalizing}, scores)
       .scratch(scores.numel())
       .make({scores.dtype(), scores.shape()});
 }
@@ -103,27 +118,19 @@ Tensor ops::scaledDotProductAttention(Tensor query, Tensor key, Tensor value, Te
                                       AttentionOptions options) {
   AutocastScope cast(Cast::Lower, {&query, &key, &value, &mask});
   Shape scores = checkShapes(query, key, value, options.isGrouped);
-  AttentionBackend backend = chooseBackend({query, key, value}, mask, options);
-  bool isFused = backend != AttentionBackend::Math;
+  Kernels::FusedAttention fused = chooseFused({query, key, value}, mask, options);
   if (mask) {
     if (mask.dtype() != query.dtype())
       requireDType(mask, {DType::Bool, DType::F32},
                    "an attention mask that is not of the query's dtype");
     requireBroadcastsTo(mask, scores, "the attention mask");
-    if (options.isCausal && !isFused)
+    if (options.isCausal && !fused)
       throw Failure{Diag::InvalidArgument, "`attn_mask` and `is_causal` cannot both be given",
                     "is_causal"};
   }
   Tensor added = additiveMask(mask, query.dtype());
-  if (!isFused)
-    return unfusedAttention(query, key, value, added, options);
-  if (query.isOnCuda())
-    return fusedCudaAttention(backend, {query, key, value}, added);
-  return Kernel("flash_attention", {query, key, value, added}, &FusedAttention)
-      .multiplyAdds(query.numel(), 2 * key.size(2))
-      .makeAll(
-          {query.type().like(), headsInside(mathType(query.dtype()), ArrayRef(scores).drop_back())})
-      .front();
+  return fused ? fused({query, key, value}, added)
+               : unfusedAttention(query, key, value, added, options);
 }
 
 void registerAttention(Registry &registry) {

@@ -9,16 +9,6 @@ using namespace ops;
 
 namespace {
 
-/// cuDNN's tensor-core kernels are channels-last, so it transposes other tensors into a workspace.
-/// PyTorch has its own depthwise kernel, which needs none.
-Size workspaceOf(const TensorType &input, const TensorType &weight, const TensorType &output) {
-  bool isDepthwise = weight.shape[1] == 1 && input.shape[1] > 1;
-  return isDepthwise ? 0
-                     : weight.bytes() + (output.suggestedFormat() == MemoryFormat::ChannelsLast
-                                             ? 0
-                                             : input.bytes() + output.bytes());
-}
-
 /// Channels-last if either operand is. The CPU has no such kernels for f64 volumes.
 MemoryFormat formatOf(const TensorType &input, const TensorType &weight) {
   if (input.rank() == 5 && input.dtype == DType::F64)
@@ -29,23 +19,40 @@ MemoryFormat formatOf(const TensorType &input, const TensorType &weight) {
 constexpr Derivative Convolution{
     saves::input(0) | saves::input(1), [](Backward &b) {
       MemoryFormat format = formatOf(b.inputType(0), b.inputType(1));
+      const Kernels &kernels = b.builder.kernels;
       SmallVector<size_t, 3> computed;
       SmallVector<TensorType, 3> types;
       for (size_t index : {0, 1, 2}) {
-        // One oneDNN call gives both the weight's gradient and the
-        // bias's.
         if (b.needs(index) ||
-            (index == 1 && b.needs(2) && !b.grad().isOnCuda() && b.grad().dtype() != DType::F64)) {
+            (index == 1 && b.needs(2) && kernels.joinsBiasGradient(b.grad().dtype()))) {
           computed.push_back(index);
           types.push_back(b.gradientType(index, format));
         }
       }
-      for (auto [index, gradient] : llvm::zip(
-               computed, b.kernel()
-                             .workspace(workspaceOf(b.inputType(0), b.inputType(1), b.resultType()))
-                             .makeAll(types)))
+      for (auto [index, gradient] :
+           llvm::zip(computed, b.kernel()
+                                   .workspace(kernels.convolutionWorkspace(
+                                       b.inputType(0), b.inputType(1), b.resultType()))
+                                   .makeAll(types)))
         b.set(index, gradient);
     }};
+
+/// One filter is applied for each element of `positions`.
+int64_t filterCost(ArrayRef<int64_t> positions, const OperationTypes &types) {
+  SmallVector<int64_t> weight = types.operand(1);
+  return saturatedProduct(positions, ArrayRef(weight).drop_front());
+}
+
+constexpr OpInfo Direct{
+    .name = "convolution",
+    .derivative = &Convolution,
+    .cast = Cast::Lower,
+    .cost = [](const OperationTypes &types) { return filterCost(types.result(), types); }};
+constexpr OpInfo Transposed{
+    .name = "transposed_convolution",
+    .derivative = &Convolution,
+    .cast = Cast::Lower,
+    .cost = [](const OperationTypes &types) { return filterCost(types.operand(0), types); }};
 
 struct Operands {
   Tensor input;
@@ -76,7 +83,8 @@ void checkOperands(const Operands &conv, int spatialAxes, StringRef name) {
 
 /// With a `window`, uneven padding is left to be done here, after autocast, as PyTorch's "same" is.
 Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) {
-  AutocastScope cast(Cast::Lower, {&conv.input, &conv.weight, &conv.bias});
+  const OpInfo &op = conv.isTransposed ? Transposed : Direct;
+  AutocastScope cast(op.cast, {&conv.input, &conv.weight, &conv.bias});
   requireSameDType(conv.input, conv.weight, "convolution");
   requireSameDType(conv.input, conv.bias, "convolution");
   bool isBatched = conv.input.rank() == conv.weight.rank();
@@ -86,12 +94,10 @@ Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) 
   Shape shape{input.size(0), conv.outputChannels()};
   llvm::append_range(shape, outputSize);
   TensorType type(input.dtype(), shape, formatOf(input.type(), conv.weight.type()));
-  Tensor output = Kernel(conv.isTransposed ? "transposed_convolution" : "convolution",
-                         {input, conv.weight, conv.bias}, &Convolution)
-                      .multiplyAdds(conv.isTransposed ? input.numel() : product(shape),
-                                    product(ArrayRef(conv.weight.shape()).drop_front()))
-                      .workspace(workspaceOf(input.type(), conv.weight.type(), type))
-                      .make(type);
+  Tensor output =
+      Kernel(op, {input, conv.weight, conv.bias})
+          .workspace(input.kernels().convolutionWorkspace(input.type(), conv.weight.type(), type))
+          .make(type);
   return isBatched ? output : squeeze(output, 0);
 }
 

@@ -1,5 +1,5 @@
-// Dropout multiplies by a tensor of noise, which the backward pass keeps. On CUDA the plain form
-// keeps a mask of one byte for each element instead.
+// Dropout multiplies by a tensor of noise, which the backward pass keeps. A runtime may have a
+// fused kernel for the plain form.
 #include "Ops/Operators.h"
 
 namespace willfit {
@@ -30,13 +30,9 @@ constexpr auto Kinds = std::to_array<DropoutKind>({
 
 Tensor drop(const DropoutKind &kind, const Tensor &input, double probability, bool isInPlace) {
   requireFloating(input, kind.function);
-  if (input.isOnCuda() && !isInPlace && !kind.isPerChannel && !kind.isAlpha && probability < 1) {
-    static constexpr Derivative Masking{
-        saves::result(1), [](Backward &b) { b.set(0, b.kernel().make(b.grad().type().like())); }};
-    return Kernel("dropout", input, &Masking)
-        .makeAll({input.type().like(), input.type().like(DType::Bool)})
-        .front();
-  }
+  if (!isInPlace && !kind.isPerChannel && !kind.isAlpha && probability < 1)
+    if (Tensor fused = input.kernels().fusedDropout(input))
+      return fused;
   TensorType type = probability == 1 ? TensorType(input.dtype(), {}) : input.type().like();
   if (kind.isPerChannel && probability != 1) {
     requireRank(input, 2, INT_MAX, fmt::format("`{}`", kind.function));
@@ -45,7 +41,7 @@ Tensor drop(const DropoutKind &kind, const Tensor &input, double probability, bo
     std::copy_n(input.shape().begin(), isBatched ? 2 : 1, shape.begin());
     type = {input.dtype(), shape};
   }
-  Tensor noise = fresh(input.builder(), "dropout_noise", type);
+  Tensor noise = Kernel("dropout_noise", input.builder(), trait::MakesNoise).make(type);
   Tensor offset = kind.isAlpha ? noise + C : Tensor();
   Tensor result = isInPlace ? mulInPlace(input, noise) : input * noise;
   return offset ? addInPlace(result, offset) : result;

@@ -7,8 +7,8 @@ namespace willfit {
 static Object routed(Arguments &a) {
   Module &module = a.builder->module;
   SmallVector<LayerId> layers;
-  if (a["experts"].isInteger() && a.builder->call)
-    layers.push_back(module.calls[a.builder->call].layer);
+  if (a["experts"].isInteger() && a.builder->at.call)
+    layers.push_back(module.calls[a.builder->at.call].layer);
   else if (!a["experts"].isInteger())
     a["experts"].forEachLeaf([&](const Object &leaf) {
       if (!leaf.instance())

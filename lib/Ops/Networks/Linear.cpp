@@ -9,17 +9,16 @@ using namespace ops;
 namespace {
 
 constexpr Derivative Trilinear{saves::Inputs, rules::contiguous};
-/// Past 3,072 indices, CUDA's kernel sorts them and adds up partial rows in f32.
-constexpr Derivative TableLookup{
-    saves::input(1), [](Backward &b) {
-      Size count = b.input(1).numel();
-      const Shape &table = b.inputType().shape;
-      Size scratch =
-          b.grad().isOnCuda() && count > 3072
-              ? 4 * (floorDiv(count, 10) + std::min(count, table[0])) * table[1] + 16 * count
-              : 0;
-      b.set(0, b.kernel().scratch(scratch).make(b.gradientType(0)));
+constexpr OpInfo TrilinearProduct{
+    .name = "trilinear", .derivative = &Trilinear, .cost = [](const OperationTypes &types) {
+      return saturatedProduct(types.operand(1), types.result().front());
     }};
+
+constexpr Derivative TableLookup{saves::input(1), [](Backward &b) {
+                                   Size scratch = b.builder.kernels.embeddingBackwardScratch(
+                                       b.input(1).numel(), b.inputType().shape);
+                                   b.set(0, b.kernel().scratch(scratch).make(b.gradientType(0)));
+                                 }};
 
 Object bilinear(Arguments &a) {
   const Tensor &first = a.tensor("input1");
@@ -39,8 +38,8 @@ Object bilinear(Arguments &a) {
   Tensor left = reshape(first, {rows, first.size(-1)});
   Tensor right = reshape(second, {rows, second.size(-1)});
   shape.push_back(weight.size(0));
-  Tensor output = reshape(Kernel("trilinear", {left, weight, right}, &Trilinear)
-                              .multiplyAdds(rows, weight.numel())
+  Tensor output = reshape(Kernel(TrilinearProduct, {left, weight, right})
+
                               .make({first.dtype(), {rows, weight.size(0)}}),
                           shape);
   return a.has("bias") ? output + a.tensor("bias") : output;
@@ -59,7 +58,8 @@ Object embedding(Arguments &a) {
     a.reject("sparse", "sparse gradients are not supported", Diag::Unsupported);
   Shape shape = indices.shape();
   shape.push_back(weight.size(1));
-  return Kernel("embedding", {weight, indices}, &TableLookup).make({weight.dtype(), shape});
+  return Kernel({"embedding", OpClass::Lookup, &TableLookup}, {weight, indices})
+      .make({weight.dtype(), shape});
 }
 
 void declareDense(Instance &self) {
@@ -78,7 +78,7 @@ Tensor ops::linear(Tensor input, Tensor weight, Tensor bias) {
   requireRank(input, 1, INT_MAX, "`linear`");
   requireRank(weight, 1, 2, "the weight of `linear`");
   requireSameSize(input, -1, weight, -1, "linear");
-  input = lastPositionAtHead(input, weight.size(0));
+
   AutocastScope cast(Cast::Lower, {&input, &weight, &bias});
   requireSameDType(input, weight, "linear");
   if (weight.rank() == 1)
@@ -116,7 +116,8 @@ void registerLinear(Registry &registry) {
   registry.function(Functional, "linear(input, weight, bias=None)", [](Arguments &a) -> Object {
     return linear(a.input(), a.tensor("weight"), a.optionalTensor("bias"));
   });
-  registry.function(Functional | Torch, "bilinear(input1, input2, weight, bias=None)", bilinear);
+  registry.function(Functional | Torch, "bilinear(input1, input2, weight, bias=None)", bilinear)
+      .cast = Cast::WidestOnCuda;
 
   registry.describe(
       "Linear layers and embeddings",

@@ -76,7 +76,7 @@ Tensor negativeLogLikelihood(Tensor input, const Tensor &target, Tensor weight, 
   Tensor classes = isRepacked ? contiguous(target) : target;
   Tensor widened = scores;
   AutocastScope cast(Cast::Float, {&widened, &weight});
-  return Kernel("nll_loss", {widened, classes, weight}, &Likelihood)
+  return Kernel({"nll_loss", OpClass::Reduction, &Likelihood}, {widened, classes, weight})
       .makeAll({{widened.dtype(), isReduced ? Shape() : shape}, {widened.dtype(), {}}})
       .front();
 }
@@ -131,7 +131,8 @@ Object distanceKernel(Arguments &a) {
   if (name == "smooth_l1_loss" && a.real("beta") == 0)
     return call("l1_loss", *a.builder,
                 {{a["input"]}, {a["target"]}, {a["reduction"], "reduction"}});
-  if (name == "binary_cross_entropy" && a.builder->autocast && a.input().isOnCuda())
+  if (name == "binary_cross_entropy" && a.builder->modes.autocast &&
+      a.builder->kernels.hasStrictAutocast())
     fail(Diag::DtypeMismatch,
          "PyTorch refuses `binary_cross_entropy` under CUDA autocast; use the form with logits");
   LossCall loss(a, {"input", "target", "weight"}, AutocastScope::OfKernel);
@@ -147,7 +148,8 @@ Object distanceKernel(Arguments &a) {
   SmallVector<Tensor, 3> operands{broadcast(loss[0]), broadcast(loss[1]), loss[2]};
   TensorType type = elementwiseType(resultType({loss[0], loss[1]}), shape,
                                     {&operands[0].type(), &operands[1].type()});
-  Kernel kernel(name, operands, &Distance);
+  Kernel kernel({name, loss.isReduced() ? OpClass::Reduction : OpClass::Pointwise, &Distance},
+                operands);
   if (name != "huber_loss")
     kernel.storageBytes(type.bytes());
   return kernel.make(loss.isReduced() ? TensorType(type.dtype, {}) : type);
@@ -160,8 +162,8 @@ Object binaryWithLogits(Arguments &a) {
   for (int index : {2, 3})
     if (loss[index])
       requireBroadcastsTo(loss[index], loss[0].shape(), "a weight");
-  return Kernel("binary_cross_entropy_with_logits", {loss[0], loss[1], loss[2], loss[3]},
-                &WithLogits)
+  return Kernel({"binary_cross_entropy_with_logits", OpClass::Reduction, &WithLogits},
+                {loss[0], loss[1], loss[2], loss[3]})
       .make(loss.isReduced() ? TensorType(loss[1].dtype(), {}) : loss[1].type().like());
 }
 
@@ -241,7 +243,7 @@ Object multiMargin(Arguments &a) {
   requireDType(loss[1], DType::I64, "a target of class indices");
   ArrayRef<Size> samples = ArrayRef(loss[0].shape()).drop_back();
   requireShape(loss[1], samples, "the target");
-  return Kernel("multi_margin_loss", {loss[0], loss[1]}, &Distance)
+  return Kernel({"multi_margin_loss", OpClass::Reduction, &Distance}, {loss[0], loss[1]})
       .make({loss[0].dtype(), loss.isReduced() ? ArrayRef<Size>() : samples});
 }
 
@@ -282,7 +284,7 @@ Object temporalClassification(Arguments &a) {
   Size longest = loss[1].rank() == 2 ? loss[1].size(1) : std::min(loss[1].size(0), loss[0].size(0));
   DType dtype = loss[0].dtype();
   return loss.reduce(
-      Kernel("ctc_loss", {loss[0], loss[1]}, &Alignment)
+      Kernel({"ctc_loss", OpClass::Opaque, &Alignment}, {loss[0], loss[1]})
           .makeAll({{dtype, batch}, {dtype, {batch, loss[0].size(0), 2 * longest + 1}}})
           .front());
 }

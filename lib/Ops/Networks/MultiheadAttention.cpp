@@ -38,18 +38,18 @@ Tensor AttentionMasks::merged(const Tensor &query, Size heads) const {
   check(batch, length, length, heads);
   if (!attention || !padding)
     return attention ? attention : padding;
-  return Kernel("add", {attention, padding})
+  return Kernel({"add", OpClass::Pointwise}, {attention, padding})
       .make({resultType({attention, padding}), {batch, heads, length, length}});
 }
 
 bool allowsFusedAttention(const Instance &attention) {
   const Arguments &own = attention.hyperparameters;
   const Builder &builder = attention.builder();
-  // PyTorch asks only whether CUDA autocast is on, so on the CPU the fused path stays open.
+
   return !attention.isTraining() && own.flag("batch_first") && own.flag("bias") &&
          !own.flag("add_bias_kv") && !own.flag("add_zero_attn") && own.size("num_heads") % 2 == 0 &&
          attention.weight("in_proj_weight") &&
-         (!builder.autocast || !builder.runtime.hasCudaKernels);
+         (!builder.modes.autocast || !builder.kernels.hasStrictAutocast());
 }
 
 bool tracksGradients(const Instance &layer, const Tensor &input) {
@@ -204,6 +204,15 @@ private:
   double dropoutRate;
 };
 
+/// Four projections, and two products with the scores.
+constexpr OpInfo WholeAttention{.name = "fused_attention",
+                                .opClass = OpClass::Attention,
+                                .cast = Cast::Lower,
+                                .cost = [](const OperationTypes &types) {
+                                  SmallVector<int64_t> input = types.operand(0);
+                                  return saturatedProduct(input, (4 * input[2]) + (2 * input[1]));
+                                }};
+
 Object fusedAttention(Instance &self, const Arguments &a, const AttentionMasks &masks) {
   Size heads = self.hyperparameters.size("num_heads");
   Tensor mask = masks.merged(a.input(), heads);
@@ -216,7 +225,7 @@ Object fusedAttention(Instance &self, const Arguments &a, const AttentionMasks &
                                   projection.weight("weight"),
                                   projection.weight("bias"),
                                   mask};
-  AutocastScope cast(Cast::Lower, SmallVector<Tensor *>(llvm::make_pointer_range(operands)),
+  AutocastScope cast(WholeAttention.cast, SmallVector<Tensor *>(llvm::make_pointer_range(operands)),
                      AutocastScope::OfKernel);
   const Tensor &input = operands.front();
   Size length = input.size(1);
@@ -231,9 +240,8 @@ Object fusedAttention(Instance &self, const Arguments &a, const AttentionMasks &
   }
   for (const TensorType &type : types)
     held = held - type.bytes();
-  SmallVector<Tensor, 3> results = Kernel("fused_attention", operands)
-                                       .callsBlas()
-                                       .multiplyAdds(input.numel(), 4 * input.size(2) + 2 * length)
+  SmallVector<Tensor, 3> results = Kernel(WholeAttention, operands)
+                                       .calls(input.kernels().productLibrary(false))
                                        .scratch(std::max<Size>(held, 0))
                                        .makeAll(types);
   results.resize(2);

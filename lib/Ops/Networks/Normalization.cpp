@@ -32,11 +32,11 @@ constexpr Derivative GroupNormalization{InputAndStatistics, [](Backward &b) {
                                           b.grads[0] = original;
                                         }};
 
-/// A half-precision input may have f32 weights; the statistics then are f32 too, as they always are
-/// on CUDA.
+/// A half-precision input may have f32 weights; the statistics then are f32 too.
 DType statisticsType(const Tensor &input, ArrayRef<Tensor> weights, StringRef name) {
   requireFloating(input, name);
-  DType dtype = input.isOnCuda() && name != "group_norm" ? mathType(input.dtype()) : input.dtype();
+  DType dtype =
+      name == "group_norm" ? input.dtype() : input.kernels().statisticsType(input.dtype());
   for (const Tensor &weight : weights) {
     if (weight && isHalf(input.dtype()) && weight.dtype() == DType::F32)
       dtype = DType::F32;
@@ -61,8 +61,8 @@ Tensor batchNorm(const Tensor &input, ArrayRef<Tensor> weights, bool usesBatchSt
     fail(Diag::MissingArgument, "outside training, a norm needs `running_mean` and `running_var`");
   TensorType statistic(statisticsType(input, weights, "batch_norm"),
                        usesBatchStatistics ? input.size(1) : 0);
-  return Kernel("batch_norm", {input, weights[0], weights[1], weights[2], weights[3]},
-                &BatchNormalization)
+  return Kernel({"batch_norm", OpClass::Normalization, &BatchNormalization},
+                {input, weights[0], weights[1], weights[2], weights[3]})
       .makeAll(
           {{input.dtype(), input.shape(), batchNormFormat(input.type())}, statistic, statistic})
       .front();
@@ -119,12 +119,12 @@ Object groupNorm(Arguments &a) {
   SmallVector<Tensor, 2> weights{a.optionalTensor("weight"), a.optionalTensor("bias")};
   requirePerChannel(a.input(), weights, "group_norm");
   requireDivisible(a.input().size(1), "the channel count", a.positive("num_groups"), "num_groups");
-  MemoryFormat format =
-      a.input().isOnCuda() ? MemoryFormat::Contiguous : a.input().type().suggestedFormat();
+  MemoryFormat format = a.builder->kernels.groupNormFormat(a.input().type());
   Tensor input = contiguous(a.input(), format);
   TensorType statistic(statisticsType(input, weights, "group_norm"),
                        {input.size(0), a.size("num_groups")});
-  return Kernel("group_norm", {input, weights[0], weights[1]}, &GroupNormalization)
+  return Kernel({"group_norm", OpClass::Normalization, &GroupNormalization},
+                {input, weights[0], weights[1]})
       .makeAll({{input.dtype(), input.shape(), format}, statistic, statistic})
       .front();
 }
@@ -155,7 +155,8 @@ Object layerNorm(Arguments &a) {
   SmallVector<Tensor, 2> weights{a.optionalTensor("weight"), a.optionalTensor("bias")};
   TensorType statistic(statisticsType(input, weights, "layer_norm"),
                        ArrayRef(input.shape()).drop_back(normalizedAxes(a)));
-  return Kernel("layer_norm", {input, weights[0], weights[1]}, &LayerNormalization)
+  return Kernel({"layer_norm", OpClass::Normalization, &LayerNormalization},
+                {input, weights[0], weights[1]})
       .scratch(input.type().isContiguous() ? 0 : input.type().bytes())
       .makeAll({{input.dtype(), input.shape()}, statistic, statistic})
       .front();
@@ -165,15 +166,8 @@ Object rmsNorm(Arguments &a) {
   const Tensor &input = a.input();
   requireFloating(input, "rms_norm");
   auto axes = llvm::to_vector(llvm::seq(input.rank() - normalizedAxes(a), input.rank()));
-  Tensor weight = a.optionalTensor("weight");
-  if (input.isOnCuda() && a.builder->module.target.torchMinor >= 9 &&
-      (!weight || weight.dtype() == input.dtype())) {
-    static constexpr Derivative Fused{Inputs | saves::result(1), rules::contiguous};
-    return Kernel("rms_norm", {input, weight}, &Fused)
-        .makeAll({{input.dtype(), input.shape()},
-                  {mathType(input.dtype()), ArrayRef(input.shape()).drop_back(axes.size())}})
-        .front();
-  }
+  if (Tensor fused = input.kernels().fusedRmsNorm(input, a.optionalTensor("weight"), axes.size()))
+    return fused;
   Tensor result;
   {
     Tensor upcast = to(input, mathType(input.dtype()));
@@ -302,8 +296,10 @@ void registerNormalization(Registry &registry) {
       [](Arguments &a) -> Object {
         return instanceNorm(a.input(), normWeights(a), a.flag("use_input_stats"));
       });
-  registry.function(Functional, "group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)",
-                    groupNorm);
+  registry
+      .function(Functional, "group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)",
+                groupNorm)
+      .cast = Cast::FloatOnCuda;
   registry.function(Functional, "local_response_norm(input, size, alpha=0.0001, beta=0.75, k=1.0)",
                     localResponseNorm);
 
@@ -324,11 +320,12 @@ void registerNormalization(Registry &registry) {
   registry.layer(
       fmt::format("RMSNorm(normalized_shape=_, eps=None, elementwise_affine=True, {})", tail),
       featureNorm("rms_norm"));
-  registry.function(Functional,
-                    "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)",
-                    layerNorm);
-  registry.function(Functional, "rms_norm(input, normalized_shape, weight=None, eps=None)",
-                    rmsNorm);
+  registry
+      .function(Functional,
+                "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)", layerNorm)
+      .cast = Cast::FloatOnCuda;
+  registry.function(Functional, "rms_norm(input, normalized_shape, weight=None, eps=None)", rmsNorm)
+      .cast = Cast::FloatOnRecentCuda;
 }
 
 } // namespace willfit

@@ -25,7 +25,7 @@ static Object placeholder(Arguments &a) {
        fmt::format("`{}` is not translated, so its weights and temporaries are left out", name)});
   static constexpr Derivative FromInputs{saves::Inputs, rules::contiguous};
   return inputs.empty() ? ops::fresh(builder, "placeholder", type)
-                        : Kernel("placeholder", inputs, &FromInputs).make(type);
+                        : Kernel({"placeholder", OpClass::Opaque, &FromInputs}, inputs).make(type);
 }
 
 void registerPlaceholder(Registry &registry) {

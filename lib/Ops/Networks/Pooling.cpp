@@ -44,7 +44,8 @@ SmallVector<Tensor, 3> runKernel(Pool pool, const Tensor &input, ArrayRef<Size> 
     types.emplace_back(DType::I64, withSpatialSize(input, size), format);
   const Derivative &derivative = isMax ? (keepsFormat ? MaxPooling : VolumeMaxPooling)
                                        : (keepsFormat ? AveragePooling : VolumeAveragePooling);
-  return Kernel(Names[static_cast<size_t>(pool)], input, &derivative).makeAll(types);
+  return Kernel({Names[static_cast<size_t>(pool)], OpClass::Opaque, &derivative}, input)
+      .makeAll(types);
 }
 
 void checkRank(const Arguments &a) {
@@ -70,8 +71,9 @@ Object maxPool(Arguments &a) {
   Tensor input = window.padUnevenly(a.input());
   bool needsIndices = a.flag("return_indices");
   AutocastScope cast(needsIndices ? Cast::None : castOf(a.variant), &input);
-  if (a.variant == 1 && !needsIndices && !input.isTracked() && !input.isOnCuda())
-    return Kernel("max_pool", input).make({input.dtype(), withSpatialSize(input, window.output)});
+  if (a.variant == 1 && !needsIndices && !input.isTracked() &&
+      input.kernels().poolsWithoutIndices())
+    return Kernel({"max_pool"}, input).make({input.dtype(), withSpatialSize(input, window.output)});
   return pooled(a, runKernel(Pool::Max, input, window.output));
 }
 
@@ -138,7 +140,7 @@ Object maxUnpool(Arguments &a) {
     size = Shape(ArrayRef(requested).take_back(a.variant));
   }
   AutocastScope cast(Cast::FloatOnCpu, &input, AutocastScope::OfKernel);
-  return Kernel("max_unpool", {input, a.tensor("indices")}, &Unpooling)
+  return Kernel({"max_unpool", OpClass::Opaque, &Unpooling}, {input, a.tensor("indices")})
       .make({input.dtype(), withSpatialSize(input, size), input.type().suggestedFormat()});
 }
 
@@ -162,7 +164,7 @@ Tensor ops::adaptiveAveragePool(Tensor input, ArrayRef<Size> size) {
   if (input.type().suggestedFormat() == MemoryFormat::Contiguous ||
       input.shape().size() != size.size() + 2)
     return averaged;
-  return Kernel("as_strided", averaged, &FromShape)
+  return Kernel({"as_strided", OpClass::View, &FromShape}, averaged)
       .alias({averaged.dtype(), averaged.shape(), MemoryFormat::ChannelsLast});
 }
 

@@ -2,8 +2,7 @@
 //
 // On the CPU an LSTM is one oneDNN call for each layer and direction. Every other recurrent layer
 // is a loop of cells over an input projection that is computed for all steps at once.
-#include "Ops/Core/Instance.h"
-#include "Ops/Operators.h"
+#include "Ops/Networks/Recurrent.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -11,40 +10,28 @@ namespace willfit {
 
 using namespace ops;
 
+RecurrentState Kernels::fusedCell(Instance &, const Tensor &, const RecurrentState &) const {
+  return {};
+}
+
+RecurrentPass Kernels::fusedStack(Instance &, const Tensor &, const RecurrentState &) const {
+  return {};
+}
+
+int64_t recurrentCost(const OperationTypes &types, size_t first, size_t last) {
+  int64_t weights = 0;
+  for (size_t index = first; index <= last; ++index)
+    if (SmallVector<int64_t> weight = types.operand(index); weight.size() == 2)
+      weights += saturatedProduct(weight);
+  SmallVector<int64_t> input = types.operand(0);
+  return saturatedProduct({input[0], input[1], weights});
+}
+
 namespace {
 
-/// The value of each is its number of gates.
-enum class Cell : uint8_t { Simple = 1, Gated = 3, LongShort = 4 };
-
-struct State {
-  Tensor hidden;
-  /// An LSTM's alone.
-  Tensor cell;
-};
-
-struct CellWeights {
-  Tensor inputWeight;
-  Tensor hiddenWeight;
-  Tensor inputBias;
-  Tensor hiddenBias;
-  Tensor projection;
-
-  CellWeights(const Instance &self, StringRef suffix) {
-    auto find = [&](StringRef name) { return self.weight(name.str() + suffix.str()); };
-    inputWeight = find("weight_ih");
-    hiddenWeight = find("weight_hh");
-    inputBias = find("bias_ih");
-    hiddenBias = find("bias_hh");
-    projection = find("weight_hr");
-  }
-  Tensor fromInput(const Tensor &input) const { return linear(input, inputWeight, inputBias); }
-  Tensor fromHidden(const Tensor &hidden) const { return linear(hidden, hiddenWeight, hiddenBias); }
-};
-
-Cell cellOf(const Instance &self) { return static_cast<Cell>(self.kind->variant); }
-
 /// One step. `projected` is the sum of the two projections, or for a GRU the input's.
-State step(Cell kind, const Tensor &projected, const State &state, const CellWeights &weights) {
+RecurrentState step(Cell kind, const Tensor &projected, const RecurrentState &state,
+                    const CellWeights &weights) {
   if (kind == Cell::Simple)
     return {unary("tanh", projected), {}};
   if (kind == Cell::Gated) {
@@ -68,8 +55,8 @@ State step(Cell kind, const Tensor &projected, const State &state, const CellWei
 }
 
 /// All but a GRU project the hidden state first, and add the input's projection to it at once.
-State stepFrom(Cell kind, function_ref<Tensor()> project, const State &state,
-               const CellWeights &weights) {
+RecurrentState stepFrom(Cell kind, function_ref<Tensor()> project, const RecurrentState &state,
+                        const CellWeights &weights) {
   if (kind == Cell::Gated)
     return step(kind, project(), state, weights);
   Tensor gates = weights.fromHidden(state.hidden);
@@ -77,16 +64,9 @@ State stepFrom(Cell kind, function_ref<Tensor()> project, const State &state,
   return step(kind, gates, state, weights);
 }
 
-struct Pass {
-  Tensor output;
-  State last;
-  /// The output of each step, which PyTorch holds until the layer's other direction is done too.
-  SmallVector<Tensor> steps = {};
-};
-
 /// `projected` is replaced by this direction's input projection.
-Pass loopOverSteps(Cell kind, const Tensor &input, Tensor &projected, State state,
-                   const CellWeights &weights, bool isReversed) {
+RecurrentPass loopOverSteps(Cell kind, const Tensor &input, Tensor &projected, RecurrentState state,
+                            const CellWeights &weights, bool isReversed) {
   projected = weights.fromInput(input);
   SmallVector<Tensor, 3> steps = unbind(projected, 0);
   if (isReversed)
@@ -133,7 +113,7 @@ constexpr Derivative FusedLstm{
       b.gradients = b.kernel().makeAll(types);
     }};
 
-Pass fusedLstm(Tensor input, State state, CellWeights weights) {
+RecurrentPass fusedLstm(Tensor input, RecurrentState state, CellWeights weights) {
   Builder &builder = input.builder();
   if (!weights.inputBias) {
     weights.hiddenBias = zeros(builder, weights.hiddenWeight.dtype(), weights.hiddenWeight.shape());
@@ -148,25 +128,20 @@ Pass fusedLstm(Tensor input, State state, CellWeights weights) {
   TensorType last(input.dtype(), state.hidden.shape());
   SmallVector<TensorType, 4> types{
       {input.dtype(), {input.size(0), input.size(1), hidden}}, last, last};
-  if (builder.gradEnabled) {
+  if (builder.modes.gradEnabled) {
     types.emplace_back(DType::U8, workspaceBytes(input, hidden));
     builder.addCaveat("An LSTM keeps an opaque library workspace for the backward pass. Its size "
                       "here follows oneDNN 3.7; other versions and cuDNN differ.");
   }
   SmallVector<Tensor, 3> results =
-      Kernel("lstm",
+      Kernel({.name = "lstm",
+              .derivative = &FusedLstm,
+              .cast = Cast::Lower,
+              .cost = [](const OperationTypes &given) { return recurrentCost(given, 1, 2); }},
              {input, weights.inputWeight, weights.hiddenWeight, weights.inputBias,
-              weights.hiddenBias, state.hidden, state.cell},
-             &FusedLstm)
-          .multiplyAdds(input.size(0) * input.size(1),
-                        weights.inputWeight.numel() + weights.hiddenWeight.numel())
+              weights.hiddenBias, state.hidden, state.cell})
           .makeAll(types);
   return {results[0], {results[1], results[2]}};
-}
-
-Size outputWidth(const Arguments &own) {
-  return own.has("proj_size") && own.size("proj_size") > 0 ? own.size("proj_size")
-                                                           : own.size("hidden_size");
 }
 
 std::string suffixOf(int64_t layer, int direction) {
@@ -174,7 +149,8 @@ std::string suffixOf(int64_t layer, int direction) {
 }
 
 /// The given state, checked, or else zeros. `leading` are its axes before the features.
-State initialState(Instance &self, const Arguments &a, ArrayRef<Size> leading, int missingAxis) {
+RecurrentState initialState(Instance &self, const Arguments &a, ArrayRef<Size> leading,
+                            int missingAxis) {
   const Arguments &own = self.hyperparameters;
   bool hasCell = cellOf(self) == Cell::LongShort;
   SmallVector<Tensor> parts;
@@ -185,7 +161,7 @@ State initialState(Instance &self, const Arguments &a, ArrayRef<Size> leading, i
   parts.resize(2);
   for (int index = 0; index <= static_cast<int>(hasCell); ++index) {
     Shape shape(leading);
-    shape.push_back(index == 0 ? outputWidth(own) : own.size("hidden_size"));
+    shape.push_back(index == 0 ? recurrentWidth(own) : own.size("hidden_size"));
     Tensor &part = parts[index];
     if (!part) {
       bool sharesZeros = index == 1 && !own.takes("num_layers");
@@ -201,92 +177,26 @@ State initialState(Instance &self, const Arguments &a, ArrayRef<Size> leading, i
   return {parts[0], parts[1]};
 }
 
-Object stateObject(State state, int addedAxis) {
+Object stateObject(RecurrentState state, int addedAxis) {
   for (Tensor *part : {&state.hidden, &state.cell})
     if (*part && addedAxis >= 0)
       *part = squeeze(*part, addedAxis);
   return state.cell ? Object::tuple({state.hidden, state.cell}) : state.hidden;
 }
 
-constexpr Derivative ByOneKernel{saves::Inputs | Saves{0, 0b1111}, rules::contiguous};
-constexpr Derivative FusedGates{saves::input(2) | saves::result(1) | saves::result(2),
-                                rules::contiguous};
-
-/// CUDA's cells keep their gates in one workspace: four of the hidden size for an LSTM, five for a
-/// GRU.
-State fusedCudaCell(Cell kind, Tensor input, State state, CellWeights weights) {
-  AutocastScope cast(Cast::Lower, {&input, &state.hidden, &state.cell, &weights.inputWeight,
-                                   &weights.hiddenWeight, &weights.inputBias, &weights.hiddenBias});
-  Tensor fromInput = matmul(input, transpose(weights.inputWeight));
-  Tensor fromHidden = matmul(state.hidden, transpose(weights.hiddenWeight));
-  TensorType hidden(input.dtype(), state.hidden.shape());
-  SmallVector<TensorType, 3> types{
-      hidden, {input.dtype(), {input.size(0), hidden.shape[1] * (kind == Cell::Gated ? 5 : 4)}}};
-  if (state.cell)
-    types.push_back(hidden);
-  SmallVector<Tensor, 3> results =
-      Kernel("fused_cell",
-             {fromInput, fromHidden, state.cell, state.cell ? Tensor() : state.hidden,
-              weights.inputBias, weights.hiddenBias},
-             &FusedGates)
-          .makeAll(types);
-  return {results[0], state.cell ? results[2] : Tensor()};
-}
-
-/// One cuDNN call for the whole stack. Its reserve is put at six numbers for each step, sample and
-/// hidden unit, the middle of the reported five to seven.
-Pass cudnnStack(Instance &self, Tensor input, State state) {
-  const Arguments &own = self.hyperparameters;
-  Builder &builder = self.builder();
-  SmallVector<Tensor> weights(llvm::make_second_range(self.weights));
-  llvm::SaveAndRestore isAlwaysF16(builder.autocast,
-                                   builder.autocast ? std::optional(DType::F16) : std::nullopt);
-  llvm::SaveAndRestore isUncached(builder.cachesCasts, false);
-  SmallVector<Tensor *> cast{&input, &state.hidden, &state.cell};
-  llvm::append_range(cast, llvm::make_pointer_range(weights));
-  AutocastScope scope(Cast::Lower, cast);
-  requireSameDType(input, weights.front(), self.typeName());
-  Size rows = input.size(0) * input.size(1);
-  Size passes = state.hidden.size(0);
-  Size weightCount = 0;
-  for (const Tensor &weight : weights)
-    weightCount += weight.rank() == 2 ? weight.numel() : 0;
-  // The scope points into `weights`, which must not move.
-  SmallVector<Tensor> operands{contiguous(input), state.hidden, state.cell};
-  llvm::append_range(operands, weights);
-  bool keepsReserve = self.isTraining() && builder.gradEnabled;
-  SmallVector<Tensor, 3> results =
-      Kernel("cudnn_rnn", operands, &ByOneKernel)
-          .multiplyAdds(rows, weightCount)
-          .workspace(TensorType(input.dtype(), {rows, own.size("hidden_size") * self.kind->variant})
-                         .bytes())
-          .makeAll({{input.dtype(),
-                     {input.size(0), input.size(1),
-                      outputWidth(own) * (own.flag("bidirectional") ? 2 : 1)}},
-                    {input.dtype(), state.hidden.shape()},
-                    {input.dtype(), state.cell ? state.cell.shape() : Shape{0}},
-                    {input.dtype(),
-                     keepsReserve ? EstimateMargin * rows * own.size("hidden_size") * passes : 0}});
-  builder.storageOf(results[3]).isEstimate = true;
-  if (keepsReserve)
-    builder.addCaveat("cuDNN keeps an opaque reserve for a recurrent layer's backward pass. Its "
-                      "size here is an estimate, and the bounds allow for that.");
-  return {results[0], {results[1], state.cell ? results[2] : Tensor()}};
-}
-
 Object runCell(Instance &self, Arguments &a) {
   int addedAxis = a.input().rank() == 1 ? 0 : -1;
   Tensor input = addedAxis == 0 ? unsqueeze(a.input(), 0) : a.input();
-  State state = initialState(self, a, input.size(0), addedAxis);
+  RecurrentState state = initialState(self, a, input.size(0), addedAxis);
+  if (RecurrentState next = input.kernels().fusedCell(self, input, state); next.hidden)
+    return stateObject(std::move(next), addedAxis);
   CellWeights weights(self, "");
-  if (input.isOnCuda() && cellOf(self) != Cell::Simple)
-    return stateObject(fusedCudaCell(cellOf(self), input, state, weights), addedAxis);
   return stateObject(
       stepFrom(cellOf(self), [&] { return weights.fromInput(input); }, state, weights), addedAxis);
 }
 
 /// `input` has time first.
-Pass runStack(Instance &self, Tensor input, const State &initial) {
+RecurrentPass runStack(Instance &self, Tensor input, const RecurrentState &initial) {
   const Arguments &own = self.hyperparameters;
   bool isFused = cellOf(self) == Cell::LongShort && own.size("proj_size") == 0 &&
                  (input.dtype() == DType::F32 || input.dtype() == DType::BF16);
@@ -308,7 +218,7 @@ Pass runStack(Instance &self, Tensor input, const State &initial) {
     for (int direction = 0; direction <= static_cast<int>(isBidirectional); ++direction) {
       CellWeights weights(self, suffixOf(layer, direction));
       size_t index = last[0].size();
-      Pass pass =
+      RecurrentPass pass =
           isFused ? fusedLstm(input, {select(initial.hidden, 0), select(initial.cell, 0)}, weights)
                   : loopOverSteps(cellOf(self), input, projected,
                                   {states[0][index], states[1][index]}, weights, direction == 1);
@@ -341,9 +251,10 @@ Object runSequence(Instance &self, Arguments &a) {
     fail(Diag::InvalidSize, "`{}` needs at least one step, but gets {}", self.typeName(),
          a.input().str());
   Size passes = own.size("num_layers") * (own.flag("bidirectional") ? 2 : 1);
-  State initial = initialState(self, a, {passes, input.size(1)}, isBatched ? -1 : 1);
-  Pass result =
-      input.isOnCuda() ? cudnnStack(self, input, initial) : runStack(self, input, initial);
+  RecurrentState initial = initialState(self, a, {passes, input.size(1)}, isBatched ? -1 : 1);
+  RecurrentPass result = input.kernels().fusedStack(self, input, initial);
+  if (!result.output)
+    result = runStack(self, input, initial);
   if (isBatchFirst)
     result.output = transpose(result.output, 0, 1);
   if (!isBatched)
@@ -355,13 +266,13 @@ void declareCell(Instance &self, const std::string &suffix, Size inputWidth) {
   const Arguments &own = self.hyperparameters;
   Size gates = own.positive("hidden_size") * self.kind->variant;
   self.parameter("weight_ih" + suffix, {gates, inputWidth});
-  self.parameter("weight_hh" + suffix, {gates, outputWidth(own)});
+  self.parameter("weight_hh" + suffix, {gates, recurrentWidth(own)});
   if (own.flag("bias")) {
     self.parameter("bias_ih" + suffix, gates);
     self.parameter("bias_hh" + suffix, gates);
   }
-  if (outputWidth(own) != own.size("hidden_size"))
-    self.parameter("weight_hr" + suffix, {outputWidth(own), own.size("hidden_size")});
+  if (recurrentWidth(own) != own.size("hidden_size"))
+    self.parameter("weight_hr" + suffix, {recurrentWidth(own), own.size("hidden_size")});
 }
 
 void declareRecurrentLayers(Instance &self) {
@@ -379,7 +290,7 @@ void declareRecurrentLayers(Instance &self) {
   for (int64_t layer = 0; layer < own.integer("num_layers"); ++layer)
     for (int direction = 0; direction < directions; ++direction)
       declareCell(self, suffixOf(layer, direction),
-                  layer == 0 ? own.positive("input_size") : outputWidth(own) * directions);
+                  layer == 0 ? own.positive("input_size") : recurrentWidth(own) * directions);
 }
 
 } // namespace

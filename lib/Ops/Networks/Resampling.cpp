@@ -72,7 +72,7 @@ Object interpolate(Arguments &a) {
   if (mode == "area")
     return adaptiveAveragePool(input, size);
   size.insert(size.begin(), {input.size(0), input.size(1)});
-  return Kernel("upsample", input, &InGradientFormat)
+  return Kernel({"upsample", OpClass::Opaque, &InGradientFormat}, input)
       .make({input.dtype(), size, input.type().suggestedFormat()});
 }
 
@@ -93,7 +93,7 @@ Object shufflePixels(Arguments &a) {
                Diag::NotDivisible);
     shape[axis] = shrinks ? floorDiv(shape[axis], scale) : shape[axis] * scale;
   }
-  return Kernel(a.signature->name, input, &InGradientFormat)
+  return Kernel({a.signature->name, OpClass::Opaque, &InGradientFormat}, input)
       .make({input.dtype(), shape, input.type().suggestedFormat()});
 }
 
@@ -101,7 +101,7 @@ Object shuffleChannels(Arguments &a) {
   const Tensor &input = a.input();
   requireRank(input, 3, INT_MAX, "`channel_shuffle`");
   requireDivisible(input.size(1), "the channel count", a.positive("groups"), "groups");
-  return Kernel("channel_shuffle", input, &InGradientFormat)
+  return Kernel({"channel_shuffle", OpClass::Opaque, &InGradientFormat}, input)
       .make({input.dtype(), input.shape(), input.type().suggestedFormat()});
 }
 
@@ -121,7 +121,8 @@ Object unfold(Arguments &a) {
   Shape shape(ArrayRef(input.shape()).drop_back(2));
   shape.back() *= product(window.kernel);
   shape.push_back(product(window.output));
-  return withStorageOfInput({"unfold", input, &Refolding}, input, {input.dtype(), shape});
+  return withStorageOfInput({{"unfold", OpClass::Opaque, &Refolding}, input}, input,
+                            {input.dtype(), shape});
 }
 
 Object fold(Arguments &a) {
@@ -132,7 +133,8 @@ Object fold(Arguments &a) {
   Shape shape(ArrayRef(input.shape()).drop_back());
   shape.back() = floorDiv(shape.back(), product(kernel));
   shape.append(a.sizes("output_size", 2, 1));
-  Tensor output = withStorageOfInput({"fold", input, &Refolding}, input, {input.dtype(), shape});
+  Tensor output = withStorageOfInput({{"fold", OpClass::Opaque, &Refolding}, input}, input,
+                                     {input.dtype(), shape});
   Size blocks = product(Window(a, output, kernel).output);
   if (!a.builder->agree(blocks, input.size(-1)))
     fail(Diag::ShapeMismatch, "the output {} has {} blocks, but {} has {} on its last axis",
@@ -178,7 +180,7 @@ Tensor ops::pad(const Tensor &given, ArrayRef<Size> amounts, StringRef mode) {
                      &input, AutocastScope::OfKernel);
   MemoryFormat format = isConstant || input.rank() == count + 2 ? input.type().suggestedFormat()
                                                                 : MemoryFormat::Contiguous;
-  return Kernel("pad", input, isConstant ? &InGradientFormat : &EdgePadding)
+  return Kernel({"pad", OpClass::Opaque, isConstant ? &InGradientFormat : &EdgePadding}, input)
       .make({input.dtype(), shape, format});
 }
 
@@ -213,8 +215,10 @@ void registerResampling(Registry &registry) {
                         },
                     .ranks = {4, 4},
                     .keepsChannels = true});
-  registry.function(Functional, fmt::format("interpolate(input, {}, antialias=False)", Scaling),
-                    interpolate);
+  registry
+      .function(Functional, fmt::format("interpolate(input, {}, antialias=False)", Scaling),
+                interpolate)
+      .cast = Cast::FloatOnCuda;
   auto add = [&](StringRef layer, StringRef function, StringRef parameters, Builtin::Call call) {
     registry.layer(fmt::format("{}({})", layer, parameters), {.function = function});
     registry.function(function.contains("shuffle") ? Functional | Torch : Functional,

@@ -91,7 +91,7 @@ Tensor fusedLayer(Instance &self, const Tensor &input, const AttentionMasks &mas
   Tensor mask = masks.merged(input, own.size("nhead"));
   Instance &attention = self.child("self_attn");
   Instance &projection = attention.child("out_proj");
-  if (!builder.autocast)
+  if (!builder.modes.autocast)
     requireSameDType(input, attention.weight("in_proj_weight"), self.typeName());
   if (Instance *activation = own["activation"].instance())
     activation->isUsed = true;
@@ -101,8 +101,8 @@ Tensor fusedLayer(Instance &self, const Tensor &input, const AttentionMasks &mas
       attention.weight("in_proj_weight"),   attention.weight("in_proj_bias"),
       projection.weight("weight"),          projection.weight("bias"),
       self.child("linear1").weight("bias"), self.child("linear2").weight("bias")};
-  DType dtype = builder.autocast && !own.flag("norm_first") && input.dtype() != DType::F64
-                    ? *builder.autocast
+  DType dtype = builder.modes.autocast && !own.flag("norm_first") && input.dtype() != DType::F64
+                    ? *builder.modes.autocast
                     : input.dtype();
   AutocastScope cast(Cast::Lower, SmallVector<Tensor *>(llvm::make_pointer_range(weights)),
                      AutocastScope::OfKernel);
@@ -115,10 +115,15 @@ Tensor fusedLayer(Instance &self, const Tensor &input, const AttentionMasks &mas
   Size held = std::max(fusedAttentionBytes(input, own.size("nhead"), static_cast<bool>(mask)),
                        2 * unit + hidden) +
               normalized;
-  return Kernel("fused_encoder_layer", weights)
-      .callsBlas()
-      .multiplyAdds(input.numel(),
-                    4 * input.size(2) + 2 * input.size(1) + 2 * own.size("dim_feedforward"))
+  // The last operand but one is the hidden layer's bias, which gives its width.
+  static constexpr OpInfo WholeLayer{
+      .name = "fused_encoder_layer", .cost = [](const OperationTypes &types) {
+        SmallVector<int64_t> given = types.operand(0);
+        int64_t width = types.operand(types.operandCount() - 2).front();
+        return saturatedProduct(given, (4 * given[2]) + (2 * given[1]) + (2 * width));
+      }};
+  return Kernel(WholeLayer, weights)
+      .calls(builder.kernels.productLibrary(false))
       .scratch(held - unit)
       .make({dtype, input.shape()});
 }

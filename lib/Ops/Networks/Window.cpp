@@ -64,7 +64,7 @@ Shape Window::padAmounts(bool includePadding) const {
 }
 
 Tensor Window::padUnevenly(const Tensor &input) const {
-  bool needsCopy = isUneven() && !input.builder().runtime.padsInKernel;
+  bool needsCopy = isUneven() && !input.kernels().padsInKernel();
   return needsCopy ? ops::pad(input, padAmounts(false)) : input;
 }
 

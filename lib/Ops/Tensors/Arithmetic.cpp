@@ -38,7 +38,7 @@ Tensor ops::elementwise(StringRef name, ArrayRef<Tensor> operands, DType dtype,
     if (categoryOf(dtype) > categoryOf(first.dtype()))
       fail(Diag::DtypeMismatch, "the `{}` result of `{}` cannot be written into {}", dtype, name,
            first.str());
-    return Kernel(name, operands, derivative).overwrite();
+    return Kernel({name, OpClass::Pointwise, derivative}, operands).overwrite();
   }
   Shape shape = first.shape();
   SmallVector<const TensorType *, 3> types;
@@ -47,7 +47,8 @@ Tensor ops::elementwise(StringRef name, ArrayRef<Tensor> operands, DType dtype,
       shape = broadcastShapes(first.builder(), shape, each.shape());
     types.push_back(&each.type());
   }
-  return Kernel(name, operands, derivative).make(elementwiseType(dtype, shape, types));
+  return Kernel({name, OpClass::Pointwise, derivative}, operands)
+      .make(elementwiseType(dtype, shape, types));
 }
 
 Tensor ops::untracked(StringRef name, ArrayRef<Tensor> operands, bool isInPlace) {
@@ -61,7 +62,7 @@ static DType numberType(const Object &value) {
 Tensor ops::operand(Builder &builder, const Object &value, StringRef what) {
   if (!value.isNumber())
     return value.tensor(what);
-  llvm::SaveAndRestore role(builder.role, Role::Scalar);
+  llvm::SaveAndRestore role(builder.at.role, Role::Scalar);
   Tensor wrapped = fresh(builder, "scalar", {numberType(value), {}});
   wrapped->isWrappedNumber = true;
   return wrapped;
@@ -242,6 +243,7 @@ struct BinaryOperator {
   /// Whether Python wraps a number in a tensor before the call, and not the kernel inside it.
   bool wrapsNumbers = false;
   StringRef extraParameters = "";
+  Cast cast = Cast::None;
 };
 
 constexpr auto BinaryOperators = std::to_array<BinaryOperator>({
@@ -255,7 +257,7 @@ constexpr auto BinaryOperators = std::to_array<BinaryOperator>({
     {"fmod", Yields::Promoted, &Remainder},
     {"maximum", Yields::Promoted, &Extremum},
     {"minimum", Yields::Promoted, &Extremum},
-    {"atan2", Yields::Floating, &Angle},
+    {"atan2", Yields::Floating, &Angle, false, "", Cast::WidestOnCuda},
     {"bitwise_and", Yields::Integral, nullptr},
     {"bitwise_or", Yields::Integral, nullptr},
     {"bitwise_xor", Yields::Integral, nullptr},
@@ -307,7 +309,7 @@ Object binary(Arguments &a) {
 Object power(Arguments &a) {
   if (a["input"].isNumber()) {
     const Tensor &exponent = a.tensor("exponent");
-    return Kernel("pow", exponent, &ConstantBase)
+    return Kernel({"pow", OpClass::Pointwise, &ConstantBase}, exponent)
         .make({withNumber(exponent.dtype(), a["input"]), exponent.shape()});
   }
   const Tensor &base = a.input();
@@ -347,7 +349,7 @@ Tensor choose(const Tensor &condition, const Object &a, const Object &b) {
                 : b.is<Tensor>() ? withNumber(b.tensor("").dtype(), a)
                                  : withNumber(withNumber(DType::Bool, a), b);
   auto side = [&](const Object &value) {
-    llvm::SaveAndRestore role(builder.role, Role::Scalar);
+    llvm::SaveAndRestore role(builder.at.role, Role::Scalar);
     return value.is<Tensor>() ? value.tensor("") : fresh(builder, "scalar", {dtype, {}});
   };
   Tensor first = side(a);
@@ -358,7 +360,7 @@ Tensor fillWhere(const Tensor &input, const Tensor &mask, const Tensor &value, b
   requireDType(mask, DType::Bool, "the mask of `masked_fill`");
   if (value)
     requireRank(value, 0, 0, "the value of `masked_fill`");
-  Kernel kernel("masked_fill", {input, mask, value}, &MaskedFilling);
+  Kernel kernel({"masked_fill", OpClass::Pointwise, &MaskedFilling}, {input, mask, value});
   if (!isInPlace)
     return kernel.make(
         {input.dtype(), broadcastShapes(input.builder(), input.shape(), mask.shape())});
@@ -435,13 +437,18 @@ void registerArithmetic(Registry &registry) {
       "Operands broadcast, and their dtypes promote as in PyTorch. Python's operators "
       "call these. A result keeps the order of its operands' strides.");
   for (auto [index, op] : llvm::enumerate(BinaryOperators))
-    registry.function(TensorOp | InPlace,
-                      fmt::format("{}(input, other{})", op.name, op.extraParameters), binary,
-                      static_cast<int>(index));
-  registry.function(TensorOp | InPlace, "pow(input, exponent)", power);
-  registry.function(TensorOp | InPlace, "square(input)", [](Arguments &a) -> Object {
-    return promoted("pow", a.input(), ConstantExponent, a.isInPlace);
-  });
+    registry
+        .function(TensorOp | InPlace,
+                  fmt::format("{}(input, other{})", op.name, op.extraParameters), binary,
+                  static_cast<int>(index))
+        .cast = op.cast;
+  registry.function(TensorOp | InPlace, "pow(input, exponent)", power).cast = Cast::FloatOnCuda;
+  registry
+      .function(TensorOp | InPlace, "square(input)",
+                [](Arguments &a) -> Object {
+                  return promoted("pow", a.input(), ConstantExponent, a.isInPlace);
+                })
+      .cast = Cast::FloatOnCuda;
   for (StringRef signature : {"clamp(input, min=None, max=None)", "clip(input, min=None, max=None)",
                               "clamp_min(input, min)", "clamp_max(input, max)"})
     registry.function(TensorOp | InPlace, signature, clamp);
@@ -458,12 +465,13 @@ void registerArithmetic(Registry &registry) {
                       return fillWhere(a.input(), a.tensor("mask"), value, a.isInPlace);
                     });
   registry.function(TensorOp | InPlace, "lerp(input, end, weight)", lerp);
-  registry.function(TensorOp | InPlace, "addcmul(input, tensor1, tensor2, *, value=1)",
-                    [](Arguments &a) -> Object {
-                      return promoted("addcmul",
-                                      {a.input(), a.tensor("tensor1"), a.tensor("tensor2")},
-                                      AddedProduct, a.isInPlace);
-                    });
+  registry
+      .function(TensorOp | InPlace, "addcmul(input, tensor1, tensor2, *, value=1)",
+                [](Arguments &a) -> Object {
+                  return promoted("addcmul", {a.input(), a.tensor("tensor1"), a.tensor("tensor2")},
+                                  AddedProduct, a.isInPlace);
+                })
+      .cast = Cast::WidestOnCuda;
 }
 
 } // namespace willfit

@@ -39,7 +39,8 @@ Tensor construct(Arguments &a, const TensorType &type) {
     a.reject("requires_grad", fmt::format("a tensor of `{}` cannot have a gradient", type.dtype));
   // Autodiff knows a leaf by this name.
   made->requiresGrad = true;
-  return Kernel("requires_grad_", made, &PassesThrough).alias(type);
+  return Kernel({"requires_grad_", OpClass::View, &PassesThrough, trait::MakesLeaf}, made)
+      .alias(type);
 }
 
 /// `zeros`, `full`, `x.new_ones` and their like.
@@ -111,14 +112,15 @@ Object convert(Arguments &a) {
   if (type.dtype == input.dtype() && !a.flag("copy") &&
       (!format || input.type().suggestedFormat() == format))
     return input;
-  return Kernel("to", input, &PassesThrough).make(type);
+  return Kernel({"to", OpClass::Pointwise, &PassesThrough}, input).make(type);
 }
 
 Object randomLike(Arguments &a) {
   requireFloating(a.input(), a.signature->name);
   if (a.isInPlace)
     return fill(a.input(), a.signature->name);
-  return Kernel(a.signature->name, a.input(), &IsFlat).make({a.input().dtype(), a.input().shape()});
+  return Kernel({a.signature->name, OpClass::Opaque, &IsFlat}, a.input())
+      .make({a.input().dtype(), a.input().shape()});
 }
 
 } // namespace
@@ -142,12 +144,12 @@ Tensor to(const Tensor &input, DType dtype) {
     return input;
   // A quantized weight expands to whichever dtype is asked for.
   if (input.builder().storageOf(input).isQuantized())
-    return Kernel("to", input).alias({dtype, input.shape(), input.type().strides});
-  return Kernel("to", input, &PassesThrough).make(input.type().like(dtype));
+    return Kernel({"to", OpClass::View}, input).alias({dtype, input.shape(), input.type().strides});
+  return Kernel({"to", OpClass::Pointwise, &PassesThrough}, input).make(input.type().like(dtype));
 }
 
 Tensor clone(const Tensor &input, std::optional<MemoryFormat> format) {
-  return Kernel("clone", input, &PassesThrough)
+  return Kernel({"clone", OpClass::Pointwise, &PassesThrough}, input)
       .make(format ? TensorType(input.dtype(), input.shape(), *format) : input.type().like());
 }
 
@@ -157,11 +159,11 @@ Tensor contiguous(const Tensor &input, MemoryFormat format) {
 
 Tensor copyInto(const Tensor &target, const Tensor &source) {
   requireBroadcastsTo(source, target.shape(), "the value to store");
-  return Kernel("copy", {target, source}, &Copying).overwrite();
+  return Kernel({"copy", OpClass::Pointwise, &Copying}, {target, source}).overwrite();
 }
 
 Tensor fill(const Tensor &target, StringRef name) {
-  return Kernel(name, target, &IsFlat).overwrite();
+  return Kernel({name, OpClass::Pointwise, &IsFlat}, target).overwrite();
 }
 
 Tensor tensorFromData(Builder &builder, const Object &data, std::optional<DType> dtype) {

@@ -192,7 +192,7 @@ Object einsum(Arguments &a) {
 void registerEinsum(Registry &registry) {
   registry.describe("Products", "Operands are contracted from left to right, as PyTorch does when "
                                 "`opt_einsum` is not installed.");
-  registry.function(Torch, "einsum(equation, *operands)", einsum);
+  registry.function(Torch, "einsum(equation, *operands)", einsum).cast = Cast::LowerOnCuda;
 }
 
 } // namespace willfit

@@ -52,8 +52,8 @@ struct Selected {
 Selected selectAtMost(Builder &builder, Size worstCase) {
   if (builder.isMuted)
     return {worstCase, 0};
-  uint32_t tag = ++builder.selections;
-  if (auto bound = builder.selectionBounds.find(tag); bound != builder.selectionBounds.end())
+  uint32_t tag = ++builder.selections.count;
+  if (auto bound = builder.selections.bounds.find(tag); bound != builder.selections.bounds.end())
     return {std::min(worstCase, bound->second), tag};
   builder.findings.push_back(
       {Diag::WorstCaseSize, fmt::format("this size depends on data, so its worst case of {} is "
@@ -183,7 +183,8 @@ void requireIndexFits(const Tensor &input, int axis, const Tensor &index, String
 
 Tensor gather(const Tensor &input, int axis, const Tensor &index) {
   requireIndexFits(input, axis, index, "gather");
-  return Kernel("gather", {input, index}, &Gathering).make({input.dtype(), index.shape()});
+  return Kernel({"gather", OpClass::Opaque, &Gathering}, {input, index})
+      .make({input.dtype(), index.shape()});
 }
 
 Tensor writeByIndex(Arguments &a, const Tensor &source, const Tensor &index, ArrayRef<Size> written,
@@ -192,7 +193,7 @@ Tensor writeByIndex(Arguments &a, const Tensor &source, const Tensor &index, Arr
   requireSameDType(input, source, a.signature->name);
   Shape attributes{a.signature->name.ends_with("add")};
   llvm::append_range(attributes, written);
-  Kernel kernel(a.signature->name, {input, source, index}, &derivative);
+  Kernel kernel({a.signature->name, OpClass::Opaque, &derivative}, {input, source, index});
   kernel.attributes(attributes);
   return a.isInPlace ? kernel.overwrite() : kernel.make({input.dtype(), input.shape()});
 }
@@ -227,7 +228,7 @@ Object nonzero(Arguments &a) {
   Selected selected = selectAtMost(*a.builder, input.numel());
   Size rank = a.flag("as_tuple") ? std::max(input.rank(), 1) : input.rank();
   Tensor positions =
-      tagged(Kernel("nonzero", input).make({DType::I64, {selected.count, rank}}), selected.tag);
+      tagged(Kernel({"nonzero"}, input).make({DType::I64, {selected.count, rank}}), selected.tag);
   return a.flag("as_tuple") ? Object::tupleOf(unbind(positions, 1)) : positions;
 }
 
@@ -236,7 +237,7 @@ Object maskedSelect(Arguments &a) {
   requireDType(mask, DType::Bool, "the mask");
   Selected selected = selectAtMost(
       *a.builder, product(broadcastShapes(*a.builder, a.input().shape(), mask.shape())));
-  return tagged(Kernel("masked_select", {a.input(), mask}, &MaskedSelection)
+  return tagged(Kernel({"masked_select", OpClass::Opaque, &MaskedSelection}, {a.input(), mask})
                     .make({a.input().dtype(), selected.count}),
                 selected.tag);
 }
@@ -253,7 +254,7 @@ Object atMost(Arguments &a) {
   if (tag == 0 && !a.builder->isMuted)
     a.reject("input", "`at_most` bounds a size that depends on data, and this tensor has none");
   if (tag != 0) {
-    Size &recorded = a.builder->selectionBounds.try_emplace(tag, bound).first->second;
+    Size &recorded = a.builder->selections.bounds.try_emplace(tag, bound).first->second;
     recorded = std::min(recorded, bound);
   }
   return a["input"];
@@ -266,7 +267,7 @@ Object oneHot(Arguments &a) {
          "without `num_classes`, the size of `one_hot` depends on its input's contents");
   Shape shape = a.input().shape();
   shape.push_back(a.positive("num_classes"));
-  return Kernel("one_hot", a.input()).make({DType::I64, shape});
+  return Kernel({"one_hot"}, a.input()).make({DType::I64, shape});
 }
 
 } // namespace
@@ -294,15 +295,18 @@ SliceBounds resolveSlice(const Slice &slice, Size length) {
 Tensor getItem(const Tensor &input, const Object &index) {
   Subscript subscript = applyBasicIndices(input, index);
   if (subscript.indices.empty())
-    return subscript.base.is(input) ? Kernel("alias", input, &PassesThrough).view(input.type())
-                                    : subscript.base;
+    return subscript.base.is(input)
+               ? Kernel({"alias", OpClass::View, &PassesThrough}, input).view(input.type())
+               : subscript.base;
   uint32_t tag = 0;
   TensorType type = indexedType(subscript, [&](Size worstCase) {
     Selected selected = selectAtMost(input.builder(), worstCase);
     tag = selected.tag;
     return selected.count;
   });
-  return tagged(Kernel("index", subscript.operands(subscript.base), &Lookup).make(type), tag);
+  return tagged(
+      Kernel({"index", OpClass::Opaque, &Lookup}, subscript.operands(subscript.base)).make(type),
+      tag);
 }
 
 void setItem(const Tensor &target, const Object &index, const Object &value) {
@@ -322,7 +326,8 @@ void setItem(const Tensor &target, const Object &index, const Object &value) {
   });
   requireSameDType(source, target, "an indexed assignment");
   requireBroadcastsTo(source, written.shape, "the value to store");
-  Kernel("index_put", subscript.operands({subscript.base, source}), &IndexedStore)
+  Kernel({"index_put", OpClass::Opaque, &IndexedStore},
+         subscript.operands({subscript.base, source}))
       .attributes(written.shape)
       .overwrite();
 }
@@ -336,12 +341,13 @@ void registerIndexing(Registry &registry) {
     return gather(a.input(), a.axis("dim", a.input()), a.tensor("index"));
   });
   registry.function(TensorOp, "index_select(input, dim, index)", [](Arguments &a) -> Object {
-    return Kernel("index_select", {a.input(), a.tensor("index")}, &Lookup)
+    return Kernel({"index_select", OpClass::Opaque, &Lookup}, {a.input(), a.tensor("index")})
         .make({a.input().dtype(), shapeAtIndices(a)});
   });
   registry.function(TensorOp | InPlace, "scatter(input, dim, index, src=None, *, value=None)",
                     scatter);
-  registry.function(TensorOp | InPlace, "scatter_add(input, dim, index, src)", scatter);
+  registry.function(TensorOp | InPlace, "scatter_add(input, dim, index, src)", scatter).cast =
+      Cast::WidestOnCuda;
   registry.function(TensorOp | InPlace, "index_add(input, dim, index, source, *, alpha=1)",
                     writeSlices);
   registry.function(TensorOp | InPlace, "index_copy(input, dim, index, source)", writeSlices);

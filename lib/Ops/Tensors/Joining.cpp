@@ -165,7 +165,7 @@ Tensor roll(const Tensor &input, bool isFlat);
 constexpr Derivative Rolling{saves::Nothing,
                              [](Backward &b) { b.set(0, roll(b.grad(), b.attribute(0) != 0)); }};
 Tensor roll(const Tensor &input, bool isFlat) {
-  return Kernel("roll", input, &Rolling)
+  return Kernel({"roll", OpClass::Opaque, &Rolling}, input)
       .attributes({isFlat})
       .make({input.dtype(), input.shape(),
              isFlat ? MemoryFormat::Contiguous : input.type().suggestedFormat()});
@@ -209,7 +209,7 @@ Tensor cat(ArrayRef<Tensor> given, int axis) {
   Shape shape = commonShape(sized, axis, "cat");
   for (const Tensor &other : llvm::drop_begin(sized))
     shape[axis] += other.shape()[axis];
-  return Kernel("cat", inputs, &Concatenation)
+  return Kernel({"cat", OpClass::Concatenation, &Concatenation, trait::WorksOnParts}, inputs)
       .attributes({axis})
       .make({resultType(inputs), shape, commonFormat(inputs)});
 }
@@ -231,11 +231,11 @@ Tensor stack(ArrayRef<Tensor> given, int axis, std::optional<Size> length) {
   } else {
     type = {dtype, shape};
   }
-  return Kernel("stack", inputs, &Stacking).attributes({axis}).make(type);
+  return Kernel({"stack", OpClass::Opaque, &Stacking}, inputs).attributes({axis}).make(type);
 }
 
 SmallVector<Tensor, 3> split(const Tensor &input, ArrayRef<Size> lengths, int axis) {
-  return Kernel("split", input, &Splitting)
+  return Kernel({"split", OpClass::View, &Splitting}, input)
       .attributes({axis})
       .views(pieceTypes(input, lengths, axis));
 }
@@ -248,7 +248,7 @@ SmallVector<Tensor, 3> chunk(const Tensor &input, int64_t count, int axis) {
 }
 
 SmallVector<Tensor, 3> unsafeChunk(const Tensor &input, int64_t count, int axis) {
-  return Kernel("unsafe_split", input, &Splitting)
+  return Kernel({"unsafe_split", OpClass::View, &Splitting}, input)
       .attributes({axis})
       .aliases(pieceTypes(input, Shape(count, floorDiv(input.size(axis), count)), axis));
 }
@@ -260,7 +260,7 @@ SmallVector<Tensor, 3> unbind(const Tensor &input, int axis) {
   TensorType type = input.type();
   type.shape.erase(type.shape.begin() + axis);
   type.strides.erase(type.strides.begin() + axis);
-  return Kernel("unbind", input, &Unbinding)
+  return Kernel({"unbind", OpClass::View, &Unbinding}, input)
       .attributes({axis})
       .views(SmallVector<TensorType>(count, type));
 }
@@ -272,7 +272,9 @@ Tensor repeat(const Tensor &input, ArrayRef<Size> repeats) {
   Shape shape(repeats);
   for (auto [size, original] : llvm::zip(llvm::reverse(shape), llvm::reverse(input.shape())))
     size *= original;
-  return Kernel("repeat", input, &Repetition).attributes(repeats).make({input.dtype(), shape});
+  return Kernel({"repeat", OpClass::Opaque, &Repetition}, input)
+      .attributes(repeats)
+      .make({input.dtype(), shape});
 }
 
 Tensor repeatInterleave(const Tensor &input, Size repeats, int axis) {
@@ -285,12 +287,12 @@ Tensor repeatInterleave(const Tensor &input, Size repeats, int axis) {
 }
 
 Tensor flip(const Tensor &input) {
-  return Kernel("flip", input, &Reordering).make(input.type().like());
+  return Kernel({"flip", OpClass::Opaque, &Reordering}, input).make(input.type().like());
 }
 
 Tensor triangle(StringRef name, const Tensor &input) {
   requireRank(input, 2, INT_MAX, fmt::format("`{}`", name));
-  return Kernel(name, input, &FromShape).make({input.dtype(), input.shape()});
+  return Kernel({name, OpClass::Opaque, &FromShape}, input).make({input.dtype(), input.shape()});
 }
 
 } // namespace ops
@@ -335,12 +337,12 @@ void registerJoining(Registry &registry) {
     return roll(a.input(), !a.has("dims"));
   });
   for (StringRef name : {"tril", "triu"})
-    registry.function(TensorOp | InPlace, name.str() + "(input, diagonal=0)",
-                      [](Arguments &a) -> Object {
-                        if (a.isInPlace)
-                          return Kernel(a.signature->name, a.input(), &FromShape).overwrite();
-                        return triangle(a.signature->name, a.input());
-                      });
+    registry.function(
+        TensorOp | InPlace, name.str() + "(input, diagonal=0)", [](Arguments &a) -> Object {
+          if (a.isInPlace)
+            return Kernel({a.signature->name, OpClass::Opaque, &FromShape}, a.input()).overwrite();
+          return triangle(a.signature->name, a.input());
+        });
 }
 
 } // namespace willfit

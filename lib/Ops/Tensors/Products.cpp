@@ -44,15 +44,37 @@ constexpr Derivative VectorProduct{
     factors(0, 1), [](Backward &b) {
       for (int index : {0, 1})
         if (b.needs(index))
-          b.set(index, Kernel("mul", {b.grad(), b.input(1 - index)}).make(b.gradientType(index)));
+          b.set(index, Kernel({"mul", OpClass::Pointwise}, {b.grad(), b.input(1 - index)})
+                           .make(b.gradientType(index)));
     }};
 
-Tensor multiply(StringRef name, const Tensor &bias, const Tensor &a, const Tensor &b, int rank) {
+/// Each element of the result is a sum along the first factor's last axis.
+template <size_t Factor> int64_t productCost(const OperationTypes &types) {
+  return saturatedProduct(types.result(), types.operand(Factor).back());
+}
+
+constexpr OpInfo plainProduct(StringRef name) {
+  return {name, OpClass::Product, &MatrixProduct, 0, Cast::Lower, productCost<0>};
+}
+constexpr OpInfo addedProduct(StringRef name) {
+  return {name,        OpClass::Product, &AddedMatrixProduct, trait::AddsFirst,
+          Cast::Lower, productCost<1>};
+}
+constexpr OpInfo Dot{"dot", OpClass::Reduction, &VectorProduct,
+                     0,     Cast::WidestOnCuda, productCost<0>};
+constexpr OpInfo MatrixVector{"mv", OpClass::Reduction, &VectorProduct,
+                              0,    Cast::LowerOnCuda,  productCost<0>};
+
+Tensor multiply(const OpInfo &op, Tensor bias, Tensor a, Tensor b, int rank) {
+  AutocastScope cast(op.cast,
+                     bias ? SmallVector<Tensor *>{&bias, &a, &b} : SmallVector<Tensor *>{&a, &b},
+                     AutocastScope::OfKernel);
+  StringRef name = op.name;
   std::string what = fmt::format("`{}`", name);
   requireRank(a, rank, rank, what);
   requireRank(b, rank, rank, what);
   requireSameDType(a, b, name);
-  Size inner = requireSameSize(a, -1, b, -2, name);
+  requireSameSize(a, -1, b, -2, name);
   Shape shape{a.size(-2), b.size(-1)};
   if (rank == 3)
     shape.insert(shape.begin(), requireSameSize(a, 0, b, 0, name));
@@ -60,19 +82,18 @@ Tensor multiply(StringRef name, const Tensor &bias, const Tensor &a, const Tenso
     requireSameDType(a, bias, name);
     requireBroadcastsTo(bias, shape, "the added tensor");
   }
-  Kernel kernel =
-      bias ? Kernel(name, {bias, a, b}, &AddedMatrixProduct) : Kernel(name, {a, b}, &MatrixProduct);
-  return kernel.callsBlas().multiplyAdds(product(shape), inner).make({a.dtype(), shape});
+  Kernel kernel = bias ? Kernel(op, {bias, a, b}) : Kernel(op, {a, b});
+  return kernel.calls(a.kernels().productLibrary(bias && rank == 2)).make({a.dtype(), shape});
 }
 
-Tensor timesVector(StringRef name, const Tensor &a, const Tensor &vector, int rank) {
+Tensor timesVector(const OpInfo &op, const Tensor &a, const Tensor &vector, int rank) {
+  StringRef name = op.name;
   requireRank(a, rank, rank, fmt::format("`{}`", name));
   requireRank(vector, 1, 1, fmt::format("`{}`", name));
   requireSameDType(a, vector, name);
   requireSameSize(a, -1, vector, 0, name);
-  return Kernel(name, {a, vector}, &VectorProduct)
-      .callsBlas()
-      .multiplyAdds(a.numel(), 1)
+  return Kernel(op, {a, vector})
+      .calls(a.kernels().productLibrary(false))
       .make({a.dtype(), ArrayRef(a.shape()).drop_back()});
 }
 
@@ -104,7 +125,7 @@ Tensor foldedProduct(const Tensor &a, const Tensor &b) {
   Shape shape(ArrayRef(stacked.shape()).drop_back());
   Tensor folded = reshape(stacked, {product(shape), stacked.size(-1)});
   if (single.rank() == 1)
-    return unsafeView(timesVector("mv", folded, single, 2), shape);
+    return unsafeView(timesVector(MatrixVector, folded, single, 2), shape);
   shape.push_back(single.size(1));
   Tensor result = unsafeView(mm(folded, single), shape);
   return isSwapped ? contiguous(transpose(result)) : result;
@@ -157,6 +178,13 @@ constexpr Derivative GroupedProduct{
       }
     }};
 
+/// Groups that are cut from a matrix share its work between them.
+int64_t groupedCost(const OperationTypes &types) {
+  SmallVector<int64_t> result = types.result();
+  return saturatedProduct(ArrayRef(result).take_back(types.has(2) ? 2 : 3),
+                          types.operand(0).back());
+}
+
 Tensor groupedProduct(const Tensor &a, const Tensor &b, const Tensor &offsets) {
   constexpr StringRef Name = "grouped_mm";
   for (const Tensor &side : {a, b}) {
@@ -164,7 +192,7 @@ Tensor groupedProduct(const Tensor &a, const Tensor &b, const Tensor &offsets) {
     requireDType(side, {DType::F32, DType::BF16, DType::F16}, "an operand of `grouped_mm`");
   }
   requireSameDType(a, b, Name);
-  Size inner = requireSameSize(a, -1, b, -2, Name);
+  requireSameSize(a, -1, b, -2, Name);
   bool areStacks = a.rank() == 3 && b.rank() == 3;
   if (areStacks == static_cast<bool>(offsets))
     fail(Diag::InvalidArgument, "`grouped_mm` takes `offs` if, and only if, an operand has rank 2");
@@ -177,12 +205,12 @@ Tensor groupedProduct(const Tensor &a, const Tensor &b, const Tensor &offsets) {
     if (side.rank() == 3)
       requireSameSize(side, 0, offsets ? offsets : a, 0, Name);
   Shape shape{a.size(-2), b.size(-1)};
-  Size results = product(shape) * (areStacks ? groups : Size(1));
+
   if (a.rank() == b.rank())
     shape.insert(shape.begin(), groups);
-  return Kernel(Name, {a, b, offsets}, &GroupedProduct)
-      .callsBlas()
-      .multiplyAdds(results, inner)
+  return Kernel({Name, OpClass::Product, &GroupedProduct, 0, Cast::None, groupedCost},
+                {a, b, offsets})
+      .calls(a.kernels().productLibrary(false))
       .make({a.dtype(), shape});
 }
 
@@ -191,43 +219,32 @@ Tensor groupedProduct(const Tensor &a, const Tensor &b, const Tensor &offsets) {
 namespace ops {
 
 Tensor mm(Tensor a, Tensor b) {
-  AutocastScope cast(Cast::Lower, {&a, &b}, AutocastScope::OfKernel);
-  return multiply("mm", {}, a, b, 2);
+  return multiply(plainProduct("mm"), {}, std::move(a), std::move(b), 2);
 }
 
 Tensor bmm(Tensor a, Tensor b) {
-  AutocastScope cast(Cast::Lower, {&a, &b}, AutocastScope::OfKernel);
-  return multiply("bmm", {}, a, b, 3);
+  return multiply(plainProduct("bmm"), {}, std::move(a), std::move(b), 3);
 }
 
-Tensor dot(const Tensor &a, const Tensor &b) { return timesVector("dot", a, b, 1); }
+Tensor dot(const Tensor &a, const Tensor &b) { return timesVector(Dot, a, b, 1); }
 
 Tensor addProduct(Tensor bias, Tensor a, Tensor b) {
-  AutocastScope cast(Cast::Lower, {&bias, &a, &b}, AutocastScope::OfKernel);
-  return a.rank() == 3 ? multiply("baddbmm", bias, a, b, 3) : multiply("addmm", bias, a, b, 2);
-}
-
-Tensor lastPositionAtHead(const Tensor &input, Size width) {
-  const Builder &builder = input.builder();
-  if (builder.head.range && builder.head.range == builder.range &&
-      builder.head.width.identical(width))
-    for (int axis = 0; axis + 1 < input.rank(); ++axis)
-      if (input.size(axis).identical(builder.head.length))
-        return narrow(input, axis, 1);
-  return input;
+  int rank = a.rank() == 3 ? 3 : 2;
+  return multiply(addedProduct(rank == 3 ? "baddbmm" : "addmm"), std::move(bias), std::move(a),
+                  std::move(b), rank);
 }
 
 Tensor matmul(Tensor a, Tensor b) {
   requireRank(a, 1, INT_MAX, "`matmul`");
   requireRank(b, 1, INT_MAX, "`matmul`");
   requireSameSize(a, -1, b, b.rank() == 1 ? 0 : -2, "matmul");
-  a = lastPositionAtHead(a, b.size(-1));
+
   AutocastScope cast(Cast::Lower, {&a, &b});
   requireSameDType(a, b, "matmul");
   if (a.rank() > 2 || b.rank() > 2)
     return shouldFold(a, b) ? foldedProduct(a, b) : batchedProduct(a, b);
   if (b.rank() == 1)
-    return a.rank() == 1 ? dot(a, b) : timesVector("mv", a, b, 2);
+    return a.rank() == 1 ? dot(a, b) : timesVector(MatrixVector, a, b, 2);
   return a.rank() == 1 ? unsafeView(mm(unsqueeze(a, 0), b), b.size(1)) : mm(a, b);
 }
 
@@ -243,11 +260,16 @@ void registerProducts(Registry &registry) {
                     [](Arguments &a) -> Object { return mm(a.input(), a.tensor("mat2")); });
   registry.function(TensorOp, "bmm(input, mat2)",
                     [](Arguments &a) -> Object { return bmm(a.input(), a.tensor("mat2")); });
-  registry.function(TensorOp, "mv(input, vec)", [](Arguments &a) -> Object {
-    return timesVector("mv", a.input(), a.tensor("vec"), 2);
-  });
-  registry.function(TensorOp, "dot(input, tensor)",
-                    [](Arguments &a) -> Object { return dot(a.input(), a.tensor("tensor")); });
+  registry
+      .function(TensorOp, "mv(input, vec)",
+                [](Arguments &a) -> Object {
+                  return timesVector(MatrixVector, a.input(), a.tensor("vec"), 2);
+                })
+      .cast = MatrixVector.cast;
+  registry
+      .function(TensorOp, "dot(input, tensor)",
+                [](Arguments &a) -> Object { return dot(a.input(), a.tensor("tensor")); })
+      .cast = Dot.cast;
   auto added = [](Arguments &a) -> Object {
     const Tensor &first = a.tensor(a.signature->parameters[1].name);
     requireRank(first, a.variant, a.variant, fmt::format("`{}`", a.signature->name));

@@ -30,8 +30,8 @@ Shape reducedShape(ArrayRef<Size> input, ArrayRef<int> axes, bool keepdim) {
 
 /// The attributes of a reduction are its axes.
 Tensor reduce(StringRef name, const Tensor &input, ArrayRef<int> axes, bool keepdim, DType dtype,
-              const Derivative *derivative) {
-  return Kernel(name, input, derivative)
+              const Derivative *derivative, uint16_t traits = 0) {
+  return Kernel({name, OpClass::Reduction, derivative, traits}, input)
       .attributes(Shape(axes.begin(), axes.end()))
       .make({dtype, reducedShape(input.shape(), axes, keepdim)});
 }
@@ -59,7 +59,7 @@ Tensor varianceGradient(const Backward &b, const Tensor &grad) {
 }
 
 Tensor reversedCumulativeSum(const Tensor &input) {
-  return flip(Kernel("cumsum", flip(input)).make({input.dtype(), input.shape()}));
+  return flip(Kernel({"cumsum"}, flip(input)).make({input.dtype(), input.shape()}));
 }
 
 constexpr Derivative Summation{Nothing, [](Backward &b) { b.set(0, spread(b)); }};
@@ -97,7 +97,9 @@ constexpr Derivative GlobalExtremum{
     input(0) | result(0), [](Backward &b) {
       Tensor isExtreme = compare("eq", {b.input(), b.result()});
       Tensor share = b.grad() / sum(isExtreme);
-      b.set(0, Kernel("masked_fill", {isExtreme, share}).make(b.gradientType(0)));
+      b.set(
+          0,
+          Kernel({"masked_fill", OpClass::Pointwise}, {isExtreme, share}).make(b.gradientType(0)));
     }};
 
 constexpr Derivative SelectedValues{result(1), rules::contiguous};
@@ -157,23 +159,29 @@ struct Reduction {
   StringRef signature;
   Reduced yields;
   const Derivative *derivative;
+  /// Autocast's class for the call, and for the kernel inside it.
+  Cast callCast = Cast::None;
   Cast cast = Cast::None;
+  uint16_t traits = 0;
 };
 
 constexpr auto Reductions = std::to_array<Reduction>({
-    {"sum(input, dim=None, keepdim=False, *, dtype=None)", Reduced::Accumulated, &Summation},
+    {"sum(input, dim=None, keepdim=False, *, dtype=None)", Reduced::Accumulated, &Summation,
+     Cast::FloatResultOnCuda},
     {"mean(input, dim=None, keepdim=False, *, dtype=None)", Reduced::Floating, &Averaging},
     {"prod(input, dim=None, keepdim=False, *, dtype=None)", Reduced::Accumulated, &Product,
-     Cast::FloatOnCpu},
+     Cast::FloatResultOnCuda, Cast::FloatOnCpu},
     {"var(input, dim=None, unbiased=None, keepdim=False, *, correction=None)", Reduced::Floating,
      &Variance},
     {"std(input, dim=None, unbiased=None, keepdim=False, *, correction=None)", Reduced::Floating,
      &Deviation},
-    {"logsumexp(input, dim, keepdim=False)", Reduced::Floating, &LogSumExp},
+    {"logsumexp(input, dim, keepdim=False)", Reduced::Floating, &LogSumExp, Cast::FloatOnCuda},
     {"amax(input, dim=None, keepdim=False)", Reduced::Same, &SharedExtremum},
     {"amin(input, dim=None, keepdim=False)", Reduced::Same, &SharedExtremum},
-    {"argmax(input, dim=None, keepdim=False)", Reduced::Index, nullptr},
-    {"argmin(input, dim=None, keepdim=False)", Reduced::Index, nullptr},
+    {"argmax(input, dim=None, keepdim=False)", Reduced::Index, nullptr, Cast::None, Cast::None,
+     trait::Ranks},
+    {"argmin(input, dim=None, keepdim=False)", Reduced::Index, nullptr, Cast::None, Cast::None,
+     trait::Ranks},
     {"any(input, dim=None, keepdim=False)", Reduced::Bool, nullptr},
     {"all(input, dim=None, keepdim=False)", Reduced::Bool, nullptr},
 });
@@ -191,13 +199,15 @@ Object callReduction(Arguments &a) {
   // The first positional argument of `var` and `std` may be `unbiased`.
   SmallVector<int> axes = a["dim"].is<bool>() ? allAxes(input) : a.axes("dim", input);
   return reduce(a.signature->name, input, axes, a.flag("keepdim"), a.dtype().value_or(dtype),
-                reduction.derivative);
+                reduction.derivative, reduction.traits);
 }
 
 Object valuesAndIndices(StringRef name, const Tensor &input, const TensorType &type) {
   TensorType indices = type;
   indices.dtype = DType::I64;
-  Object pair = Object::tupleOf(Kernel(name, input, &SelectedValues).makeAll({type, indices}));
+  Object pair =
+      Object::tupleOf(Kernel({name, OpClass::Reduction, &SelectedValues, trait::Ranks}, input)
+                          .makeAll({type, indices}));
   pair.shared<Sequence>()->isSelection = true;
   return pair;
 }
@@ -235,7 +245,9 @@ Object sort(Arguments &a) {
 
 Object scan(Arguments &a) {
   const Tensor &input = a.input();
-  return Kernel(a.signature->name, input, a.variant ? &CumulativeProduct : &CumulativeSum)
+  return Kernel(
+             {a.signature->name, OpClass::Opaque, a.variant ? &CumulativeProduct : &CumulativeSum},
+             input)
       .attributes({a.axis("dim", input)})
       .make({a.dtype().value_or(accumulatedType(input)), input.shape()});
 }
@@ -305,25 +317,31 @@ void registerReductions(Registry &registry) {
   registry.describe("Reductions", "With `dim=None` they reduce every axis. `max`, `min`, `topk` "
                                   "and `sort` along an axis also allocate `i64` indices.");
   for (auto [index, reduction] : llvm::enumerate(Reductions))
-    registry.function(TensorOp, reduction.signature, callReduction, static_cast<int>(index));
+    registry.function(TensorOp, reduction.signature, callReduction, static_cast<int>(index)).cast =
+        reduction.callCast;
   for (StringRef name : {"max", "min"})
     registry.function(TensorOp, name.str() + "(input, dim=None, keepdim=False, *, other=None)",
                       extremum);
-  registry.function(
-      TensorOp, "norm(input, p='fro', dim=None, keepdim=False)", [](Arguments &a) -> Object {
-        if (a["p"].is<StringRef>() && a.string("p") != "fro")
-          a.reject("p", "only vector norms and the Frobenius norm are supported",
-                   Diag::Unsupported);
-        return norm(a.input(), a.has("p") && !a["p"].is<StringRef>() ? a.real("p") : 2,
-                    a.axes("dim", a.input()), a.flag("keepdim"));
-      });
+  registry
+      .function(TensorOp, "norm(input, p='fro', dim=None, keepdim=False)",
+                [](Arguments &a) -> Object {
+                  if (a["p"].is<StringRef>() && a.string("p") != "fro")
+                    a.reject("p", "only vector norms and the Frobenius norm are supported",
+                             Diag::Unsupported);
+                  return norm(a.input(), a.has("p") && !a["p"].is<StringRef>() ? a.real("p") : 2,
+                              a.axes("dim", a.input()), a.flag("keepdim"));
+                })
+      .cast = Cast::FloatOnCuda;
   registry.function(TensorOp, "topk(input, k, dim=-1, largest=True, sorted=True)", topK);
   registry.function(TensorOp, "sort(input, dim=-1, descending=False, *, stable=False)", sort);
   registry.function(TensorOp, "argsort(input, dim=-1, descending=False, *, stable=False)", sort, 1);
-  registry.function(TensorOp, "cumsum(input, dim, *, dtype=None)", scan);
-  registry.function(TensorOp, "cumprod(input, dim, *, dtype=None)", scan, 1);
+  registry.function(TensorOp, "cumsum(input, dim, *, dtype=None)", scan).cast =
+      Cast::FloatResultOnCuda;
+  registry.function(TensorOp, "cumprod(input, dim, *, dtype=None)", scan, 1).cast =
+      Cast::FloatResultOnCuda;
   registry.function(TensorOp, "histc(input, bins=100, min=0, max=0)", [](Arguments &a) -> Object {
-    return Kernel("histc", a.input()).make({a.input().dtype(), {a.positive("bins")}});
+    return Kernel({"histc", OpClass::Reduction}, a.input())
+        .make({a.input().dtype(), {a.positive("bins")}});
   });
 
   registry.describe("Reductions", "Lengths and distances, composed of the operators above.");
@@ -333,8 +351,9 @@ void registerReductions(Registry &registry) {
         Tensor length = clampMin(norm(input, a.real("p"), a.axes("dim", input), true));
         return input / expand(length, input.shape());
       });
-  registry.function(Functional | Torch, "cosine_similarity(x1, x2, dim=1, eps=1e-08)",
-                    cosineSimilarity);
+  registry
+      .function(Functional | Torch, "cosine_similarity(x1, x2, dim=1, eps=1e-08)", cosineSimilarity)
+      .cast = Cast::FloatOnCuda;
   registry.function(
       Functional | Torch, "pairwise_distance(x1, x2, p=2.0, eps=1e-06, keepdim=False)",
       [](Arguments &a) -> Object {

@@ -17,6 +17,7 @@ struct UnaryOperator {
   Derivative derivative;
   /// The function of a number, if Python's `math` has it.
   double (*evaluate)(double) = nullptr;
+  Cast cast = Cast::None;
 };
 
 /// A derivative of the form `grad * slope`, or its like, in terms of the input or the result.
@@ -62,24 +63,24 @@ constexpr auto UnaryOperators = std::to_array<UnaryOperator>({
     {"round", Gives::Same, IsFlat},
     {"trunc", Gives::Same, IsFlat},
     {"frac", Gives::Same, PassesThrough},
-    {"exp", Gives::Floating, OfResult<times>, std::exp},
+    {"exp", Gives::Floating, OfResult<times>, std::exp, Cast::FloatOnCuda},
     {"exp2", Gives::Floating, OfResult<timesScaled>, std::exp2},
-    {"expm1", Gives::Floating, OfResult<timesShifted>, std::expm1},
-    {"log", Gives::Floating, OfInput<over>, std::log},
-    {"log2", Gives::Floating, OfInput<overScaled>, std::log2},
-    {"log10", Gives::Floating, OfInput<overScaled>, std::log10},
-    {"log1p", Gives::Floating, OfInput<overShifted>, std::log1p},
+    {"expm1", Gives::Floating, OfResult<timesShifted>, std::expm1, Cast::FloatOnCuda},
+    {"log", Gives::Floating, OfInput<over>, std::log, Cast::FloatOnCuda},
+    {"log2", Gives::Floating, OfInput<overScaled>, std::log2, Cast::FloatOnCuda},
+    {"log10", Gives::Floating, OfInput<overScaled>, std::log10, Cast::FloatOnCuda},
+    {"log1p", Gives::Floating, OfInput<overShifted>, std::log1p, Cast::FloatOnCuda},
     {"sqrt", Gives::Floating, OfResult<overScaled>, std::sqrt},
-    {"rsqrt", Gives::Floating, OfResult<inverseRootSlope>},
-    {"reciprocal", Gives::Floating, OfResult<reciprocalSlope>},
+    {"rsqrt", Gives::Floating, OfResult<inverseRootSlope>, nullptr, Cast::FloatOnCuda},
+    {"reciprocal", Gives::Floating, OfResult<reciprocalSlope>, nullptr, Cast::FloatOnCuda},
     {"sin", Gives::Floating, OfInput<timesCosine>, std::sin},
     {"cos", Gives::Floating, OfInput<timesNegatedSine>, std::cos},
-    {"tan", Gives::Floating, OfResult<tangentSlope>, std::tan},
-    {"asin", Gives::Floating, OfInput<arcSlope>, std::asin},
-    {"acos", Gives::Floating, OfInput<negatedArcSlope>, std::acos},
+    {"tan", Gives::Floating, OfResult<tangentSlope>, std::tan, Cast::FloatOnCuda},
+    {"asin", Gives::Floating, OfInput<arcSlope>, std::asin, Cast::FloatOnCuda},
+    {"acos", Gives::Floating, OfInput<negatedArcSlope>, std::acos, Cast::FloatOnCuda},
     {"atan", Gives::Floating, OfInput<arctangentSlope>, std::atan},
-    {"sinh", Gives::Floating, OfInput<timesCosine>, std::sinh},
-    {"cosh", Gives::Floating, OfInput<timesCosine>, std::cosh},
+    {"sinh", Gives::Floating, OfInput<timesCosine>, std::sinh, Cast::FloatOnCuda},
+    {"cosh", Gives::Floating, OfInput<timesCosine>, std::cosh, Cast::FloatOnCuda},
     {"tanh", Gives::Floating, FromResult, std::tanh},
     {"sigmoid", Gives::Floating, FromResult},
     {"logit", Gives::Floating, FromInput},
@@ -142,8 +143,10 @@ void registerUnary(Registry &registry) {
     StringRef extra = op.name == "nan_to_num" ? ", nan=0.0, posinf=None, neginf=None"
                       : op.name == "logit"    ? ", eps=None"
                                               : "";
-    registry.function(scopes, fmt::format("{}(input{})", op.name, extra), callUnary,
-                      static_cast<int>(index));
+    registry
+        .function(scopes, fmt::format("{}(input{})", op.name, extra), callUnary,
+                  static_cast<int>(index))
+        .cast = op.cast;
   }
 }
 

@@ -57,7 +57,7 @@ Tensor removeAxes(const Tensor &input, ArrayRef<int> axes, StringRef name,
     type.shape.push_back(input.shape()[axis]);
     type.strides.push_back(input.type().strides[axis]);
   }
-  return Kernel(name, input, &derivative).view(type);
+  return Kernel({name, OpClass::View, &derivative}, input).view(type);
 }
 
 Object squeezeAxes(Arguments &a) {
@@ -128,7 +128,7 @@ Object windows(Arguments &a) {
   type.strides.push_back(input.type().strides[axis]);
   type.shape[axis] = floorDiv(type.shape[axis] - size, a.positive("step")) + 1;
   type.strides[axis] *= a.size("step");
-  return Kernel("unfold", input, &FromShape).view(type);
+  return Kernel({"unfold", OpClass::View, &FromShape}, input).view(type);
 }
 
 Object narrowAxis(Arguments &a) {
@@ -156,7 +156,7 @@ Tensor asComplex(const Tensor &input) {
   TensorType type(promote(input.dtype(), DType::C64), ArrayRef(input.shape()).drop_back());
   for (auto [stride, original] : llvm::zip(type.strides, input.type().strides))
     stride = floorDiv(original, 2);
-  return Kernel("view_as_complex", input, &ToComplex).view(type);
+  return Kernel({"view_as_complex", OpClass::View, &ToComplex}, input).view(type);
 }
 
 Tensor asReal(const Tensor &input) {
@@ -167,7 +167,7 @@ Tensor asReal(const Tensor &input) {
     stride *= 2;
   type.shape.push_back(2);
   type.strides.push_back(1);
-  return Kernel("view_as_real", input, &ToReal).view(type);
+  return Kernel({"view_as_real", OpClass::View, &ToReal}, input).view(type);
 }
 
 Object reverseAxes(Arguments &a) {
@@ -195,19 +195,21 @@ Tensor view(const Tensor &input, ArrayRef<Size> requested) {
                   fmt::format("{} is not contiguous, so `view` cannot give it the shape `{}`",
                               input.str(), formatShape(shape)),
                   Failure::Callee, "reshape"};
-  return Kernel("view", input, &Reshaping).view({input.dtype(), shape, *strides});
+  return Kernel({"view", OpClass::View, &Reshaping, trait::Reshapes}, input)
+      .view({input.dtype(), shape, *strides});
 }
 
 Tensor unsafeView(const Tensor &input, ArrayRef<Size> shape) {
   TensorType type(input.dtype(), shape);
   type.strides = input.type().viewStrides(shape).value_or(type.strides);
-  return Kernel("view", input, &Reshaping).alias(type);
+  return Kernel({"view", OpClass::View, &Reshaping, trait::Reshapes}, input).alias(type);
 }
 
 Tensor reshape(const Tensor &input, ArrayRef<Size> requested) {
   Shape shape = resolveShape(input, requested, input.numel());
   if (std::optional<Shape> strides = input.type().viewStrides(shape))
-    return Kernel("view", input, &Reshaping).view({input.dtype(), shape, *strides});
+    return Kernel({"view", OpClass::View, &Reshaping, trait::Reshapes}, input)
+        .view({input.dtype(), shape, *strides});
   return unsafeView(clone(input, MemoryFormat::Contiguous), shape);
 }
 
@@ -231,7 +233,7 @@ Tensor permute(const Tensor &input, ArrayRef<int> order) {
     type.shape[axis] = input.shape()[source];
     type.strides[axis] = input.type().strides[source];
   }
-  return Kernel("permute", input, &Permutation)
+  return Kernel({"permute", OpClass::View, &Permutation, trait::Permutes}, input)
       .attributes(Shape(order.begin(), order.end()))
       .view(type);
 }
@@ -265,7 +267,7 @@ Tensor unsqueeze(const Tensor &input, int axis) {
   type.strides.insert(type.strides.begin() + axis,
                       axis == rank ? 1 : type.shape[axis] * type.strides[axis]);
   type.shape.insert(type.shape.begin() + axis, 1);
-  return Kernel("unsqueeze", input, &Reshaping).view(type);
+  return Kernel({"unsqueeze", OpClass::View, &Reshaping}, input).view(type);
 }
 
 Tensor expand(const Tensor &input, ArrayRef<Size> shape) {
@@ -278,14 +280,14 @@ Tensor expand(const Tensor &input, ArrayRef<Size> shape) {
   for (size_t axis = added; axis-- > 0;)
     if (shape[axis] == 1 && axis + 1 < shape.size())
       type.strides[axis] = shape[axis + 1] * type.strides[axis + 1];
-  return Kernel("expand", input, &PassesThrough).view(type);
+  return Kernel({"expand", OpClass::View, &PassesThrough}, input).view(type);
 }
 
 Tensor narrow(const Tensor &input, int axis, Size length, Size step) {
   TensorType type = input.type();
   type.shape[input.axis(axis)] = length;
   type.strides[input.axis(axis)] *= step;
-  return Kernel("slice", input, &FromShape).view(type);
+  return Kernel({"slice", OpClass::View, &FromShape}, input).view(type);
 }
 
 Tensor select(const Tensor &input, int axis) {
@@ -305,10 +307,13 @@ Tensor diagonal(const Tensor &input, int64_t offset, int a, int b) {
     type.shape.erase(type.shape.begin() + axis);
     type.strides.erase(type.strides.begin() + axis);
   }
-  return Kernel("diagonal", input, &FromShape).view(type);
+  return Kernel({"diagonal", OpClass::View, &FromShape}, input).view(type);
 }
 
-Tensor detach(const Tensor &input) { return Kernel("detach", input).alias(input.type()); }
+Tensor detach(const Tensor &input) {
+  return Kernel({"detach", OpClass::View, nullptr, trait::SharesVersion}, input)
+      .alias(input.type());
+}
 
 } // namespace ops
 

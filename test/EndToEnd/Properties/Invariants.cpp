@@ -15,8 +15,7 @@ static Problem checkEvents(const Rank &rank) {
     states[graph.values[resident].storage] = State::Resident;
   for (const MemoryEvent &event : rank.events) {
     // A step may be a repeat of the last, with the same storages.
-    if (const Operation &at = graph.operations[event.operation];
-        at.effect == Effect::Phase && at.name == phase::Step)
+    if (const Operation &at = graph.operations[event.operation]; at.phase() == phase::Step)
       llvm::replace(states, State::Freed, State::Unborn);
     if (event.kind == MemoryEvent::Kind::Mark)
       continue;
@@ -46,15 +45,14 @@ static Problem checkBounds(const Analysis &analysis) {
 }
 
 Problem findBrokenInvariant(const Analysis &analysis) {
-  if (Problem problem = checkEvents(analysis))
-    return problem;
-  for (const Rank &rank : analysis.otherRanks)
+
+  for (const Rank &rank : analysis.ranks)
     if (Problem problem = checkEvents(rank))
       return problem;
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
-  if (int64_t peak = analysis.worstUnder(present).second; peak != analysis.memory.peakBytes)
+  if (int64_t peak = analysis.worstUnder(present).second; peak != analysis.worst().memory.peakBytes)
     return fmt::format("the symbolic peak is {} at the present sizes, not {}", peak,
-                       analysis.memory.peakBytes);
+                       analysis.worst().memory.peakBytes);
   return checkBounds(analysis);
 }
 

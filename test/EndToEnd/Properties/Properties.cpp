@@ -38,7 +38,8 @@ public:
       checkNothingLeaks(*analysis);
     }
     compareCounts(*plain, *outer);
-    expect("wrapping keeps the peak", outer->memory.peakBytes, plain->memory.peakBytes);
+    expect("wrapping keeps the peak", outer->worst().memory.peakBytes,
+           plain->worst().memory.peakBytes);
     if (const Analysis *flat = find("flat"))
       compareCounts(*plain, *flat);
     if (const Analysis *resized = find("resized"))
@@ -62,7 +63,7 @@ private:
   }
 
   static void countSettings(const Settings &settings) {
-    ++tally["with runtime " + settings.runtime->name.str()];
+    ++tally["with runtime " + settings.runtime->name().str()];
     ++tally["with mode " + nameOf(settings.mode).str()];
     tally["with lora"] += settings.lora.has_value();
     tally["with quantize"] += settings.quantize.has_value();
@@ -71,10 +72,11 @@ private:
 
   /// A training step ends with the bytes that it began with. Inference leaves its outputs.
   void checkNothingLeaks(const Analysis &analysis) {
-    const Graph &graph = analysis.graph();
+    const Graph &graph = analysis.worst().graph();
     std::set<uint32_t> left;
     int64_t growth = 0;
-    for (const MemoryEvent &event : ArrayRef(analysis.events).slice(analysis.memory.firstEvent)) {
+    for (const MemoryEvent &event :
+         ArrayRef(analysis.worst().events).slice(analysis.worst().memory.firstEvent)) {
       if (event.kind == MemoryEvent::Kind::Allocate) {
         left.insert(event.storage.index);
         growth += graph.storages[event.storage].bytes.value();
@@ -86,12 +88,12 @@ private:
     // What the next step would release is freed at its last use, but there is no step after the
     // last.
     const Settings &settings = analysis.settings;
-    if (settings.runtime->freesAtLastUse &&
+    if (settings.runtime->lifetimes().freesAtLastUse &&
         (settings.zeroGrad != ZeroGrad::AfterStep || settings.keepOutput == KeepOutput::Loop))
       return;
     if (settings.isTraining())
       return expect<int64_t>("a step frees what it allocates", growth, 0);
-    if (analysis.inference)
+    if (settings.parallel)
       return;
     for (ValueId output : analysis.module().outputs)
       left.erase(graph.values[output].storage.index);
@@ -115,11 +117,12 @@ private:
 
   void compareSizes(const Analysis &plain, const Analysis &resized) {
     if (const Analysis *literal = find("literal"))
-      expect("symbols equal numbers", resized.memory.peakBytes, literal->memory.peakBytes);
+      expect("symbols equal numbers", resized.worst().memory.peakBytes,
+             literal->worst().memory.peakBytes);
     SizeContext::Valuation valuation(plain.sizes, resized.sizes.presentValues());
     if (valuation.satisfiesGuards())
       expect("re-evaluation equals analysis", plain.worstUnder(valuation).second,
-             resized.memory.peakBytes);
+             resized.worst().memory.peakBytes);
   }
 
   StringRef path;

@@ -1,27 +1,18 @@
-#include "Analysis/Replay.h"
+#include "Runtime/Cuda/Replay.h"
 
-#include "Device/Allocator.h"
-#include "Support/Units.h"
+#include "Runtime/Cuda/Versions.h"
 
 namespace willfit {
 namespace {
 
 using Block = CachingAllocator::Block;
 
-/// From CublasHandlePool.cpp.
-int64_t blasWorkspaceBytes(const Target &target) {
-  bool isLarge = target.capability == 90 || (target.capability >= 100 && target.torchMinor >= 11);
-  return isLarge ? 32 * MiB : (8 * MiB) + (MiB / 8);
-}
-
 class Replayer {
 public:
-  Replayer(const Analysis &analysis, const Rank &rank, SizeContext::Valuation &valuation,
-           int64_t capacity, Unknowns unknowns)
-      : analysis(analysis), rank(rank), graph(rank.graph()), target(analysis.module().target),
-        valuation(valuation), isWorst(unknowns == Unknowns::Worst),
-        allocator(analysis.settings.allocator, capacity,
-                  [this](int64_t size) { return placeSegment(size); }),
+  Replayer(const Workload &work, int64_t capacity, Unknowns unknowns)
+      : work(work), graph(work.graph), version(work.target), valuation(work.valuation),
+        isWorst(unknowns == Unknowns::Worst),
+        allocator(work.allocator, capacity, [this](int64_t size) { return placeSegment(size); }),
         held(graph.storages.size()) {}
 
   Replay run(std::vector<int64_t> *trace = nullptr) {
@@ -29,23 +20,21 @@ public:
       for (ValueId resident : graph.residents)
         if ((graph.storageOf(resident).role == Role::Input) == isInput)
           take(valuation(graph.storageOf(resident).bytes));
-    // Many loops keep the last output until the next replaces it.
-    if (isWorst && !analysis.settings.isKeepOutputSet &&
-        (!analysis.settings.parallel || rank.stage + 1 == analysis.settings.parallel->stages))
-      for (ValueId output : analysis.module().outputs)
-        take(valuation(analysis.module().forward.storageOf(output).bytes));
-    ArrayRef<MemoryEvent> events = rank.events;
-    play(events.take_front(rank.memory.firstEvent));
+    if (isWorst && work.keptOutputs)
+      for (Size bytes : *work.keptOutputs)
+        take(valuation(bytes));
+    ArrayRef<MemoryEvent> events = work.events;
+    play(events.take_front(work.memory.firstEvent));
     constexpr int MostSteps = 8;
     int64_t before = -1;
     for (int step = 0;
          step < MostSteps && before != allocator.peakReservedBytes() && !result.hasRunOut; ++step) {
       before = allocator.peakReservedBytes();
       if (trace)
-        playTraced(events.drop_front(rank.memory.firstEvent), *trace);
+        playTraced(events.drop_front(work.memory.firstEvent), *trace);
       else
-        play(events.drop_front(rank.memory.firstEvent));
-      carryOver(events.drop_front(rank.memory.firstEvent));
+        play(events.drop_front(work.memory.firstEvent));
+      carryOver(events.drop_front(work.memory.firstEvent));
     }
     result.allocatedBytes = allocator.peakAllocatedBytes();
     result.reservedBytes = allocator.peakReservedBytes();
@@ -53,11 +42,10 @@ public:
   }
 
 private:
-  /// The driver hands out falling addresses, so ties go to the newest segment. From PyTorch 2.13
-  /// they go to the oldest.
+  /// The driver hands out falling addresses, so ties used to go to the newest segment.
   int64_t placeSegment(int64_t size) {
-    return target.torchMinor >= 13 ? std::exchange(nextAddress, nextAddress + size)
-                                   : nextAddress -= size;
+    return version.prefersOldestSegment() ? std::exchange(nextAddress, nextAddress + size)
+                                          : nextAddress -= size;
   }
 
   Block *take(int64_t bytes) {
@@ -75,14 +63,13 @@ private:
   /// Each thread has its own cuBLAS handle, and the backward pass runs on a second.
   void useLibraries(const Operation &operation) {
     Block *scratch = take(valuation(operation.scratch));
-    if (operation.library == Library::Blas && target.torchMinor >= 15) {
-      give(take(blasWorkspaceBytes(target)));
-    } else if (operation.library == Library::Blas) {
+    if (operation.library != Library::None && !version.keepsBlasWorkspace()) {
+      give(take(version.blasWorkspaceBytes()));
+    } else if (operation.library != Library::None) {
       if (!std::exchange(hasBlasWorkspace[isBackward], true))
-        take(blasWorkspaceBytes(target));
-      // cuBLASLt's own workspace is kept from 2.9, until it comes to share cuBLAS's.
-      if (operation.name == "addmm" && target.torchMinor < 12 &&
-          !std::exchange(hasLtWorkspace, target.torchMinor >= 9))
+        take(version.blasWorkspaceBytes());
+      if (operation.library == Library::BlasWithEpilogue && version.hasLtWorkspace() &&
+          !std::exchange(hasLtWorkspace, version.keepsLtWorkspace()))
         if (Block *block = take(MiB); !hasLtWorkspace)
           give(block);
     }
@@ -100,10 +87,9 @@ private:
       } else if (event.kind == MemoryEvent::Kind::Allocate) {
         const Storage &storage = graph.storages[event.storage];
         int64_t bytes = valuation(storage.bytes);
-        held[event.storage] =
-            take(storage.isEstimate && isWorst ? bytes + (bytes / EstimateMargin) : bytes);
+        held[event.storage] = take(isWorst ? bytes + storage.marginOf(bytes) : bytes);
       } else if (current->effect == Effect::Phase) {
-        isBackward = current->name == phase::Backward;
+        isBackward = current->phase() == phase::Backward;
       } else {
         useLibraries(*current);
       }
@@ -143,10 +129,9 @@ private:
     }
   }
 
-  const Analysis &analysis;
-  const Rank &rank;
+  const Workload &work;
   const Graph &graph;
-  const Target &target;
+  CudaVersion version;
   SizeContext::Valuation &valuation;
   bool isWorst;
   int64_t nextAddress = 0;
@@ -161,17 +146,16 @@ private:
 
 } // namespace
 
-Replay replayAllocations(const Analysis &analysis, const Rank &rank,
-                         SizeContext::Valuation &valuation, int64_t capacity, Unknowns unknowns) {
-  return Replayer(analysis, rank, valuation, capacity, unknowns).run();
+Replay replayAllocations(const Workload &work, int64_t capacity, Unknowns unknowns) {
+  return Replayer(work, capacity, unknowns).run();
 }
 
-std::vector<int64_t> traceReserved(const Analysis &analysis, int64_t capacity) {
-  SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
+std::vector<int64_t> traceReserved(const Workload &work, int64_t capacity) {
+
   std::vector<int64_t> trace;
-  Replay replay = Replayer(analysis, analysis, present, capacity, Unknowns::Expected).run(&trace);
+  Replay replay = Replayer(work, capacity, Unknowns::Expected).run(&trace);
   // Past the point of running out, it shows what a card without a limit would reserve.
-  return replay.hasRunOut && capacity < INT64_MAX ? traceReserved(analysis, INT64_MAX) : trace;
+  return replay.hasRunOut && capacity < INT64_MAX ? traceReserved(work, INT64_MAX) : trace;
 }
 
 } // namespace willfit

@@ -1,25 +1,22 @@
 // The conditions are those of sdp_utils.cpp; the temporaries, of flash_api.cpp and
 // attention_backward.cu.
-#include "Ops/Networks/CudaAttention.h"
+#include "Ops/Networks/Attention.h"
+#include "Runtime/Cuda/CudaKernels.h"
+#include "Runtime/Cuda/Versions.h"
 
 namespace willfit {
 
 using namespace ops;
 
-TensorType headsInside(DType dtype, ArrayRef<Size> shape) {
-  TensorType type(dtype, shape);
-  std::swap(type.shape[1], type.shape[2]);
-  type = {dtype, type.shape};
-  std::swap(type.shape[1], type.shape[2]);
-  std::swap(type.strides[1], type.strides[2]);
-  return type;
-}
+namespace {
+
+enum class AttentionBackend : uint8_t { Flash, Efficient, Cudnn, Math };
 
 AttentionBackend chooseCudaBackend(ArrayRef<Tensor> inputs, const Tensor &mask,
                                    const AttentionOptions &options) {
   const Tensor &query = inputs[0];
-  const Target &target = query.builder().module.target;
-  int capability = target.capability;
+  CudaVersion version(query.builder().module.target);
+  int capability = version.capability;
   Size width = query.size(3);
   Size valueWidth = inputs[2].size(3);
   bool isHalfOnAmpere = isHalf(query.dtype()) && capability >= 80;
@@ -27,8 +24,7 @@ AttentionBackend chooseCudaBackend(ArrayRef<Tensor> inputs, const Tensor &mask,
   if (mask && mask.rank() > 0 && mask.type().strides.back() != 1)
     return AttentionBackend::Math;
 
-  bool prefersCudnn =
-      capability >= 90 && capability < 110 && (target.torchMinor >= 11 || target.torchMinor == 9);
+  bool prefersCudnn = version.prefersCudnnAttention();
   bool allowsCudnn = isHalfOnAmpere && isAligned(8) &&
                      std::max(width, valueWidth) <= (prefersCudnn ? 256 : 128) &&
                      inputs[1].size(2) > 1 && !mask.requiresGrad() &&
@@ -47,25 +43,17 @@ AttentionBackend chooseCudaBackend(ArrayRef<Tensor> inputs, const Tensor &mask,
   int64_t alignment =
       isHalf(query.dtype()) ? (capability >= 70 ? 8 : 1) : (capability >= 80 ? 4 : 1);
   bool sharesHeads = inputs[1].size(1) != query.size(1);
-  return takesDType && isAligned(alignment) && (!sharesHeads || target.torchMinor >= 14)
+  return takesDType && isAligned(alignment) &&
+                 (!sharesHeads || version.sharesHeadsInEfficientAttention())
              ? AttentionBackend::Efficient
              : AttentionBackend::Math;
 }
 
-static Size roundUp(Size size, int64_t unit) { return ceilDiv(size, unit) * unit; }
+Size roundUp(Size size, int64_t unit) { return ceilDiv(size, unit) * unit; }
 
 /// The attribute is the kernel's scratch.
-static constexpr Derivative FusedBackward{
-    saves::Inputs | saves::result(0) | saves::result(1), [](Backward &b) {
-      SmallVector<TensorType, 4> types;
-      for (int index : {0, 1, 2})
-        types.push_back(headsInside(b.inputType(index).dtype, b.inputType(index).shape));
-      if (b.needs(3))
-        types.push_back(b.gradientType(3));
-      for (auto [index, gradient] :
-           llvm::enumerate(b.kernel().scratch(b.attributes()[0]).makeAll(types)))
-        b.set(index, gradient);
-    }};
+constexpr Derivative FusedBackward{
+    AttentionSaves, [](Backward &b) { setAttentionGradients(b, b.attributes()[0]); }};
 
 Tensor fusedCudaAttention(AttentionBackend backend, ArrayRef<Tensor> inputs, Tensor mask) {
   SmallVector<Tensor, 4> operands(inputs);
@@ -93,15 +81,29 @@ Tensor fusedCudaAttention(AttentionBackend backend, ArrayRef<Tensor> inputs, Ten
   }
   static constexpr std::array<StringRef, 3> Names{"flash_attention", "efficient_attention",
                                                   "cudnn_attention"};
-  Tensor output = Kernel(Names[static_cast<size_t>(backend)],
-                         {query, operands[1], operands[2], mask}, &FusedBackward)
+  Tensor output = Kernel(fusedAttentionInfo(Names[static_cast<size_t>(backend)], FusedBackward),
+                         {query, operands[1], operands[2], mask})
                       .attributes(backwardScratch)
-                      .multiplyAdds(rows * length * keys, width + inputs[2].size(3))
+
                       .makeAll({headsInside(query.dtype(), {query.size(0), query.size(1), length,
                                                             operands[2].size(3)}),
                                 {DType::F32, {query.size(0), query.size(1), statistics}}})
                       .front();
   return isPadded ? narrow(output, -1, width) : output;
+}
+
+template <AttentionBackend Backend> Tensor attendWith(ArrayRef<Tensor> inputs, Tensor mask) {
+  return fusedCudaAttention(Backend, inputs, std::move(mask));
+}
+
+} // namespace
+
+Kernels::FusedAttention CudaKernels::chooseAttention(ArrayRef<Tensor> inputs, const Tensor &mask,
+                                                     const AttentionOptions &options) const {
+  using enum AttentionBackend;
+  constexpr std::array<FusedAttention, 4> ByBackend{attendWith<Flash>, attendWith<Efficient>,
+                                                    attendWith<Cudnn>, nullptr};
+  return ByBackend[static_cast<size_t>(chooseCudaBackend(inputs, mask, options))];
 }
 
 } // namespace willfit

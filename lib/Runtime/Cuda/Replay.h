@@ -1,7 +1,7 @@
 // Runs a scenario's allocations through the caching allocator, step after step, until it settles.
 #pragma once
 
-#include "Analysis/Analysis.h"
+#include "Runtime/Bounds.h"
 
 namespace willfit {
 
@@ -16,11 +16,9 @@ struct Replay {
 /// What to take for the sizes that only the libraries know.
 enum class Unknowns : uint8_t { Expected, Worst };
 
-Replay replayAllocations(const Analysis &analysis, const Rank &rank,
-                         SizeContext::Valuation &valuation, int64_t capacity, Unknowns unknowns);
+Replay replayAllocations(const Workload &work, int64_t capacity, Unknowns unknowns);
 
-/// The most that has been reserved so far, at the start of a step and after each of its events, in
-/// the expected run. The step is the last in which that grows, so it ends at `reservedBytes`.
-std::vector<int64_t> traceReserved(const Analysis &analysis, int64_t capacity);
+/// For `Bounds::reservedOverStep`. The step is the last in which the reserve grows.
+std::vector<int64_t> traceReserved(const Workload &work, int64_t capacity);
 
 } // namespace willfit

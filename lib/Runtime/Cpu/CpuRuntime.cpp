@@ -1,0 +1,39 @@
+// Eager PyTorch on the CPU, where the tensors are all that is counted.
+#include "Runtime/Bounds.h"
+#include "Runtime/Cpu/CpuKernels.h"
+#include "Runtime/Runtime.h"
+
+namespace willfit {
+
+namespace {
+
+class HostBounds : public Bounds {
+public:
+  using Bounds::Bounds;
+  std::vector<std::string> assumptions() const override {
+    return {"On the CPU, the peak of the tensors is all that is judged."};
+  }
+};
+
+class CpuRuntime : public Runtime {
+public:
+  StringRef name() const override { return "cpu"; }
+  const Kernels &kernels() const override { return own; }
+  Lifetimes lifetimes() const override { return {.countsScalars = true}; }
+  bool hasDeviceMemory() const override { return false; }
+  std::unique_ptr<Bounds> bounds(const Workload &workload) const override {
+    return std::make_unique<HostBounds>(workload);
+  }
+
+private:
+  CpuKernels own;
+};
+
+} // namespace
+
+const Runtime &runtimeCpu() {
+  static const CpuRuntime Instance;
+  return Instance;
+}
+
+} // namespace willfit

@@ -1,0 +1,65 @@
+#include "Runtime/Cuda/CudaKernels.h"
+
+#include "Ops/Core/Derivative.h"
+#include "Runtime/Cuda/Versions.h"
+
+namespace willfit {
+
+Cast CudaKernels::resolve(Cast cast, const Target &target) const {
+  switch (cast) {
+  case Cast::FloatOnCpu:
+  case Cast::WidestOnCpu:
+    return Cast::None;
+  case Cast::LowerOnCuda:
+    return Cast::Lower;
+  case Cast::FloatOnCuda:
+    return Cast::Float;
+  case Cast::WidestOnCuda:
+    return Cast::Widest;
+  case Cast::FloatResultOnCuda:
+    return Cast::FloatResult;
+  case Cast::FloatOnRecentCuda:
+    return CudaVersion(target).autocastsRmsNorm() ? Cast::Float : Cast::None;
+  default:
+    return cast;
+  }
+}
+
+/// Past 3,072 indices, the kernel sorts them and adds up partial rows in f32.
+Size CudaKernels::embeddingBackwardScratch(Size indices, const Shape &table) const {
+  return indices > 3072
+             ? 4 * (floorDiv(indices, 10) + std::min(indices, table[0])) * table[1] + 16 * indices
+             : 0;
+}
+
+/// cuDNN's tensor-core kernels are channels-last, so it transposes other tensors into a workspace.
+/// PyTorch has its own depthwise kernel, which needs none.
+Size CudaKernels::convolutionWorkspace(const TensorType &input, const TensorType &weight,
+                                       const TensorType &output) const {
+  if (weight.shape[1] == 1 && input.shape[1] > 1)
+    return 0;
+  bool isTransposed = output.suggestedFormat() != MemoryFormat::ChannelsLast;
+  return weight.bytes() + (isTransposed ? input.bytes() + output.bytes() : 0);
+}
+
+/// It keeps a mask of one byte for each element.
+Tensor CudaKernels::fusedDropout(const Tensor &input) const {
+  static constexpr Derivative Masking{
+      saves::result(1), [](Backward &b) { b.set(0, b.kernel().make(b.grad().type().like())); }};
+  return Kernel({"dropout", OpClass::Pointwise, &Masking}, input)
+      .makeAll({input.type().like(), input.type().like(DType::Bool)})
+      .front();
+}
+
+Tensor CudaKernels::fusedRmsNorm(const Tensor &input, const Tensor &weight, size_t axes) const {
+  if (!CudaVersion(input.builder().module.target).fusesRmsNorm() ||
+      (weight && weight.dtype() != input.dtype()))
+    return {};
+  static constexpr Derivative Fused{saves::Inputs | saves::result(1), rules::contiguous};
+  return Kernel({"rms_norm", OpClass::Normalization, &Fused}, {input, weight})
+      .makeAll({{input.dtype(), input.shape()},
+                {mathType(input.dtype()), ArrayRef(input.shape()).drop_back(axes)}})
+      .front();
+}
+
+} // namespace willfit

@@ -1,0 +1,32 @@
+// What differs between releases of PyTorch, and between cards, on CUDA.
+#pragma once
+
+#include "IR/Target.h"
+#include "Support/Units.h"
+
+namespace willfit {
+
+struct CudaVersion : Target {
+  explicit CudaVersion(const Target &target) : Target(target) {}
+
+  bool fusesRmsNorm() const { return torchMinor >= 9; }
+  bool autocastsRmsNorm() const { return torchMinor >= 12; }
+  bool prefersCudnnAttention() const {
+    return capability >= 90 && capability < 110 && (torchMinor >= 11 || torchMinor == 9);
+  }
+  bool sharesHeadsInEfficientAttention() const { return torchMinor >= 14; }
+
+  /// From CublasHandlePool.cpp.
+  int64_t blasWorkspaceBytes() const {
+    bool isLarge = capability == 90 || (capability >= 100 && torchMinor >= 11);
+    return isLarge ? 32 * MiB : (8 * MiB) + (MiB / 8);
+  }
+  bool keepsBlasWorkspace() const { return torchMinor < 15; }
+  /// cuBLASLt has a workspace of its own until it comes to share cuBLAS's.
+  bool hasLtWorkspace() const { return torchMinor < 12; }
+  bool keepsLtWorkspace() const { return torchMinor >= 9; }
+  /// Between free blocks of one size. Before, the lowest address won.
+  bool prefersOldestSegment() const { return torchMinor >= 13; }
+};
+
+} // namespace willfit

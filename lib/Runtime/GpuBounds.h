@@ -1,0 +1,21 @@
+// What any process on an NVIDIA GPU takes beside its framework's allocator.
+#pragma once
+
+#include "Runtime/Bounds.h"
+
+namespace willfit {
+
+class GpuBounds : public Bounds {
+public:
+  using Bounds::Bounds;
+
+  int64_t lower() override;
+  std::vector<std::string> assumptions() const override;
+
+protected:
+  /// The driver, the CUDA context and NCCL.
+  int64_t expectedOverhead() const;
+  int64_t largestOverhead() const;
+};
+
+} // namespace willfit

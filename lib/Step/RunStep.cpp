@@ -1,0 +1,187 @@
+#include "Step/RunStep.h"
+
+#include "Ops/Operators.h"
+#include "Parallel/Replica.h"
+
+#include <llvm/Support/SaveAndRestore.h>
+
+namespace willfit {
+
+namespace {
+
+class StepRunner {
+public:
+  StepRunner(Module &module, const Settings &settings, const Stage &stage,
+             ArrayRef<LayerId> checkpointed, Step &result, Diagnostics &diagnostics)
+      : module(module), stage(stage), result(result), diagnostics(diagnostics),
+        builder(module, result.graph, settings.runtime->kernels()),
+        offloader(builder, result.training ? settings.offload : noOffload,
+                  settings.runtime->hasDeviceMemory(), diagnostics),
+        tape(builder, stage, checkpointed, offloader, diagnostics),
+        replica(makeReplica(builder, tape, settings)) {
+    if (!result.training)
+      return;
+    replica->beginTraining();
+    builder.at.role = Role::Average;
+    for (WeightId id : settings.ema ? module.weightsUnder(RootLayer) : std::vector<WeightId>()) {
+      const Tensor &weight = tape.weight(id);
+      averages.push_back(
+          Kernel("ema", builder).storageBytes(builder.storageOf(weight).bytes).make(weight.type()));
+    }
+  }
+  StepRunner(const StepRunner &) = delete;
+  StepRunner &operator=(const StepRunner &) = delete;
+  ~StepRunner() { builder.isMuted = true; }
+
+  void run(const StepProgram &program, bool isMeasured) {
+    recordsGradients = isMeasured;
+    for (const StepEffect &each : program)
+      std::visit([&](const auto &effect) { apply(effect); }, each);
+    result.hostBytes = offloader.traffic.peakBytes + replica->hostBytes;
+    if (result.training)
+      result.training->movedBytes = offloader.traffic.movedBytes;
+  }
+
+  SourceRange range() const { return builder.at.range; }
+
+private:
+  void apply(const effect::BeginPhase &phase) { builder.mark(Effect::Phase, phase.name); }
+
+  void apply(const effect::BeginPass &pass) {
+    if (result.training)
+      addOthersInFlight(*result.training, std::min(stage.count - stage.index - 1, pass.following));
+    builder.at.role = Role::Activation;
+    firstOfPass = result.graph.storages.size();
+
+    tape.beginPass();
+  }
+
+  void apply(const effect::Run &run) {
+    tape.run(run.begin, run.end, *replica);
+    if (run.end == module.forward.operations.size() && run.begin < run.end)
+      replica->forwardEnds();
+  }
+
+  void apply(const effect::Hold &hold) { held = tape.variablesOf(hold.values); }
+
+  void apply(const effect::EndForward &end) {
+    tape.keepOnly(end.kept);
+    keptByForward.clear();
+    for (size_t index = firstOfPass; !stage.isLast() && index < result.graph.storages.size();
+         ++index)
+      if (StorageId id(index);
+          builder.isLive(id) && result.graph.storages[id].role != Role::Communication)
+        keptByForward.push_back(id);
+    builder.at.role = Role::Temporary;
+  }
+
+  void apply(const effect::Backward &backward) {
+    runBackward(builder, tape, tape.rootsOf(backward.roots), replica->gradients, *replica);
+  }
+
+  void apply(const effect::EndPass & /*end*/) {
+    tape.endPass();
+    inFlight.clear();
+  }
+
+  void apply(const effect::OptimizerStep &update) {
+    if (recordsGradients && result.training)
+      recordGradients(*result.training);
+    replica->step(update);
+  }
+
+  void apply(const effect::ZeroGradients & /*zero*/) { replica->clearGradients(); }
+
+  /// Under 1F1B, stage `i` of `p` is up to `p - i - 1` forward passes ahead of its backward pass.
+  /// They are not run again: each tensor that one keeps is made that many times as large.
+  void addOthersInFlight(Training &training, int64_t others) {
+    training.inFlightBytes = 0;
+    llvm::SaveAndRestore role(builder.at.role, Role::Saved);
+    for (StorageId id : others > 0 ? ArrayRef(keptByForward) : ArrayRef<StorageId>()) {
+      Storage storage = result.graph.storages[id];
+      training.inFlightBytes += storage.bytes.value();
+      builder.at.moveTo(storage);
+      const TensorType &type = result.graph.typeOf(storage.firstValue);
+      Shape shape{others};
+      shape.append(type.shape);
+      inFlight.push_back(Kernel("in_flight", builder)
+                             .storageBytes(storage.bytes * others)
+                             .make({type.dtype, shape}));
+    }
+  }
+
+  void recordGradients(Training &training) {
+    for (const Tensor &gradient : replica->gradientTensors())
+      if (gradient)
+        training.gradients.push_back(result.graph.values[gradient->value].storage);
+    for (auto [index, weight] : llvm::enumerate(module.weights))
+      if (weight.isTrainable && !module.layers[weight.owner].isUnused &&
+          replica->lacksGradient(WeightId(index)))
+        diagnostics.report(
+            Diag::NoGradient, module.forward.storageOf(weight.value).range,
+            fmt::format("the parameter `{}` gets no gradient, since the loss does not depend on it",
+                        module.nameOf(weight)));
+  }
+
+  Module &module;
+  const Stage &stage;
+  Step &result;
+  Diagnostics &diagnostics;
+  Builder builder;
+  const std::optional<OffloadSettings> noOffload;
+  Offloader offloader;
+  autograd::Tape tape;
+  std::unique_ptr<Replica> replica;
+  std::vector<Tensor> averages;
+  autograd::Tape::Variables held;
+  bool recordsGradients = false;
+  size_t firstOfPass = 0;
+  std::vector<StorageId> keptByForward;
+  std::vector<Tensor> inFlight;
+};
+
+/// Whether the next step would find gradients, or a held tensor, that this one left.
+bool leavesTensors(const StepProgram &program) {
+  bool hasGradients = false;
+  bool holds = false;
+  for (const StepEffect &each : program) {
+    hasGradients = std::holds_alternative<effect::Backward>(each) ||
+                   (hasGradients && !std::holds_alternative<effect::ZeroGradients>(each));
+    if (const auto *hold = std::get_if<effect::Hold>(&each))
+      holds = !hold->values.empty();
+  }
+  return hasGradients || holds;
+}
+
+} // namespace
+
+Step runStep(Module &module, const StepProgram &program, const Settings &settings,
+             const Stage &stage, ArrayRef<LayerId> checkpointed, Diagnostics &diagnostics) {
+  Step result;
+  size_t backwardPasses = llvm::count_if(program, [](const StepEffect &each) {
+    return std::holds_alternative<effect::Backward>(each);
+  });
+  if (backwardPasses > 0)
+    result.training = {.checkpointed = checkpointed};
+  // Unless something but the optimizer's state outlives a step, every step is like the first.
+  bool isFirstUnlikeRest =
+      leavesTensors(program) ||
+      (!stage.isLast() && backwardPasses > 1 && settings.accumulate <= stage.count - stage.index);
+  // A backward pass is about thrice the forward one. Growing would copy it all.
+  size_t passes = (isFirstUnlikeRest ? 2 : 1) * backwardPasses;
+  result.graph.operations.reserve(5 * passes * module.forward.operations.size() / stage.count);
+  result.graph.storages.reserve(3 * passes * module.forward.storages.size() / stage.count);
+  result.graph.values.reserve(3 * passes * module.forward.values.size() / stage.count);
+  StepRunner runner(module, settings, stage, checkpointed, result, diagnostics);
+  try {
+    if (isFirstUnlikeRest)
+      runner.run(program, false);
+    runner.run(program, true);
+  } catch (const Failure &failure) {
+    diagnostics.report(failure.id, runner.range(),
+                       (result.training ? "in the backward pass, " : "") + failure.message);
+  }
+  return result;
+}
+
+} // namespace willfit
