@@ -1,6 +1,7 @@
 // Each remedy is tried on its own. If none is enough, they are piled up in the same order.
 #include "Analysis/Fit.h"
 #include "Scenario/Selectors.h"
+#include "Scenario/SettingKind.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 
@@ -13,8 +14,10 @@ struct Attempt {
   Settings settings;
   Remedy remedy = {};
 
-  void set(std::string name, std::string value, const std::string &cost) {
-    remedy.settings.emplace_back(std::move(name), std::move(value));
+  /// Records settings whose values have been changed.
+  void set(std::initializer_list<StringRef> names, const std::string &cost) {
+    for (StringRef name : names)
+      remedy.settings.emplace_back(name, findSetting(name)->print(settings));
     remedy.cost += (remedy.cost.empty() ? "" : "; ") + cost;
   }
 };
@@ -93,11 +96,10 @@ private:
     if (!chosen)
       return false;
     settings = *chosen;
-    attempt.set("batch", std::to_string(settings.batch),
-                settings.isTraining() ? "as many samples to a step, in smaller pieces"
-                                      : "smaller batches");
     if (settings.isTraining())
-      attempt.remedy.settings.emplace_back("accumulate", std::to_string(settings.accumulate));
+      attempt.set({"batch", "accumulate"}, "as many samples to a step, in smaller pieces");
+    else
+      attempt.set({"batch"}, "smaller batches");
     return true;
   }
 
@@ -107,8 +109,7 @@ private:
       return false;
     DType half = analysis.module().target.capability >= 80 ? DType::BF16 : DType::F16;
     (settings.isTraining() ? settings.autocast : settings.dtype) = half;
-    attempt.set(settings.isTraining() ? "autocast" : "dtype", info(half).name.str(),
-                "half-precision arithmetic");
+    attempt.set({settings.isTraining() ? "autocast" : "dtype"}, "half-precision arithmetic");
     return true;
   }
 
@@ -117,15 +118,8 @@ private:
     if (!attempt.settings.isTraining() || optimizer.has("fused") ||
         !llvm::is_contained({"SGD", "Adam", "AdamW"}, optimizer.name))
       return false;
-    SmallVector<StringRef> arguments;
-    StringRef(optimizer.text).split('(').second.drop_back().split(arguments, ", ", -1, false);
-    llvm::erase_if(arguments, [](StringRef each) {
-      return each.starts_with("foreach=") || each.starts_with("fused=");
-    });
-    arguments.emplace_back("fused=True");
-    optimizer.text = fmt::format("{}({})", optimizer.name, joinMapped(arguments, std::identity()));
-    optimizer.enabled.insert("fused");
-    attempt.set("optimizer", optimizer.text, "an update with no temporaries");
+    optimizer.fuse();
+    attempt.set({"optimizer"}, "an update with no temporaries");
     return true;
   }
 
@@ -161,13 +155,8 @@ private:
       for (CallId call : module.layers[block].calls)
         repeated += workIn(call);
     attempt = withFirst(count);
-    attempt.set("checkpoint",
-                "[" +
-                    joinMapped(attempt.settings.checkpoint,
-                               [](const Selector &each) { return '"' + each.text + '"'; }) +
-                    "]",
-                fmt::format("{:.0f}% of the forward pass is recomputed",
-                            100 * repeated / std::max(workIn(RootCall), 1.0)));
+    attempt.set({"checkpoint"}, fmt::format("{:.0f}% of the forward pass is recomputed",
+                                            100 * repeated / std::max(workIn(RootCall), 1.0)));
     return true;
   }
 
@@ -176,7 +165,7 @@ private:
         !attempt.settings.runtime->hasDeviceMemory())
       return false;
     attempt.settings.offload.emplace();
-    attempt.set("offload", "Offload()", "saved activations travel to host memory and back");
+    attempt.set({"offload"}, "saved activations travel to host memory and back");
     return true;
   }
 
@@ -191,8 +180,7 @@ private:
       if (card.capacityBytes >
               std::max(present->capacityBytes, analysis.worst().memory.peakBytes) &&
           works(attempt)) {
-        attempt.set("device", '"' + card.name + '"',
-                    "a card of " + formatBytes(card.capacityBytes));
+        attempt.set({"device"}, "a card of " + formatBytes(card.capacityBytes));
         return true;
       }
     }

@@ -1,5 +1,6 @@
 #include "Driver/Candidates.h"
 
+#include "Scenario/SettingKind.h"
 #include "Support/Encoding.h"
 #include "Support/JsonGuards.h"
 #include "Support/Limits.h"
@@ -17,11 +18,6 @@ std::string settingName(StringRef written) {
   std::string name = written.trim().str();
   llvm::replace(name, '-', '_');
   return name;
-}
-
-bool takesCode(StringRef name) {
-  const SettingKind *kind = findSetting(name);
-  return kind ? kind->form == SettingForm::Code : name.starts_with(HyperparameterPrefix);
 }
 
 std::string flagText(const json::Value &value, bool isCode) {
@@ -162,12 +158,10 @@ Candidate parseCandidate(StringRef line, size_t number) {
 /// Each line of `--candidates` at each point of the grid. The last `--vary` changes fastest.
 class GridOverLines : public Candidates {
 public:
-  explicit GridOverLines(const Options &options) {
-    if (options.vary.empty() && options.candidates.empty())
+  GridOverLines(ArrayRef<std::string> vary, const std::string &path) {
+    if (vary.empty() && path.empty())
       throw UsageError{"`sweep` needs `--vary NAME=VALUES` or `--candidates FILE`"};
-    if (options.candidates == "-" && options.inputs.front() == "-")
-      throw UsageError{"the model and the candidates cannot both come from standard input"};
-    for (const std::string &flag : options.vary) {
+    for (const std::string &flag : vary) {
       Axis axis(flag);
       if (varies(axis.name))
         throw UsageError{fmt::format("`--vary` names `{}` twice", axis.name)};
@@ -175,24 +169,20 @@ public:
         throw UsageError{"the grid has too many points to count"};
       axes.push_back(std::move(axis));
     }
-    if (!options.candidates.empty())
-      lines.emplace(options.candidates);
+    if (!path.empty())
+      lines.emplace(path);
   }
 
   void checkNames(const Program &program) const override {
     for (const Axis &axis : axes) {
       if (findSetting(axis.name) || program.findDim(axis.name) || takesCode(axis.name))
         continue;
-      SpellingCorrector corrector(axis.name);
-      for (const SettingKind &kind : settingKinds())
-        corrector.consider(kind.name);
-      for (const Function *dim : program.dims)
-        corrector.consider(dim->name);
+      std::string nearest = nearestSetting(axis.name, program);
       throw UsageError{fmt::format(
           "`--vary` names `{}`, which is neither a setting nor a dim; {}", axis.name,
-          corrector.best().empty()
+          nearest.empty()
               ? fmt::format("a hyperparameter is written `{}{}`", HyperparameterPrefix, axis.name)
-              : fmt::format("did you mean `{}`?", corrector.best()))};
+              : fmt::format("did you mean `{}`?", nearest))};
     }
   }
 
@@ -249,8 +239,8 @@ private:
 
 } // namespace
 
-std::unique_ptr<Candidates> openCandidates(const Options &options) {
-  return std::make_unique<GridOverLines>(options);
+std::unique_ptr<Candidates> openCandidates(ArrayRef<std::string> vary, const std::string &path) {
+  return std::make_unique<GridOverLines>(vary, path);
 }
 
 } // namespace willfit

@@ -22,11 +22,11 @@ public:
   virtual std::optional<Candidate> next() = 0;
 };
 
-std::unique_ptr<Candidates> openCandidates(const Options &options);
+/// Each of `vary` is `NAME=VALUE,VALUE,...`. `path` is empty if there are no lines.
+std::unique_ptr<Candidates> openCandidates(ArrayRef<std::string> vary, const std::string &path);
 
 /// `keep-output` is `keep_output`, as it is among the flags.
 std::string settingName(StringRef written);
-bool takesCode(StringRef name);
 /// As a flag would have it: an expression if `isCode`, and otherwise words.
 std::string flagText(const llvm::json::Value &value, bool isCode);
 

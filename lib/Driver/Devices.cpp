@@ -1,13 +1,12 @@
 #include "Driver/Devices.h"
 
 #include "Driver/Files.h"
-#include "Driver/Session.h"
-#include "Report/Table.h"
+#include "Driver/Status.h"
+#include "Frontend/Workspace.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/FileUtilities.h>
-#include <llvm/Support/JSON.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Process.h>
 #include <llvm/Support/Program.h>
@@ -91,7 +90,7 @@ static std::vector<LocalGpu> askNvidiaSmi() {
 }
 
 /// The future keeps a failure too, so that a sweep waits for a stuck driver only once.
-static std::vector<LocalGpu> localGpus() {
+std::vector<LocalGpu> localGpus() {
   static const std::shared_future<std::vector<LocalGpu>> Answer =
       std::async(std::launch::deferred, askNvidiaSmi);
   return Answer.get();
@@ -122,119 +121,6 @@ llvm::Error prepareCatalog(DeviceCatalog &catalog) {
     return llvm::createStringError(failure.message);
   }
   return llvm::Error::success();
-}
-
-static std::optional<std::string> capabilityName(int capability) {
-  if (capability == 0)
-    return std::nullopt;
-  return fmt::format("{}.{}", capability / 10, capability % 10);
-}
-
-/// In MiB unless the user says otherwise, to compare with nvidia-smi.
-static std::string memoryCell(std::optional<int64_t> bytes, const Options &options) {
-  if (!bytes)
-    return "N/A";
-  return options.style.unit || options.style.isExact ? options.style.bytes(*bytes)
-                                                     : formatDigits(*bytes >> 20) + " MiB";
-}
-
-static void printDocument(raw_ostream &out, function_ref<void(llvm::json::OStream &)> members) {
-  llvm::json::OStream json(out, 2);
-  json.object([&] {
-    json.attribute("schema", 1);
-    members(json);
-  });
-  out << '\n';
-}
-
-static void printKnown(raw_ostream &out, ArrayRef<Device> devices, const Options &options) {
-  if (options.format == Format::Json)
-    return printDocument(out, [&](llvm::json::OStream &json) {
-      json.attributeArray("devices", [&] {
-        for (const Device &device : devices)
-          json.object([&] {
-            json.attribute("name", validUtf8(device.name));
-            json.attribute("product", validUtf8(device.product));
-            json.attribute("capacity_bytes", device.capacityBytes);
-            json.attribute("driver_bytes", device.driverBytes);
-            json.attribute("capability", capabilityName(device.capability));
-          });
-      });
-    });
-  constexpr auto Right = Table::Align::Right;
-  Table table({{"Name"}, {"Product"}, {"Memory", Right}, {"Driver", Right}, {"Capability", Right}});
-  for (const Device &device : devices)
-    table.add({device.name, device.product, memoryCell(device.capacityBytes, options),
-               memoryCell(device.driverBytes, options),
-               capabilityName(device.capability).value_or("N/A")});
-  table.printText(out);
-}
-
-static void printLocal(raw_ostream &out, ArrayRef<LocalGpu> gpus, const Options &options) {
-  const LocalGpu *least = nullptr;
-  const LocalGpu *most = nullptr;
-  for (const LocalGpu &gpu : gpus) {
-    if (!gpu.usedBytes)
-      continue;
-    if (!least || gpu.usedBytes < least->usedBytes)
-      least = &gpu;
-    if (!most || gpu.usedBytes > most->usedBytes)
-      most = &gpu;
-  }
-  auto nameOf = [](const LocalGpu &gpu) { return fmt::format("local:{}", gpu.index); };
-  if (options.format == Format::Json)
-    return printDocument(out, [&](llvm::json::OStream &json) {
-      json.attributeArray("devices", [&] {
-        for (const LocalGpu &gpu : gpus)
-          json.object([&] {
-            json.attribute("name", nameOf(gpu));
-            json.attribute("product", validUtf8(gpu.product));
-            json.attribute("total_bytes", gpu.totalBytes);
-            json.attribute("used_bytes", gpu.usedBytes);
-            json.attribute("free_bytes", gpu.freeBytes);
-            json.attribute("capability", capabilityName(gpu.capability));
-          });
-      });
-      json.attribute("least_used", least ? std::optional(nameOf(*least)) : std::nullopt);
-      json.attribute("most_used", most ? std::optional(nameOf(*most)) : std::nullopt);
-    });
-  constexpr auto Right = Table::Align::Right;
-  Table table({{"Name"},
-               {"Product"},
-               {"Total", Right},
-               {"Used", Right},
-               {"Free", Right},
-               {"Capability", Right}});
-  for (const LocalGpu &gpu : gpus)
-    table.add({nameOf(gpu), gpu.product, memoryCell(gpu.totalBytes, options),
-               memoryCell(gpu.usedBytes, options), memoryCell(gpu.freeBytes, options),
-               capabilityName(gpu.capability).value_or("N/A")});
-  table.printText(out);
-  if (least && most)
-    out << fmt::format("\nLeast used: {} ({}). Most used: {} ({}).\n", nameOf(*least),
-                       memoryCell(least->usedBytes, options), nameOf(*most),
-                       memoryCell(most->usedBytes, options));
-  if (llvm::any_of(gpus, [](const LocalGpu &gpu) { return !gpu.freeBytes; }))
-    out << "\nWhere nvidia-smi gives N/A for free memory, use `--budget` or name a device.\n";
-}
-
-int runDevices(const Options &options) {
-  if (options.isLocal) {
-    std::vector<LocalGpu> gpus;
-    try {
-      gpus = localGpus();
-    } catch (const Failure &failure) {
-      throw UsageError{failure.message};
-    }
-    writeOutput(options.outputPath, [&](raw_ostream &out) { printLocal(out, gpus, options); });
-    return Success;
-  }
-  DeviceCatalog catalog;
-  if (llvm::Error error = prepareCatalog(catalog))
-    throw UsageError{llvm::toString(std::move(error))};
-  writeOutput(options.outputPath,
-              [&](raw_ostream &out) { printKnown(out, catalog.all(), options); });
-  return Success;
 }
 
 } // namespace willfit

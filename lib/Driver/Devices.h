@@ -1,8 +1,7 @@
-// What this machine adds to the table of GPUs, and the `devices` command.
+// What this machine adds to the table of GPUs.
 #pragma once
 
 #include "Device/Catalog.h"
-#include "Driver/Options.h"
 
 #include <llvm/Support/Error.h>
 
@@ -12,7 +11,7 @@ namespace willfit {
 /// however many threads ask. Fails if the user's file is unreadable or malformed.
 llvm::Error prepareCatalog(DeviceCatalog &catalog);
 
-/// Gives the exit status. Throws UsageError.
-int runDevices(const Options &options);
+/// What nvidia-smi tells. Throws Failure.
+std::vector<LocalGpu> localGpus();
 
 } // namespace willfit

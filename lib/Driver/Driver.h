@@ -10,6 +10,6 @@ namespace willfit {
 constexpr unsigned StackBytes = 512U << 20;
 
 /// `arguments` begin with the program's name. Gives the exit status.
-int runDriver(std::vector<const char *> arguments, StringRef version);
+int runDriver(ArrayRef<const char *> arguments, StringRef version);
 
 } // namespace willfit

@@ -1,6 +1,7 @@
 #include "Driver/Files.h"
 
-#include "Driver/Options.h"
+#include "Driver/Status.h"
+#include "Frontend/Workspace.h"
 #include "Support/Limits.h"
 
 #include <llvm/Support/FileSystem.h>
@@ -70,6 +71,11 @@ std::vector<std::string> expandFolders(ArrayRef<std::string> paths) {
     llvm::append_range(files, found);
   }
   return files;
+}
+
+void refuseToOverwrite(StringRef outputPath, StringRef input, StringRef what) {
+  if (!outputPath.empty() && fs::equivalent(outputPath, input))
+    throw UsageError{fmt::format("`-o {}` would overwrite {}", outputPath, what)};
 }
 
 void writeOutput(StringRef path, function_ref<void(raw_ostream &)> write) {

@@ -11,6 +11,8 @@ namespace willfit {
 std::string readInput(StringRef path);
 /// Replaces each folder by the .wf files under it, in order, passing over hidden folders.
 std::vector<std::string> expandFolders(ArrayRef<std::string> paths);
+/// Throws if `-o` names `input`, which the message calls `what`.
+void refuseToOverwrite(StringRef outputPath, StringRef input, StringRef what);
 /// To standard output if `path` is empty. A file is replaced whole or not at all, and keeps
 /// its mode, its owner if it can, and the symbolic links to it.
 void writeOutput(StringRef path, function_ref<void(raw_ostream &)> write);

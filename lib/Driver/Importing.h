@@ -1,7 +1,7 @@
-// Reading a model in any format, and the `import` command.
+// Reading a model in any format.
 #pragma once
 
-#include "Driver/Session.h"
+#include "Support/LLVM.h"
 
 namespace willfit {
 
@@ -16,6 +16,7 @@ ModelText readModel(StringRef path);
 /// What diagnostics call the text that a file was imported as.
 inline std::string importedName(StringRef path) { return path.str() + " (imported)"; }
 
-ExitStatus runImport(Session &session);
+/// Text with a syntax error stays as it is, to be reported when it is loaded.
+std::string formatted(const std::string &text);
 
 } // namespace willfit

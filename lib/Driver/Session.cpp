@@ -6,13 +6,14 @@
 #include "Driver/Verify.h"
 #include "Frontend/Suppressions.h"
 #include "Report/Annotations.h"
+#include "Scenario/SettingKind.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/VirtualFileSystem.h>
 
 namespace willfit {
 
-static constexpr StringRef CommandLine = "<command line>";
+static constexpr StringRef FlagFileName = "<command line>";
 
 void printError(StringRef message) {
   printBold(llvm::errs(), "willfit: ");
@@ -39,7 +40,7 @@ void Session::forEachInput(function_ref<void(StringRef path)> visit) {
     attempt([&] { visit(path); });
 }
 
-Document::Document(const Options &options, SourceManager &sources)
+Document::Document(const ModelOptions &options, SourceManager &sources)
     : workspace(*llvm::vfs::getRealFileSystem(), options.importFolders, sources, diagnostics) {
   if (llvm::Error error = prepareCatalog(workspace.devices))
     throw UsageError{llvm::toString(std::move(error))};
@@ -51,11 +52,20 @@ void dropVerdicts(Document &document) {
   });
 }
 
+std::vector<Summary> summarize(const Document &document, size_t depth) {
+  const Workspace &workspace = document.workspace;
+  std::vector<Summary> summaries;
+  for (const std::unique_ptr<Analysis> &analysis : document.analyses) {
+    Summary &summary = summaries.emplace_back(workspace.program, *analysis, depth);
+    if (summary.fit && summary.fit->verdict > Verdict::Likely)
+      summary.remedies = findRemedies(workspace.program, *analysis, workspace.devices);
+  }
+  return summaries;
+}
+
 std::unique_ptr<Document> Session::load(StringRef path) {
   ModelText model = readModel(path);
-  std::string name = path != "-"                 ? path.str()
-                     : options.stdinName.empty() ? "<stdin>"
-                                                 : options.stdinName;
+  std::string name = nameOf(path).str();
   auto document = std::make_unique<Document>(options, sources);
   document->workspace.load(model.isImported ? importedName(name) : name, model.text);
   return document;
@@ -64,19 +74,17 @@ std::unique_ptr<Document> Session::load(StringRef path) {
 std::vector<SettingSource> Session::lowerFlags(Workspace &workspace, bool isOneOfMany) {
   std::vector<SettingSource> flags;
   for (const SettingFlag &flag : options.settings) {
-    const SettingKind *kind = findSetting(flag.name);
-    if (!kind && isOneOfMany && !workspace.program.findDim(flag.name))
+    if (isOneOfMany && !findSetting(flag.name) && !workspace.program.findDim(flag.name))
       continue;
-    if (kind ? kind->form == SettingForm::Code
-             : StringRef(flag.name).starts_with(HyperparameterPrefix)) {
-      const SourceFile &text = sources.add(CommandLine.str(), flag.value);
+    if (takesCode(flag.name)) {
+      const SourceFile &text = sources.add(FlagFileName.str(), flag.value);
       SourceRange all = text.range(0, text.text.size());
       if (const Function *code = workspace.lowerFlag(flag.name, text))
         flags.push_back({flag.name, all, all, code});
       continue;
     }
     std::string start = flag.flag == "-D" ? fmt::format("-D {}=", flag.name) : flag.flag + " ";
-    const SourceFile &text = sources.add(CommandLine.str(), start + flag.value);
+    const SourceFile &text = sources.add(FlagFileName.str(), start + flag.value);
     size_t split = std::min(start.size(), text.text.size());
     flags.push_back({flag.name, text.range(flag.flag == "-D" ? 3 : 0, split - 1),
                      text.range(split, text.text.size()), nullptr,
@@ -88,7 +96,7 @@ std::vector<SettingSource> Session::lowerFlags(Workspace &workspace, bool isOneO
 void Session::analyze(Document &document, bool isOneOfMany) {
   Workspace &workspace = document.workspace;
   Request request{lowerFlags(workspace, isOneOfMany), options.scenario,
-                  options.command != Command::Check || (options.requiresFit && !isOneOfMany)};
+                  !reporting.wantsNoFigures || (reporting.requiresFit && !isOneOfMany)};
   auto names = llvm::to_vector(
       llvm::map_range(scenariosOf(workspace.program), std::mem_fn(&Scenario::name)));
   if (!options.scenario.empty() && !llvm::is_contained(names, options.scenario) && !isOneOfMany &&
@@ -99,7 +107,7 @@ void Session::analyze(Document &document, bool isOneOfMany) {
   document.analyses = analyzeFile(workspace, request);
   for (const std::unique_ptr<Analysis> &analysis : document.analyses) {
     std::optional<DeviceFit> fit = judge(*analysis);
-    if (options.requiresFit && (!fit || fit->verdict == Verdict::Likely))
+    if (reporting.requiresFit && (!fit || fit->verdict == Verdict::Likely))
       document.diagnostics.report(
           Diag::OverBudget, analysis->settings.range,
           fit ? "`--require fits` is given, and the verdict is only `likely`"
@@ -108,18 +116,18 @@ void Session::analyze(Document &document, bool isOneOfMany) {
 }
 
 void Session::collect(Document &document) {
-  bool isCheck = options.command == Command::Check;
+  bool isCheck = reporting.wantsNoFigures;
   // Past any other error there are no figures, so a command that should give them says why.
   auto maySilence = [&](const DiagnosticKind &kind) {
     if (kind.id == Diag::OverBudget || kind.id == Diag::OutOfMemory)
-      return !options.requiresFit;
+      return !reporting.requiresFit;
     return kind.severity != Severity::Error ||
            (isCheck && kind.id != Diag::Syntax && kind.id != Diag::LimitExceeded);
   };
   applySuppressions(document.workspace, maySilence,
                     isCheck && options.settings.empty() && options.scenario.empty());
   for (Diagnostic &diagnostic : document.diagnostics.sorted())
-    if (!options.warnings.silenced.contains(diagnostic.id) &&
+    if (!reporting.warnings.silenced.contains(diagnostic.id) &&
         seen.insert(sources.describe(diagnostic.range) + diagnostic.message).second)
       diagnostics.push_back(std::move(diagnostic));
 }
@@ -127,7 +135,7 @@ void Session::collect(Document &document) {
 bool Session::blamesFlag(const Diagnostic &diagnostic) const {
   const SourceFile *file = sources.position(diagnostic.range.begin).file;
   return diagnostic.isError() && diagnostic.id != Diag::EmptySelector && file &&
-         file->name == CommandLine;
+         file->name == FlagFileName;
 }
 
 void Session::verify(Document &document) {
@@ -137,24 +145,24 @@ void Session::verify(Document &document) {
   std::vector<Diagnostic> found;
   for (Diagnostic &diagnostic : std::exchange(diagnostics, std::move(badFlags)))
     (blamesFlag(diagnostic) ? diagnostics : found).push_back(std::move(diagnostic));
-  llvm::append_range(mismatches, verifyDiagnostics(document.workspace, found, options.warnings));
+  llvm::append_range(mismatches, verifyDiagnostics(document.workspace, found, reporting.warnings));
 }
 
 void Session::printAnnotations() const {
   llvm::SmallString<128> root;
   if (llvm::sys::fs::current_path(root))
     root.clear();
-  CheckResults results{diagnostics, failures, options.warnings, sources, root};
-  if (options.format == Format::Github)
+  CheckResults results{diagnostics, failures, reporting.warnings, sources, root};
+  if (reporting.format == Format::Github)
     return printGithubCommands(llvm::outs(), results);
-  writeOutput(options.outputPath,
-              [&](raw_ostream &out) { printSarif(out, results, options.version); });
+  writeOutput(reporting.outputPath,
+              [&](raw_ostream &out) { printSarif(out, results, reporting.version); });
 }
 
 ExitStatus Session::finish() {
-  bool isAnnotated = options.format == Format::Sarif || options.format == Format::Github;
-  bool isText = !isAnnotated && options.format != Format::Json;
-  bool showsSource = options.format != Format::Short;
+  bool isAnnotated = reporting.format == Format::Sarif || reporting.format == Format::Github;
+  bool isText = !isAnnotated && reporting.format != Format::Json;
+  bool showsSource = reporting.format != Format::Short;
   if (isAnnotated)
     printAnnotations();
   llvm::outs().flush();
@@ -162,11 +170,11 @@ ExitStatus Session::finish() {
   int64_t warnings = 0;
   bool cannotRun = !failures.empty();
   for (const Diagnostic &diagnostic : diagnostics) {
-    errors += options.warnings.severityOf(diagnostic) == Severity::Error;
-    warnings += options.warnings.severityOf(diagnostic) == Severity::Warning;
+    errors += reporting.warnings.severityOf(diagnostic) == Severity::Error;
+    warnings += reporting.warnings.severityOf(diagnostic) == Severity::Warning;
     cannotRun |= blamesFlag(diagnostic);
     if (isText)
-      printDiagnostic(llvm::errs(), diagnostic, sources, options.warnings, showsSource);
+      printDiagnostic(llvm::errs(), diagnostic, sources, reporting.warnings, showsSource);
   }
   for (const Remark &mismatch : mismatches)
     printError(llvm::errs(), mismatch, sources, showsSource);

@@ -5,14 +5,12 @@
 
 namespace willfit {
 
-enum ExitStatus : uint8_t { Success = 0, Findings = 1, CannotRun = 2 };
-
 /// `willfit: error: ...` on standard error.
 void printError(StringRef message);
 
 /// A loaded file and what became of it.
 struct Document {
-  Document(const Options &options, SourceManager &sources);
+  Document(const ModelOptions &options, SourceManager &sources);
 
   Diagnostics diagnostics;
   Workspace workspace;
@@ -22,10 +20,13 @@ struct Document {
 
 /// For a command whose job a verdict does not spoil.
 void dropVerdicts(Document &document);
+/// With remedies for each scenario that is not likely to fit.
+std::vector<Summary> summarize(const Document &document, size_t depth);
 
 class Session {
 public:
-  explicit Session(const Options &options) : options(options) {}
+  explicit Session(const ModelOptions &options, DiagnosticOptions reporting = {})
+      : options(options), reporting(std::move(reporting)) {}
 
   /// What diagnostics call the input at `path`.
   StringRef nameOf(StringRef path) const;
@@ -42,7 +43,8 @@ public:
   /// Prints them, unless they go into a report's JSON, and gives the exit status.
   ExitStatus finish();
 
-  const Options &options;
+  const ModelOptions &options;
+  const DiagnosticOptions reporting;
   SourceManager sources;
   std::vector<Diagnostic> diagnostics;
   /// The files that `forEachInput` visits.

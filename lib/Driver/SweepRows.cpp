@@ -34,17 +34,17 @@ constexpr auto FigureColumns = std::to_array<FigureColumn>({
     {"verdict", "Verdict", Content::Word},
 });
 
-std::string cellOf(const SweepRow &row, const FigureColumn &column, const Options &options) {
+std::string cellOf(const SweepRow &row, const FigureColumn &column, Format format,
+                   const ReportStyle &style) {
   const json::Value *value = row.figures.get(column.key);
   if (const json::Object *device = row.figures.getObject("device"); device && !value)
     value = device->get(column.key);
   if (!value)
     return "";
   std::optional<int64_t> number = value->getAsInteger();
-  if (!number || options.format == Format::Csv)
+  if (!number || format == Format::Csv)
     return plainText(*value);
-  return column.content == Content::Count ? options.style.count(*number)
-                                          : options.style.bytes(*number);
+  return column.content == Content::Count ? style.count(*number) : style.bytes(*number);
 }
 
 /// Why the candidate is invalid, if it is.
@@ -114,7 +114,7 @@ SweepRow::SweepRow(Assignments candidate, StringRef scenario, ArrayRef<Diagnosti
 }
 
 void SweepPrinter::add(const SweepRow &row) {
-  if (options.format != Format::Text && options.format != Format::Csv)
+  if (format != Format::Text && format != Format::Csv)
     return printJsonLine(out, row);
   Line &line = lines.emplace_back();
   for (const auto &[name, value] : row.candidate) {
@@ -126,12 +126,12 @@ void SweepPrinter::add(const SweepRow &row) {
   }
   line.cells.push_back(row.figures.getString("name")->str());
   for (const FigureColumn &column : FigureColumns)
-    line.cells.push_back(cellOf(row, column, options));
+    line.cells.push_back(cellOf(row, column, format, style));
   line.cells.push_back(firstError(row));
 }
 
 void SweepPrinter::finish() {
-  bool isCsv = options.format == Format::Csv;
+  bool isCsv = format == Format::Csv;
   if (lines.empty() && !isCsv)
     return;
   std::vector<Table::Column> possible{{isCsv ? "scenario" : "Scenario"}};

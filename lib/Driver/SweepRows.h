@@ -26,7 +26,8 @@ struct SweepRow {
 /// JSON Lines go out at once. A table and CSV wait for `finish`, when their columns are known.
 class SweepPrinter {
 public:
-  SweepPrinter(raw_ostream &out, const Options &options) : out(out), options(options) {}
+  SweepPrinter(raw_ostream &out, Format format, const ReportStyle &style)
+      : out(out), format(format), style(style) {}
 
   void add(const SweepRow &row);
   void finish();
@@ -39,7 +40,8 @@ private:
   };
 
   raw_ostream &out;
-  const Options &options;
+  Format format;
+  ReportStyle style;
   std::vector<std::string> names;
   std::vector<Line> lines;
 };

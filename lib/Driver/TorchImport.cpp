@@ -61,10 +61,7 @@ static void printOtherLines(StringRef message) {
     llvm::errs() << printable(line) << '\n';
 }
 
-std::string traceTorchModule(const Options &options) {
-  StringRef target = options.inputs.front();
-  if (auto [file, rest] = target.split(".py:"); fs::equivalent(options.outputPath, file + ".py"))
-    throw UsageError{fmt::format("`-o {}` would overwrite the model", options.outputPath)};
+std::string traceTorchModule(StringRef target, ArrayRef<std::string> inputTypes) {
   static int anchor = 0;
   std::string program = fs::getMainExecutable("willfit", &anchor);
   std::string package = findPackage(program);
@@ -75,7 +72,7 @@ std::string traceTorchModule(const Options &options) {
   llvm::scope_exit remove([&] { std::ignore = fs::remove_directories(folder); });
 
   SmallVector<StringRef> arguments{python, "-c", Bootstrap, program, package, folder, target};
-  llvm::append_range(arguments, options.inputTypes);
+  llvm::append_range(arguments, inputTypes);
   std::string failure;
   int status = llvm::sys::ExecuteAndWait(python, arguments, std::nullopt, {}, 0, 0, &failure);
   std::optional<std::string> text = contentsOf(folder, "model.wf");

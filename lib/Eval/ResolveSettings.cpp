@@ -1,21 +1,19 @@
 #include "Eval/ResolveSettings.h"
 
 #include "Eval/PropagateShapes.h"
+#include "Scenario/SettingKind.h"
+#include "Scenario/SettingValue.h"
 #include "Support/Text.h"
 
 namespace willfit {
 
 static void reportUnknownSetting(const Program &program, const SettingSource &source,
                                  Diagnostics &diagnostics) {
-  SpellingCorrector corrector(source.name);
-  for (const SettingKind &kind : settingKinds())
-    corrector.consider(kind.name);
-  for (const Function *dim : program.dims)
-    corrector.consider(dim->name);
   diagnostics
       .report(Diag::InvalidSetting, source.nameRange,
               fmt::format("`{}` is neither a setting nor a dim", source.name))
-      .suggest(source.nameRange, source.name == "batch_size" ? "batch" : corrector.best());
+      .suggest(source.nameRange,
+               source.name == "batch_size" ? "batch" : nearestSetting(source.name, program));
 }
 
 static void applySetting(Settings &settings, const SettingSource &source, Evaluator &evaluator,
@@ -25,24 +23,39 @@ static void applySetting(Settings &settings, const SettingSource &source, Evalua
                                           source.code);
     return;
   }
-  if (source.name == "model" || source.name == "loss") {
-    (source.name == "model" ? settings.model : settings.loss) = source.code;
-    (source.name == "model" ? settings.modelText : settings.lossText) =
-        workspace.sources.text(source.valueRange).str();
-    return;
-  }
-  Object value = source.code ? evaluator.evaluate(*source.code) : source.text;
+  const SettingKind *kind = findSetting(source.name);
+  Object value;
+  if (!kind || kind->type.form != SettingForm::Deferred)
+    value = source.code ? evaluator.evaluate(*source.code) : source.text;
   evaluator.reporter.attempt(source.valueRange, [&] {
     try {
       if (const auto *function = value.get<const Builtin *>())
         value = (**function)({}, evaluator.builder);
-      settings.apply(source.name, value, source.valueRange, workspace.devices);
+      SettingValue given(source.name, value, source.valueRange);
+      given.code = source.code;
+      given.codeText = workspace.sources.text(source.valueRange);
+      given.devices = &workspace.devices;
+      if (kind)
+        kind->type.read(settings, given);
+      else
+        settings.dims[source.name.str()] = given.positive();
     } catch (Failure &failure) {
       failure.range = failure.range ? failure.range : source.valueRange;
       throw;
     }
     return Object();
   });
+}
+
+/// A setting that implies no mode must be given with one that it acts in.
+static void requireMode(const SettingSource &source, Mode mode, Diagnostics &diagnostics) {
+  const SettingKind *kind = findSetting(source.name);
+  if (!kind || kind->implies || kind->actsIn(mode))
+    return;
+  std::string wanted = joinMapped(
+      kind->modes, [](Mode each) { return fmt::format("`mode = {}`", nameOf(each)); }, " or ");
+  diagnostics.report(Diag::InvalidSetting, source.nameRange,
+                     fmt::format("`{}` needs {}", source.name, wanted));
 }
 
 std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
@@ -68,15 +81,14 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
         reportUnknownSetting(program, source, scratch.diagnostics);
       else
         applySetting(settings, source, scratch.evaluator, workspace);
-      if (kind && kind->impliesTraining && !isNamedIn(all, "mode"))
-        settings.mode = Mode::Train;
+      if (kind && kind->implies && !isNamedIn(all, "mode"))
+        settings.mode = *kind->implies;
     }
     settings.setParallel(settings.parallel);
-    for (const SettingSource &source : all)
-      if ((source.name == "new_tokens" || source.name == "cache_dtype") &&
-          settings.mode != Mode::Generate && !isNamedIn(flags, "mode"))
-        scratch.diagnostics.report(Diag::InvalidSetting, source.nameRange,
-                                   fmt::format("`{}` needs `mode = generate`", source.name));
+    // A flag may ask what a scenario of one mode needs in another.
+    if (!isNamedIn(flags, "mode"))
+      for (const SettingSource &source : all)
+        requireMode(source, settings.mode, scratch.diagnostics);
   });
   diagnostics.absorb(scratch.diagnostics);
   return scratch.diagnostics.hasErrors() ? std::nullopt : std::optional(std::move(settings));

@@ -111,7 +111,7 @@ private:
 
   void makeOptimizers() {
     const OptimizerSettings &optimizer = settings.optimizer;
-    StringRef arguments = StringRef(optimizer.text).split('(').second.drop_back();
+    std::string arguments = optimizer.argumentText();
     auto over = [&](StringRef parameters) {
       return fmt::format("torch.optim.{}({}{}{})", optimizer.name, parameters,
                          arguments.empty() ? "" : ", ", arguments);

@@ -2,6 +2,7 @@
 
 #include "Frontend/Lower.h"
 #include "Frontend/Zoo.h"
+#include "Scenario/SettingKind.h"
 #include "Scenario/Settings.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
@@ -205,7 +206,7 @@ void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
       Function &code = program.functions.emplace_back(Function{
           Function::Kind::Setting, setting.name, setting.valueRange, nullptr, unit.syntax->source});
       lowerExpression(code, *line.exprs[1], unit, diagnostics,
-                      kind && kind->form == SettingForm::Text);
+                      kind && kind->type.form == SettingForm::Text);
       setting.code = &code;
     }
     scenario.settings.push_back(setting);

@@ -1,6 +1,7 @@
 // The JSON that docs/commands.md describes. Its keys are a public interface: add, never rename.
 #include "Report/Report.h"
 
+#include "Scenario/SettingKind.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/JSON.h>
@@ -86,49 +87,14 @@ private:
   }
 
   void settings(const Analysis &analysis) {
-    const Settings &given = analysis.settings;
-    auto dtype = [](std::optional<DType> each) {
-      return each ? Json(info(*each).name) : Json(nullptr);
-    };
-    auto selectors = [](ArrayRef<Selector> list) {
-      return llvm::json::Array(
-          llvm::map_range(list, [](const Selector &each) { return validUtf8(each.text); }));
-    };
-    json.attribute("model", given.modelText.empty()
-                                ? analysis.module().layers[RootLayer].type.str() + "()"
-                                : given.modelText);
-    json.attribute("mode", nameOf(given.mode));
-    for (const Symbol &symbol : analysis.sizes.symbols())
-      json.attribute(symbol.name, symbol.size.value());
-    json.attribute("runtime", given.runtime->name());
-    json.attribute("dtype", dtype(given.dtype));
-    json.attribute("autocast", dtype(given.autocast));
-    json.attribute("budget", given.budget);
-    json.attribute("device", given.device ? validUtf8(given.device->name) : Json(nullptr));
-    json.attribute("torch_version", fmt::format("2.{}", given.torchMinor));
-    json.attribute("allocator", validUtf8(given.allocatorText));
-    auto written = [](const auto &setting) {
-      return setting ? validUtf8(setting->text) : Json(nullptr);
-    };
-    json.attribute("lora", written(given.lora));
-    json.attribute("quantize", written(given.quantize));
-    json.attribute("parallel", written(given.parallel));
-    if (given.mode == Mode::Generate) {
-      json.attribute("new_tokens", given.newTokens);
-      json.attribute("cache_dtype", dtype(given.cacheDType));
+    for (const SettingKind &kind : settingKinds()) {
+      // The dims stand beside the batch, which is the first symbol.
+      if (kind.name == analysis.sizes.symbols().front().name)
+        for (const Symbol &symbol : analysis.sizes.symbols())
+          json.attribute(symbol.name, symbol.size.value());
+      else if (kind.actsIn(analysis.settings.mode))
+        json.attribute(kind.name, kind.type.json(analysis.settings));
     }
-    if (!given.isTraining())
-      return;
-    json.attribute("optimizer", given.optimizer.text);
-    json.attribute("loss", given.lossText.empty() ? Json(nullptr) : Json(given.lossText));
-    json.attribute("accumulate", given.accumulate);
-    json.attribute("zero_grad", nameOf(given.zeroGrad));
-    json.attribute("keep_output", nameOf(given.keepOutput));
-    json.attribute("freeze", selectors(given.freeze));
-    json.attribute("checkpoint", selectors(given.checkpoint));
-    json.attribute("offload", written(given.offload));
-    json.attribute("ema", given.ema);
-    json.attribute("clip_grad_norm", given.clipsGradients);
   }
 
   void figures(std::initializer_list<std::pair<StringRef, int64_t>> list) {

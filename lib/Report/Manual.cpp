@@ -2,6 +2,7 @@
 
 #include "Ops/Core/Registry.h"
 #include "Report/Table.h"
+#include "Scenario/SettingKind.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/MapVector.h>
@@ -137,6 +138,37 @@ void printLayerReference(raw_ostream &out) {
       printFamily(out << '\n', *family,
                   usages([&](StringRef, const Family *of) { return of == family; }));
   }
+}
+
+void printSettingReference(raw_ostream &out) {
+  out << "# Settings\n\n";
+  printWrapped(
+      out, "A [scenario](language.md#scenario-settings) gives these, and a positive integer for "
+           "any dim. Each is also a [Python keyword](python.md#settings) and a flag (`--batch "
+           "64`, `--keep-output step`, `-D seq=2048`), which overrides the file. `None` "
+           "switches off `lora`, `quantize` or `parallel`. This file is made by `tools/dev "
+           "docs` from `lib/Scenario/SettingTable.cpp`.");
+  out << "\n| Setting | Values | Default | Acts in | Implies |\n| --- | --- | --- | --- | --- |\n";
+  auto quoted = [](Mode mode) { return fmt::format("`{}`", nameOf(mode)); };
+  for (const SettingKind &kind : settingKinds())
+    out << fmt::format("| `{}` | {}{} | {} | {} | {} |\n", kind.name, kind.values,
+                       kind.type.repeats ? ". The flag may be repeated" : "", kind.byDefault,
+                       kind.modes.empty() ? "any mode" : joinMapped(kind.modes, quoted),
+                       kind.implies ? quoted(*kind.implies) : "");
+}
+
+void printPythonKeywords(raw_ostream &out) {
+  out << R"("""The settings as keywords. `tools/dev docs` makes this from lib/Scenario/SettingTable.cpp."""
+
+from typing import Literal, TypedDict
+
+from . import _values as values
+
+
+class ScenarioSettings(TypedDict, total=False):
+)";
+  for (const SettingKind &kind : settingKinds())
+    out << fmt::format("    {}: {}\n", kind.name, kind.type.python);
 }
 
 } // namespace willfit

@@ -1,4 +1,4 @@
-// The pages that are made from the tables of diagnostics and built-ins.
+// The pages that are made from the tables of diagnostics, built-ins and settings.
 #pragma once
 
 #include "Support/LLVM.h"
@@ -15,5 +15,9 @@ void printDiagnosticList(raw_ostream &out);
 void printDiagnosticReference(raw_ostream &out);
 /// docs/layers.md.
 void printLayerReference(raw_ostream &out);
+/// docs/settings.md.
+void printSettingReference(raw_ostream &out);
+/// tools/python/willfit/_keywords.py.
+void printPythonKeywords(raw_ostream &out);
 
 } // namespace willfit

@@ -6,8 +6,6 @@
 
 namespace willfit {
 
-class Object;
-
 struct LoraSettings {
   enum class Bias : uint8_t { None, All, OfTargets };
 
@@ -82,10 +80,5 @@ struct ParallelSettings {
 
   int64_t gpus() const { return data * replicas * tensor * stages * expert; }
 };
-
-/// Each fails if the value is bad.
-LoraSettings readLora(const Object &value, SourceRange range);
-QuantizeSettings readQuantize(const Object &value, SourceRange range);
-ParallelSettings readParallel(const Object &value, SourceRange range);
 
 } // namespace willfit

@@ -1,4 +1,4 @@
-// Scenario settings: the table that files and flags share, and their resolved values.
+// The resolved values of a scenario's settings. SettingTable.cpp has the row of each.
 #pragma once
 
 #include "Device/Allocator.h"
@@ -13,33 +13,13 @@
 
 namespace willfit {
 
-class Object;
-
-enum class SettingForm : uint8_t {
-  /// A word, a number or a list of words. As a flag it is taken as typed.
-  Text,
-  /// An expression of the language, as a flag too.
-  Code,
-};
-
-struct SettingKind {
-  StringRef name;
-  SettingForm form;
-  StringRef values;
-  StringRef help;
-  /// Giving it makes `train` the default mode.
-  bool impliesTraining = false;
-};
-
-ArrayRef<SettingKind> settingKinds();
-const SettingKind *findSetting(StringRef name);
-
-/// A name that begins so sets a hyperparameter of the root.
-constexpr StringRef HyperparameterPrefix = "model.";
-
 enum class Mode : uint8_t { Infer, Train, Generate };
 enum class ZeroGrad : uint8_t { AfterStep, BeforeBackward, Never };
 enum class KeepOutput : uint8_t { No, Step, Loop };
+
+constexpr auto ModeNames = std::to_array<StringRef>({"infer", "train", "generate"});
+constexpr auto ZeroGradNames = std::to_array<StringRef>({"after_step", "before_backward", "never"});
+constexpr auto KeepOutputNames = std::to_array<StringRef>({"no", "step", "loop"});
 
 StringRef nameOf(Mode mode);
 StringRef nameOf(ZeroGrad when);
@@ -62,11 +42,17 @@ struct OptimizerSettings {
   int64_t leastEightBitSize = 0;
   /// Unset, the runtime decides.
   std::optional<bool> foreach = {};
+  /// The arguments that were given, each with its value as it could be written.
+  std::vector<std::pair<StringRef, std::string>> arguments = {};
 
   /// These two are bitsandbytes', which updates each weight in one kernel.
   bool isEightBit() const { return name.ends_with("8bit"); }
   bool isPaged() const { return name.starts_with("Paged"); }
   bool has(StringRef argument) const { return enabled.contains(argument); }
+  /// `lr=0.1, momentum=0.9`.
+  std::string argumentText() const;
+  /// As if `fused=True` had been given, and no `foreach`.
+  void fuse();
 };
 
 struct OffloadSettings {
@@ -121,9 +107,6 @@ struct Settings {
 
   bool isTraining() const { return mode == Mode::Train; }
   void setParallel(std::optional<ParallelSettings> layout);
-  /// Takes the value of a setting other than `model` and `loss`, or of a dim. Fails if it is bad.
-  void apply(StringRef setting, const Object &value, SourceRange valueRange,
-             const DeviceCatalog &devices);
 };
 
 } // namespace willfit

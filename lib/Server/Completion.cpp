@@ -1,5 +1,6 @@
 // What may be typed at the cursor. The editor narrows the list down by the word so far.
 #include "Frontend/Zoo.h"
+#include "Scenario/SettingKind.h"
 #include "Server/Cursor.h"
 #include "Server/Features.h"
 #include "Support/Units.h"
@@ -16,8 +17,9 @@ public:
   void run() {
     StringRef before = cursor.before.rtrim();
     StringRef setting = cursor.isInScenario ? before.split('=').first.rtrim() : "";
-    if (cursor.isInComment ||
-        (!cursor.isInString && startsWithDigit(cursor.word) && setting != "device"))
+    const SettingKind *kind = findSetting(setting);
+    bool takesDevice = kind && kind->type.names == SettingNames::Devices;
+    if (cursor.isInComment || (!cursor.isInString && startsWithDigit(cursor.word) && !takesDevice))
       return;
     // Editors ask at a closing quote as they do at an opening one.
     if (!cursor.isInString && (cursor.before.ends_with("\"") || cursor.before.ends_with("'")))
@@ -28,8 +30,7 @@ public:
       return keywords({"import", "const", "dim", "model", "scenario"});
     if (before.empty() && cursor.isInScenario)
       return settings();
-    if (const SettingKind *kind = findSetting(setting);
-        kind && kind->form == SettingForm::Text && before.contains('=') && values(*kind))
+    if (kind && kind->type.form == SettingForm::Text && before.contains('=') && values(kind->type))
       return;
     if (before.ends_with(".") && !cursor.isInString)
       return members(trailingName(before).drop_back());
@@ -43,7 +44,7 @@ public:
     if (before.empty())
       keywords({"input", "output", "layer", "param", "buffer", "require", "probe", "del", "for",
                 "if", "elif", "else", "with", "break", "continue", "pass"});
-    if (!cursor.isInScenario || !cursor.brackets.empty() || !settingExpression(setting))
+    if (!kind || !cursor.brackets.empty() || !settingExpression(kind->type))
       names();
   }
 
@@ -99,8 +100,7 @@ private:
       if (line.kind == ast::StmtKind::Assign && !line.range.contains(cursor.word))
         offered.insert(line.exprs[0]->text);
     for (const SettingKind &kind : settingKinds())
-
-      add({kind.name.str(), CompletionKind::Setting, kind.values.str(), kind.help.str(),
+      add({kind.name.str(), CompletionKind::Setting, kind.type.placeholder, kind.summary(),
            kind.name.str() + " = "});
     for (const Function *dim : snapshot.workspace.program.dims)
       add({dim->name.str(), CompletionKind::Setting,
@@ -108,41 +108,33 @@ private:
   }
 
   /// False if the setting takes any number, which may be a constant.
-  bool values(const SettingKind &kind) {
-    if (kind.name == "device") {
+  bool values(const SettingType &type) {
+    if (type.names == SettingNames::Devices) {
       for (const Device &device : snapshot.workspace.devices.all())
         addString(device.name,
                   fmt::format("{}, {}", device.product, formatBytes(device.capacityBytes)));
       addString("local", "this machine's GPU");
-    } else if (kind.values == "SELECTOR") {
+    } else if (type.names == SettingNames::Selectors) {
       addString("blocks", "the repeated blocks");
       for (const Entity &entity : snapshot.names().entities)
         if (entity.kind == NameKind::Model || entity.kind == NameKind::Layer)
           addString(entity.name, entity.kind == NameKind::Model ? "model" : "layer");
-    } else if (kind.values == "DTYPE") {
-      for (const DTypeInfo &dtype : allDTypes())
-        if (isFloating(dtype.dtype))
-          add({dtype.name.str(), CompletionKind::Value});
-    } else {
-      for (StringRef word : llvm::split(kind.values, '|'))
-        if (llvm::isLower(word.front()))
-          add({word.str(), CompletionKind::Value});
     }
+    for (StringRef word : type.words)
+      add({word.str(), CompletionKind::Value});
     return !items.empty() || cursor.isInString;
   }
 
   /// False unless the setting takes one of a few calls.
-  bool settingExpression(StringRef setting) {
-    if (setting == "model") {
+  bool settingExpression(const SettingType &type) {
+    if (type.names == SettingNames::Models)
       declarations(true);
-    } else if (setting == "loss") {
+    if (type.isCall) {
       for (const LayerKind &kind : Registry::get().layers())
-        if (kind.name().ends_with("Loss"))
+        if (type.isCall(kind.signature))
           addBuiltin(kind.name(), &kind);
-    } else if (setting == "optimizer" || setting == "offload") {
       for (const Builtin &function : Registry::get().functions())
-        if (setting == "offload" ? function.name() == "Offload"
-                                 : function.signature.find("lr").has_value())
+        if (type.isCall(function.signature))
           addBuiltin(function.name(), &function);
     }
     return !items.empty();

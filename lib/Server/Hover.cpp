@@ -1,4 +1,5 @@
 // What the text under the cursor is, what each scenario makes of it, and its documentation.
+#include "Scenario/SettingKind.h"
 #include "Server/Cursor.h"
 #include "Server/Features.h"
 #include "Support/Text.h"
@@ -240,8 +241,8 @@ private:
       for (const SettingSource &each : scenario.settings)
         if (const SettingKind *kind = findSetting(each.name);
             kind && covers(each.nameRange, offset)) {
-          sections = {code(fmt::format("{} = {}", kind->name, kind->values))};
-          documentation = kind->help.str() + ".";
+          sections = {code(fmt::format("{} = {}", kind->name, kind->type.placeholder))};
+          documentation = kind->summary() + ".";
         }
   }
 

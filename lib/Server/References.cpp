@@ -1,6 +1,7 @@
 #include "Server/References.h"
 
 #include "Frontend/Zoo.h"
+#include "Scenario/SettingKind.h"
 #include "Syntax/Parser.h"
 
 namespace willfit::server {

@@ -1,4 +1,4 @@
-// What large models declare, and the signatures of their settings, which Frontend/ScaleSettings.cpp
+// What large models declare, and the signatures of their settings, which Scenario/Records
 // reads.
 #include "Ops/Core/Instance.h"
 

@@ -4,11 +4,12 @@ import json
 import os
 import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 
 from ._errors import Diagnostic, WillfitError, WillfitWarning
+from ._keywords import ScenarioSettings
 from ._program import run
 from ._result import Device, Layer, Result, record
 
@@ -16,57 +17,17 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-class Settings(TypedDict, total=False):
-    """A scenario's settings, as docs/language.md has them, and a few of the command's flags."""
+class Settings(ScenarioSettings, total=False):
+    """A scenario's settings, as docs/settings.md has them, and a few of the command's flags."""
 
-    mode: Literal["infer", "train"] | None
-    batch: int | None
     dims: Mapping[str, int]
-    device: str | None
-    budget: int | str | None
-    runtime: Literal["cuda", "cpu", "graph"] | None
-    # A name such as "bf16", or a `torch.dtype`.
-    dtype: Any
-    autocast: Any
-    # Source text such as "SGD(momentum=0.9)", or PyTorch's class, or an instance of it.
-    optimizer: Any
-    loss: Any
-    accumulate: int | None
-    zero_grad: Literal["after_step", "before_backward", "never"] | None
-    keep_output: Literal["no", "step", "loop"] | None
-    freeze: str | Sequence[str] | None
-    checkpoint: str | Sequence[str] | None
-    ema: bool | float | None
-    clip_grad_norm: float | None
-    offload: str | None
-    torch_version: str | None
-    allocator: str | None
-    # For a file: its model with hyperparameters, or one of its scenarios.
-    model: str | None
     scenario: str | None
     depth: int | Literal["full"] | None
 
 
-# The program knows these, and says whether it supports them.
-OTHER_SETTINGS = ("lora", "quantize", "parallel", "new_tokens")
-SETTINGS = (*Settings.__annotations__, *OTHER_SETTINGS)
+SETTINGS = get_type_hints(Settings, include_extras=True)
 # The errors that leave the figures standing.
 VERDICTS = ("over-budget", "out-of-memory")
-
-
-def code_for(name: str, value: Any) -> str:
-    """An optimizer or a loss as source text."""
-    if isinstance(value, (list, tuple)):
-        return f"[{', '.join(code_for(name, each) for each in value)}]"
-    if isinstance(value, type):
-        return f"{value.__name__}()"
-    if value is None or isinstance(value, str):
-        return f"{value}()" if value and value.isidentifier() else str(value)
-    if not type(value).__module__.startswith("torch."):
-        raise TypeError(f"`{name}` must be source text or one of PyTorch's, not {value!r}")
-    from ._torch.settings import constructor_of
-
-    return constructor_of(value)
 
 
 def flags_for(settings: Mapping[str, Any]) -> list[str]:
@@ -75,15 +36,10 @@ def flags_for(settings: Mapping[str, Any]) -> list[str]:
         if name == "dims":
             flags += [f"-D{dim}={size}" for dim, size in value.items()]
         elif value is not None:
-            if name in ("optimizer", "loss"):
-                value = code_for(name, value)
+            for write in getattr(SETTINGS[name], "__metadata__", ()):
+                value = write(name, value)
             for each in value if isinstance(value, (list, tuple)) else [value]:
-                text = ("on" if each else "off") if isinstance(each, bool) else str(each)
-                if name in ("dtype", "autocast"):
-                    text = text.removeprefix("torch.")
-                elif name == "budget" and isinstance(each, float):
-                    text = str(int(each))
-                flags.append(f"--{name.replace('_', '-')}={text}")
+                flags.append(f"--{name.replace('_', '-')}={each}")
     return flags
 
 

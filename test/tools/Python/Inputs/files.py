@@ -39,6 +39,17 @@ class Files(unittest.TestCase):
         self.assertEqual(result.optimizer_bytes, 2 * 1024 * 1024)
         self.assertEqual(result.ema_bytes, WEIGHT_BYTES // 2)
 
+    def test_values_of_settings(self):
+        settings = willfit.analyze(
+            self.path, parallel=["DDP(2)", "FSDP(2)"], quantize="None", ema=False, budget=2.5e9
+        ).settings
+        self.assertEqual(settings["parallel"], "[DDP(2), FSDP(2)]")
+        self.assertIsNone(settings["quantize"])
+        self.assertIs(settings["ema"], False)
+        self.assertEqual(settings["budget"], 2_500_000_000)
+        settings = willfit.analyze("zoo:gpt2", mode="generate", cache_dtype="f16", seq=8).settings
+        self.assertEqual(settings["cache_dtype"], "f16")
+
     def test_fitting(self):
         # Each item of the batch takes an input and an output of 4 * 4096 bytes.
         settings = {"runtime": "cpu", "budget": WEIGHT_BYTES + 100 * 2 * 4 * 4096}

@@ -4,18 +4,17 @@
 // Lowering a candidate's values adds to the program, so each thread has a workspace of its own.
 // Threads share only the source of candidates and the printer, each under its own lock: a thread
 // that waits for a search's next line must not hold back the row that the search is waiting for.
-#include "Driver/Sweep.h"
-
 #include "Driver/Candidates.h"
+#include "Driver/Command.h"
 #include "Driver/Driver.h"
 #include "Driver/Files.h"
 #include "Driver/Session.h"
 #include "Driver/SweepRows.h"
 #include "Eval/ResolveSettings.h"
 #include "Frontend/Suppressions.h"
+#include "Scenario/SettingKind.h"
 #include "Support/Text.h"
 
-#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Threading.h>
 #include <llvm/Support/thread.h>
 
@@ -25,8 +24,6 @@
 
 namespace willfit {
 namespace {
-
-namespace fs = llvm::sys::fs;
 
 /// A workspace keeps all that is lowered into it, so a long search starts afresh this often.
 constexpr size_t CandidatesPerLoad = 1'000;
@@ -66,7 +63,7 @@ std::vector<Scenario> scenariosToSweep(const Program &program, StringRef name, b
 /// One thread's copy of the model.
 class Worker {
 public:
-  Worker(const Options &options, const Workspace &original)
+  Worker(const ModelOptions &options, const Workspace &original)
       : options(options), document(options, sources) {
     document.workspace.devices = original.devices;
     document.workspace.load(original.program.mainFile->name, original.program.mainFile->text);
@@ -147,7 +144,7 @@ private:
             summary ? &*summary : nullptr, sources};
   }
 
-  const Options &options;
+  const ModelOptions &options;
   SourceManager sources;
   Document document;
   Diagnostics ofLoading;
@@ -195,11 +192,12 @@ private:
 
 class Sweep {
 public:
-  Sweep(const Options &options, const Workspace &original, Candidates &candidates, raw_ostream &out)
-      : options(options), original(original), candidates(candidates), printer(out, options),
+  Sweep(const ModelOptions &options, const Workspace &original, Candidates &candidates,
+        raw_ostream &out, Format format, const ReportStyle &style)
+      : options(options), original(original), candidates(candidates), printer(out, format, style),
         // Rows that stream to the terminal are their own sign of progress.
-        progress(candidates.total(), options.format == Format::Text ||
-                                         options.format == Format::Csv || !out.is_displayed()) {}
+        progress(candidates.total(),
+                 format == Format::Text || format == Format::Csv || !out.is_displayed()) {}
 
   ExitStatus run() {
     size_t cores = llvm::hardware_concurrency().compute_thread_count();
@@ -255,7 +253,7 @@ private:
       isStopping = true;
   }
 
-  const Options &options;
+  const ModelOptions &options;
   const Workspace &original;
   std::atomic<bool> isStopping = false;
 
@@ -289,37 +287,58 @@ void shareLocalGpus(DeviceCatalog &devices) {
   };
 }
 
+struct SweepCommand : Command {
+  using Command::Command;
+
+  ModelFlags modelFlags{line};
+  FormatFlag formatFlag{line};
+  OutputFlag outputFlag{line};
+  StyleFlags styleFlags{line};
+  const FlagList &vary =
+      line.list("vary", "NAME=VALUE,...", "An axis of the grid: a setting, a dim or model.NAME");
+  const Flag &candidatesPath =
+      line.flag("candidates", "FILE", "Candidates as JSON Lines; `-` is standard input");
+
+  ExitStatus run() const override {
+    Format format = formatFlag.read(
+        {{"table", Format::Text}, {"csv", Format::Csv}, {"jsonl", Format::JsonLines}});
+    ReportStyle style = styleFlags.read();
+    ModelOptions model = modelFlags.readOne();
+    std::string outputPath = outputFlag.read(model.inputs.front());
+    if (candidatesPath == "-" && model.inputs.front() == "-")
+      throw UsageError{"the model and the candidates cannot both come from standard input"};
+    std::unique_ptr<Candidates> candidates = openCandidates(valuesOf(vary), candidatesPath);
+    refuseToOverwrite(outputPath, candidatesPath, "the candidates");
+
+    // What no candidate can mend goes to standard error, in every format, and ends the run.
+    Session session(model);
+    std::unique_ptr<Document> document = session.load(model.inputs.front());
+    Workspace &workspace = document->workspace;
+    shareLocalGpus(workspace.devices);
+    if (!document->diagnostics.hasErrors()) {
+      candidates->checkNames(workspace.program);
+      scenariosToSweep(workspace.program, model.scenario, /*setsModel=*/false);
+      resolveSettings(workspace, Scenario(),
+                      lowerSettings(workspace, model.settings, "<command line>"),
+                      document->diagnostics);
+    }
+    if (document->diagnostics.hasErrors()) {
+      session.collect(*document);
+      return session.finish();
+    }
+
+    ExitStatus status = Success;
+    writeOutput(outputPath, [&](raw_ostream &out) {
+      status = Sweep(model, workspace, *candidates, out, format, style).run();
+    });
+    return status;
+  }
+};
+
 } // namespace
 
-int runSweep(const Options &options) {
-  std::unique_ptr<Candidates> candidates = openCandidates(options);
-  if (!options.outputPath.empty() && fs::equivalent(options.outputPath, options.candidates))
-    throw UsageError{fmt::format("`-o {}` would overwrite the candidates", options.outputPath)};
-
-  // What no candidate can mend goes to standard error, in every format, and ends the run.
-  Options asText = options;
-  asText.format = Format::Text;
-  Session session(asText);
-  std::unique_ptr<Document> document = session.load(options.inputs.front());
-  Workspace &workspace = document->workspace;
-  shareLocalGpus(workspace.devices);
-  if (!document->diagnostics.hasErrors()) {
-    candidates->checkNames(workspace.program);
-    scenariosToSweep(workspace.program, options.scenario, /*setsModel=*/false);
-    resolveSettings(workspace, Scenario(),
-                    lowerSettings(workspace, options.settings, "<command line>"),
-                    document->diagnostics);
-  }
-  if (document->diagnostics.hasErrors()) {
-    session.collect(*document);
-    return session.finish();
-  }
-
-  ExitStatus status = Success;
-  writeOutput(options.outputPath, [&](raw_ostream &out) {
-    status = Sweep(options, workspace, *candidates, out).run();
-  });
-  return status;
+std::unique_ptr<Command> makeSweepCommand(CommandLine &line) {
+  return std::make_unique<SweepCommand>(line);
 }
 
 } // namespace willfit

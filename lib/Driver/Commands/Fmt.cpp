@@ -1,23 +1,24 @@
-#include "Driver/Fmt.h"
-
+// `willfit fmt`. A file that cannot be read, parsed or written does not stop the others.
+#include "Driver/Command.h"
 #include "Driver/Files.h"
+#include "Driver/Session.h"
 #include "Format/Formatter.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/raw_ostream.h>
+#include <llvm/Support/Process.h>
 
 namespace willfit {
+namespace {
 
-static constexpr StringRef ByteOrderMark = "\xEF\xBB\xBF";
+constexpr StringRef ByteOrderMark = "\xEF\xBB\xBF";
 
 /// The line at which two texts part.
-static size_t firstDifference(StringRef a, StringRef b) {
+size_t firstDifference(StringRef a, StringRef b) {
   return a.take_front(std::ranges::mismatch(a, b).in1 - a.begin()).count('\n') + 1;
 }
 
-static ExitStatus formatFile(Session &session, StringRef path) {
-  const Options &options = session.options;
+ExitStatus formatFile(Session &session, StringRef path, bool onlyChecks) {
   // A short script can parse as a model file, and would lose its indentation.
   if (path.ends_with(".py"))
     throw UsageError{fmt::format("cannot format `{}`: it is not a .wf file", path)};
@@ -30,7 +31,7 @@ static ExitStatus formatFile(Session &session, StringRef path) {
   if (!text)
     return Findings;
   bool isFormatted = *text == source.text;
-  if (options.onlyChecks) {
+  if (onlyChecks) {
     if (!isFormatted)
       llvm::errs() << fmt::format("{}:{}:1: error: not formatted; run `willfit fmt`\n",
                                   printable(source.name), firstDifference(source.text, *text));
@@ -49,11 +50,31 @@ static ExitStatus formatFile(Session &session, StringRef path) {
   return Success;
 }
 
-ExitStatus runFormatter(Session &session) {
-  ExitStatus status = Success;
-  session.forEachInput(
-      [&](StringRef path) { status = std::max(status, formatFile(session, path)); });
-  return std::max(status, session.finish());
+struct FmtCommand : Command {
+  explicit FmtCommand(CommandLine &line) : Command(line) { line.offerColour(); }
+
+  const FlagList &paths = line.operands("PATH...");
+  const Flag &stdinName = stdinNameFlag(line);
+  const Switch &check = line.toggle("check", "Change nothing, and fail if a file is not formatted");
+
+  ExitStatus run() const override {
+    ModelOptions files{.inputs = valuesOf(paths), .stdinName = stdinName};
+    if (files.inputs.empty() && llvm::sys::Process::StandardInIsUserInput())
+      throw UsageError{"`fmt` needs files or folders, or `-` for standard input"};
+    if (files.inputs.empty())
+      files.inputs = {"-"};
+    Session session(files);
+    ExitStatus status = Success;
+    session.forEachInput(
+        [&](StringRef path) { status = std::max(status, formatFile(session, path, check)); });
+    return std::max(status, session.finish());
+  }
+};
+
+} // namespace
+
+std::unique_ptr<Command> makeFmtCommand(CommandLine &line) {
+  return std::make_unique<FmtCommand>(line);
 }
 
 } // namespace willfit

@@ -1,0 +1,52 @@
+#include "Driver/Flags.h"
+
+#include "Scenario/SettingKind.h"
+
+namespace willfit {
+
+static std::string flagNameOf(const SettingKind &kind) {
+  std::string name = kind.name.str();
+  llvm::replace(name, '_', '-');
+  return name;
+}
+
+ModelFlags::ModelFlags(CommandLine &line)
+    : line(line), inputs(line.operands("MODEL")), importFolders(importFoldersFlag(line)),
+      scenario(line.flag("scenario", "NAME", "Analyse this scenario alone")),
+      stdinName(stdinNameFlag(line)), dims(line.setting("D", "DIM=N", "The value of a dim")) {
+  line.offerColour();
+  for (const SettingKind &kind : settingKinds())
+    settings.emplace_back(line.setting(flagNameOf(kind), kind.type.placeholder, kind.summary()));
+}
+
+ModelOptions ModelFlags::readSeveral() const {
+  ModelOptions options{valuesOf(inputs), valuesOf(importFolders), {}, scenario, stdinName};
+  for (auto [kind, values] : llvm::zip(settingKinds(), settings))
+    for (const std::string &value : values.get())
+      options.settings.push_back({"--" + flagNameOf(kind), kind.name.str(), value});
+  for (StringRef definition : dims) {
+    auto [name, value] = definition.split('=');
+    if (!definition.contains('=') || (findSetting(name.trim()) && name.trim() != "batch"))
+      throw UsageError{
+          fmt::format("`-D` takes a dim and its value, as in `-D seq=512`, not `{}`", definition)};
+    options.settings.push_back({"-D", name.trim().str(), value.str()});
+  }
+  line.requireModel(options.inputs);
+  return options;
+}
+
+ModelOptions ModelFlags::readOne() const {
+  ModelOptions options = readSeveral();
+  line.requireAtMostOne(options.inputs);
+  return options;
+}
+
+void completeSwitches(llvm::MutableArrayRef<std::string> arguments) {
+  for (size_t index = 1; index < arguments.size() && arguments[index] != "--"; ++index)
+    for (const SettingKind &kind : settingKinds())
+      if (kind.type.isValue && arguments[index] == "--" + flagNameOf(kind) &&
+          (index + 1 == arguments.size() || !kind.type.isValue(arguments[index + 1])))
+        arguments[index] += "=True";
+}
+
+} // namespace willfit

@@ -1,0 +1,33 @@
+"""The settings as keywords. `tools/dev docs` makes this from lib/Scenario/SettingTable.cpp."""
+
+from typing import Literal, TypedDict
+
+from . import _values as values
+
+
+class ScenarioSettings(TypedDict, total=False):
+    model: str | None
+    mode: Literal["infer", "train", "generate"] | None
+    batch: int | None
+    runtime: Literal["cuda", "cpu", "graph"] | None
+    dtype: values.DType
+    autocast: values.DType
+    budget: values.Bytes
+    device: str | None
+    torch_version: str | None
+    allocator: str | None
+    lora: values.Code
+    quantize: values.Code
+    parallel: values.Code
+    new_tokens: int | None
+    cache_dtype: values.DType
+    optimizer: values.Constructor
+    loss: values.Constructor
+    accumulate: int | None
+    zero_grad: Literal["after_step", "before_backward", "never"] | None
+    keep_output: Literal["no", "step", "loop"] | None
+    freeze: values.Selectors
+    checkpoint: values.Selectors
+    offload: values.Code
+    ema: bool | float | None
+    clip_grad_norm: bool | float | None
