@@ -109,7 +109,8 @@ std::pair<const Rank *, int64_t> Analysis::worstUnder(SizeContext::Valuation &va
 static std::vector<const Function *> modelsOfMainFile(const Program &program) {
   std::vector<const Function *> models;
   for (const Function &function : program.functions)
-    if (function.kind == Function::Kind::Model && function.file == program.mainFile)
+    if (function.kind == Function::Kind::Model && function.file == program.mainFile &&
+        !readsConfig(function))
       models.push_back(&function);
   return models;
 }
@@ -118,7 +119,7 @@ static std::vector<const Function *> unusedModels(const Program &program) {
   llvm::DenseSet<const Function *> used;
   for (const Function &user : program.functions)
     for (const Function *each : user.uses)
-      if (each != &user && user.kind != Function::Kind::Setting)
+      if (each != &user && user.kind != Function::Kind::Setting && !readsConfig(user))
         used.insert(each);
   std::vector<const Function *> models = modelsOfMainFile(program);
   llvm::erase_if(models, [&](const Function *model) { return used.contains(model); });
@@ -176,7 +177,8 @@ static void checkTheRest(const Program &program, llvm::DenseSet<const Function *
                          Diagnostics &diagnostics, Observer *observer) {
   std::vector<const Function *> pending = unusedModels(program);
   for (const Function &function : program.functions)
-    if (function.file == program.mainFile && function.kind != Function::Kind::Setting)
+    if (function.file == program.mainFile && function.kind != Function::Kind::Setting &&
+        !readsConfig(function))
       pending.push_back(&function);
   for (const Function *function : pending)
     if (!visited.contains(function) && !diagnostics.isFull() &&

@@ -207,6 +207,7 @@ void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
           Function::Kind::Setting, setting.name, setting.valueRange, nullptr, unit.syntax->source});
       lowerExpression(code, *line.exprs[1], unit, diagnostics,
                       kind && kind->type.form == SettingForm::Text);
+      readModelsUsedBy(code);
       setting.code = &code;
     }
     scenario.settings.push_back(setting);
@@ -215,7 +216,10 @@ void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
 
 Unit &Workspace::addUnit(StringRef path, StringRef bytes, SourceRange importedAt) {
   Unit &unit = units.emplace_back();
-  unit.syntax = parseFile(sources.add(path.str(), bytes), diagnostics);
+  const SourceFile &source = sources.add(path.str(), bytes);
+  bool isOutlined = importedAt && path.starts_with(ZooPrefix) && zooReading != ZooReading::Whole;
+  std::vector<ZooModel> models = zooModelsIn(isOutlined ? StringRef(source.text) : "");
+  unit.syntax = isOutlined ? outline(source, models) : parseFile(source, diagnostics);
   open.push_back({identityOf(path), importedAt});
   std::vector<Function *> declared = declare(unit);
   for (const Stmt &stmt : unit.syntax->statements) {
@@ -236,12 +240,21 @@ Unit &Workspace::addUnit(StringRef path, StringRef bytes, SourceRange importedAt
       }
     }
   }
+  auto model = models.begin();
   for (Function *function : declared) {
-    if (function->kind == Function::Kind::Model)
-      lowerModel(*function, unit, diagnostics);
-    else
+    if (function->kind != Function::Kind::Model)
       lowerExpression(*function, *function->syntax->exprs[0], unit, diagnostics);
+    else if (isOutlined)
+      unread[function] = {function, &unit, *model++};
+    else
+      lowerModel(*function, unit, diagnostics);
+    // Only what names it can run it.
+    if (readsConfig(*function))
+      unread.try_emplace(function, UnreadModel{function, &unit, {}});
   }
+  for (const Function *function : declared)
+    if (!readsConfig(*function))
+      readModelsUsedBy(*function);
   unitsByIdentity[open.back().identity] = &unit;
   open.pop_back();
   return unit;
@@ -263,6 +276,7 @@ const Function *Workspace::lowerFlag(StringRef name, const SourceFile &source) {
   Function &code = program.functions.emplace_back(
       Function{Function::Kind::Setting, name, value->range, nullptr, &source});
   lowerExpression(code, *value, unit, diagnostics);
+  readModelsUsedBy(code);
   return &code;
 }
 

@@ -2,10 +2,12 @@
 #pragma once
 
 #include "Device/Catalog.h"
+#include "Frontend/Zoo.h"
 #include "IR/Program.h"
 #include "Support/Diagnostic.h"
 #include "Syntax/Ast.h"
 
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/Error.h>
 
@@ -26,6 +28,21 @@ struct Unit {
 /// Reads a model file, or a file of the zoo if `path` is `zoo:NAME`.
 llvm::Expected<std::string> readModelFile(llvm::vfs::FileSystem &files, StringRef path);
 
+/// Whether it turns a config's keys into layers for an import, and is no network itself.
+inline bool readsConfig(const Function &function) {
+  return function.kind == Function::Kind::Model && function.inputs.empty() &&
+         function.name.ends_with("Config");
+}
+
+/// How much is parsed of the models in the zoo's imported files. The others are only declared.
+enum class ZooReading : uint8_t {
+  Whole,
+  /// Those that something names.
+  Used,
+  /// The same, but a model with inputs has no body, so it can be made and not called.
+  UsedSignatures,
+};
+
 class Workspace {
 public:
   Workspace(llvm::vfs::FileSystem &files, std::vector<std::string> importFolders,
@@ -45,12 +62,26 @@ public:
   Diagnostics &diagnostics;
   Program program;
   DeviceCatalog devices;
+  ZooReading zooReading = ZooReading::Used;
 
 private:
   struct OpenImport {
     std::string identity;
     SourceRange statement;
   };
+
+  struct UnreadModel {
+    Function *function;
+    const Unit *unit;
+    /// Empty if only the models that it uses are unread.
+    ZooModel source;
+  };
+
+  // ZooOutline.cpp
+  /// The statements of a file of the zoo, in which a model has only its name.
+  std::unique_ptr<ast::File> outline(const SourceFile &source, ArrayRef<ZooModel> models);
+  ast::File &parsePart(const SourceFile &source, StringRef part, StringRef ending = "");
+  void readModelsUsedBy(const Function &user);
 
   Unit &addUnit(StringRef path, StringRef bytes, SourceRange importedAt);
   std::string identityOf(StringRef path) const;
@@ -64,6 +95,9 @@ private:
   std::deque<Unit> units;
   llvm::StringMap<const Unit *> unitsByIdentity;
   std::vector<OpenImport> open;
+  llvm::DenseMap<const Function *, UnreadModel> unread;
+  std::deque<SourceFile> partSources;
+  std::vector<std::unique_ptr<ast::File>> parts;
 };
 
 } // namespace willfit

@@ -12,6 +12,20 @@ struct ZooFile {
 
 ArrayRef<ZooFile> zooFiles();
 
+/// The text of one model in a file of the zoo.
+struct ZooModel {
+  StringRef name;
+  /// What is between the brackets after the name.
+  StringRef hyperparameters;
+  /// The lines between the braces, each with its line break.
+  StringRef body;
+  /// From `model` to the end of the last line.
+  StringRef text;
+};
+
+/// The zoo is ours and formatted, so its layout tells its models apart without a parse.
+std::vector<ZooModel> zooModelsIn(StringRef text);
+
 /// A path that begins so names a file of the zoo.
 constexpr StringRef ZooPrefix = "zoo:";
 

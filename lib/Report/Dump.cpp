@@ -91,6 +91,9 @@ static void dumpRegion(raw_ostream &out, const Region &region, unsigned indent) 
 void dumpProgram(raw_ostream &out, const Program &program) {
   static constexpr std::array<StringRef, 4> Kinds{"model", "const", "dim", "setting"};
   for (const Function &function : program.functions) {
+    // A model of the zoo that nothing uses is only declared.
+    if (function.body.empty() && function.file != program.mainFile)
+      continue;
     out << fmt::format("{} {} {{\n", Kinds[static_cast<size_t>(function.kind)], function.name);
     for (const auto *formals : {&function.hyperparameters, &function.inputs})
       for (const Formal &formal : *formals) {

@@ -105,6 +105,7 @@ Snapshot::Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
       searchPath(environment.importFolders) {
   searchPath.insert(searchPath.begin(), llvm::sys::path::parent_path(path).str());
   workspace.devices = environment.devices;
+  workspace.zooReading = ZooReading::Whole;
   workspace.load(path, text);
   Recorder recorder(runs);
   try {

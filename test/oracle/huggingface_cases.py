@@ -118,6 +118,7 @@ FAMILIES: dict[str, tuple[str, list[str], Config, list[Config]]] = {
         SMALL,
         [WINDOW | {"num_key_value_heads": 2, "partial_rotary_factor": 0.75, "resid_pdrop": 0.1}],
     ),
+    "olmo2": ("Olmo2", [LM, "Model", SEQUENCE], GROUPED, [TIED | BIASED | {"head_dim": 32}]),
     "gpt2": (
         "GPT2",
         ["LMHeadModel", "Model", SEQUENCE, TOKEN, ANSWER],

@@ -53,33 +53,26 @@ std::optional<int64_t> Config::optionalSize(StringRef key, std::optional<int64_t
   return keys->get(key) ? std::nullopt : fallback;
 }
 
-std::vector<int64_t> Config::indices(StringRef key) const {
-  std::vector<int64_t> items;
-  if (llvm::json::Path::Root root; has(key) && !llvm::json::fromJSON(*keys->get(key), items, root))
-    reject(key, "a list of integers");
-  return items;
-}
-
 std::array<int64_t, 2> Config::extent(StringRef key, int64_t fallback) const {
   if (!keys->getArray(key))
     return {size(key, fallback), size(key, fallback)};
-  std::vector<int64_t> sides = indices(key);
-  if (sides.size() != 2 || llvm::any_of(sides, [](int64_t n) { return n < 1 || n > LargestSize; }))
+  std::vector<int64_t> sides;
+  if (llvm::json::Path::Root root;
+      !llvm::json::fromJSON((*this)[key], sides, root) || sides.size() != 2 ||
+      llvm::any_of(sides, [](int64_t n) { return n < 1 || n > LargestSize; }))
     reject(key, "a positive integer, or a list of two");
   return {sides[0], sides[1]};
 }
 
-std::optional<double> Config::number(StringRef key, std::optional<double> fallback) const {
-  if (!has(key))
-    return keys->get(key) ? std::nullopt : fallback;
+double Config::number(StringRef key) const {
   std::optional<double> value = keys->getNumber(key);
   if (!value || !std::isfinite(*value))
     reject(key, "a number");
-  return value;
+  return *value;
 }
 
-double Config::fraction(StringRef key, double fallback) const {
-  double value = number(key).value_or(fallback);
+double Config::fraction(StringRef key) const {
+  double value = number(key);
   if (value < 0 || value > 1)
     reject(key, "from 0 to 1");
   return value;
@@ -115,18 +108,6 @@ bool Config::flag(StringRef key, bool fallback) const {
   if (!value)
     reject(key, "true or false");
   return *value;
-}
-
-void Config::requireMultiple(StringRef key, int64_t value, StringRef unitKey, int64_t unit) const {
-  if (value % unit != 0)
-    refuse("`{0}{1}` is {2}, which is not a multiple of `{0}{3}`, {4}", prefix, key, value, unitKey,
-           unit);
-}
-
-void Config::requireAtMost(StringRef key, int64_t value, StringRef limitKey, int64_t limit) const {
-  if (value > limit)
-    refuse("`{0}{1}` is {2}, which is more than `{0}{3}`, {4}", prefix, key, value, limitKey,
-           limit);
 }
 
 } // namespace willfit::huggingface

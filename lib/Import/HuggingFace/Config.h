@@ -7,7 +7,6 @@
 
 namespace willfit::huggingface {
 
-constexpr int64_t MostLayers = 10'000;
 constexpr int64_t LargestSize = INT32_MAX;
 
 /// An absent key has the `fallback`, which is the default of transformers' class. A value of the
@@ -17,6 +16,10 @@ public:
   explicit Config(const llvm::json::Object &keys, std::string prefix = "")
       : keys(&keys), prefix(std::move(prefix)) {}
 
+  /// The key must be there.
+  const llvm::json::Value &operator[](StringRef key) const { return *keys->get(key); }
+  /// The key as messages name it.
+  std::string pathTo(StringRef key) const { return prefix + key.str(); }
   /// Whether it is there, and not null.
   bool has(StringRef key) const;
   bool isNull(StringRef key) const { return keys->get(key) && !has(key); }
@@ -33,19 +36,16 @@ public:
   std::optional<int64_t> optionalSize(StringRef key, std::optional<int64_t> fallback = {}) const;
   /// One size, or a height and a width.
   std::array<int64_t, 2> extent(StringRef key, int64_t fallback) const;
-  std::vector<int64_t> indices(StringRef key) const;
-  /// Nothing for null.
-  std::optional<double> number(StringRef key, std::optional<double> fallback = {}) const;
+  /// These two are for a key that is there.
+  double number(StringRef key) const;
+  double fraction(StringRef key) const;
 
   // For these, null is as good as absent.
-  double fraction(StringRef key, double fallback) const;
   StringRef word(StringRef key, StringRef fallback) const;
   std::vector<StringRef> words(StringRef key) const;
   /// Null is false, as it is to Python.
   bool flag(StringRef key, bool fallback) const;
 
-  void requireMultiple(StringRef key, int64_t value, StringRef unitKey, int64_t unit) const;
-  void requireAtMost(StringRef key, int64_t value, StringRef limitKey, int64_t limit) const;
   [[noreturn]] void reject(StringRef key, StringRef expected) const;
 
 private:

@@ -1,10 +1,11 @@
-// `model_type` picks a family, which reads the keys into a backbone of the zoo, and
-// `architectures` picks the head that is written around it.
+// `model_type` picks the zoo's model that reads the config. That gives the family's classes, as
+// `HfClasses` in zoo:hf_config lays them out, and `architectures` picks the one that is written.
 #include "Import/HuggingFace/HuggingFace.h"
 
-#include "Import/HuggingFace/Heads.h"
+#include "Import/HuggingFace/HeadCopy.h"
 #include "Import/HuggingFace/QuantizationConfig.h"
 #include "Import/Names.h"
+#include "Ops/Python/Python.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -13,105 +14,57 @@ using namespace huggingface;
 
 namespace {
 
-constexpr Head Base{"Model", heads::none};
-constexpr Head Causal{"ForCausalLM", heads::causalLanguage};
-constexpr Head Classes{"ForSequenceClassification", heads::lastTokenClasses};
-constexpr Head TokenScores{"ForTokenClassification", heads::tokenScores};
-constexpr Head TokenClasses{"ForTokenClassification", heads::tokenClasses};
-constexpr Head Spans{"ForQuestionAnswering", heads::spans};
-constexpr Head BertMasked{"ForMaskedLM", heads::bertMasked};
-constexpr Head BertTokens{"ForTokenClassification", heads::bertTokenClasses};
-constexpr Head BertSpans{"ForQuestionAnswering", heads::bertSpans};
-
-constexpr std::array LlamaHeads{Base, Causal, Classes, TokenScores,
-                                Head{"ForQuestionAnswering", heads::spansOfTransformer}};
-constexpr std::array MistralHeads{Base, Causal, Classes, TokenScores, Spans};
-constexpr std::array DecoderHeads{Base, Causal, Classes, TokenScores};
-constexpr std::array Gemma3TextHeads{
-    Head{"TextModel", heads::none}, Causal,
-    Head{"TextForSequenceClassification", heads::lastTokenClasses}};
-constexpr std::array Gemma3Heads{Base, Head{"ForConditionalGeneration", heads::causalLanguage},
-                                 Classes};
-constexpr std::array Gpt2Heads{Base, Head{"LMHeadModel", heads::causalLanguage}, Classes,
-                               TokenClasses, Spans};
-constexpr std::array NeoXHeads{Base, Causal, Classes, TokenClasses, Spans};
-constexpr std::array OptHeads{Base, Causal, Classes, Spans};
-constexpr std::array BertHeads{Base,
-                               BertMasked,
-                               Head{"LMHeadModel", heads::bertCausal},
-                               Head{"ForPreTraining", heads::bertPretraining},
-                               Head{"ForSequenceClassification", heads::bertClasses},
-                               BertTokens,
-                               BertSpans};
-constexpr std::array RobertaHeads{Base,
-                                  BertMasked,
-                                  Head{"ForCausalLM", heads::bertCausal},
-                                  Head{"ForSequenceClassification", heads::robertaClasses},
-                                  BertTokens,
-                                  BertSpans};
-constexpr std::array VitHeads{Base, Head{"ForImageClassification", heads::imageClasses}};
-constexpr std::array T5Heads{Base,
-                             Head{"EncoderModel", heads::t5Encoder},
-                             Head{"ForConditionalGeneration", heads::t5Generation},
-                             Head{"WithLMHeadModel", heads::t5Generation},
-                             Head{"ForSequenceClassification", heads::t5Classes},
-                             Head{"ForTokenClassification", heads::t5TokenClasses},
-                             Head{"ForQuestionAnswering", heads::t5Spans}};
-
-struct Family {
-  StringRef modelType;
-  /// Of the names of its classes.
-  StringRef prefix;
-  StringRef zooFile;
-  Backbone (*read)(const Config &);
-  /// The first is the backbone alone.
-  ArrayRef<Head> heads;
-};
-
-constexpr auto Families = std::to_array<Family>({
-    {"bert", "Bert", "bert", readBert, BertHeads},
-    {"deepseek_v2", "DeepseekV2", "deepseek_v2", readDeepseekV2, DecoderHeads},
-    {"deepseek_v3", "DeepseekV3", "deepseek_v3", readDeepseekV3, DecoderHeads},
-    {"gemma2", "Gemma2", "gemma2", readGemma2, DecoderHeads},
-    {"gemma3", "Gemma3", "gemma3", readGemma3, Gemma3Heads},
-    {"gemma3_text", "Gemma3", "gemma3", readGemma3Text, Gemma3TextHeads},
-    {"gpt2", "GPT2", "gpt2", readGpt2, Gpt2Heads},
-    {"gpt_neox", "GPTNeoX", "gpt_neox", readGptNeoX, NeoXHeads},
-    {"gpt_oss", "GptOss", "gpt_oss", readGptOss, DecoderHeads},
-    {"llama", "Llama", "llama", readLlama, LlamaHeads},
-    {"mistral", "Mistral", "mistral", readMistral, MistralHeads},
-    {"mixtral", "Mixtral", "mixtral", readMixtral, MistralHeads},
-    {"opt", "OPT", "opt", readOpt, OptHeads},
-    {"phi3", "Phi3", "phi3", readPhi3, DecoderHeads},
-    {"qwen2", "Qwen2", "qwen2", readQwen2, LlamaHeads},
-    {"qwen3", "Qwen3", "qwen3", readQwen3, LlamaHeads},
-    {"qwen3_moe", "Qwen3Moe", "qwen3_moe", readQwen3Moe, LlamaHeads},
-    {"roberta", "Roberta", "roberta", readRoberta, RobertaHeads},
-    {"t5", "T5", "t5", readT5, T5Heads},
-    {"vit", "ViT", "hf_vit", readVit, VitHeads},
-});
-
 constexpr StringRef OtherWay =
     "a model of another kind can be traced with `willfit import --torch`";
 
-const Family &findFamily(const Config &config) {
+/// A model of the zoo whose first hyperparameter is `model_type`.
+struct ModelFamily {
+  StringRef zooFile;
+  StringRef reader;
+};
+
+ModelFamily findFamily(const Config &config) {
+  constexpr StringRef Marker = "model_type=\"";
   StringRef type = config.word("model_type", "");
-  for (const Family &family : Families)
-    if (family.modelType == type)
-      return family;
+  std::vector<StringRef> known;
+  for (const ZooFile &file : zooFiles())
+    for (const ZooModel &model : zooModelsIn(file.text))
+      if (StringRef formals = model.hyperparameters.ltrim();
+          formals.consume_front(Marker) && known.emplace_back(formals.split('"').first) == type)
+        return {file.name, model.name};
+  llvm::sort(known);
   refuse("its `model_type` {} is none of {}; {}", stringLiteral(type.take_front(100)),
-         alternatives(llvm::to_vector(llvm::map_range(Families, std::mem_fn(&Family::modelType)))),
-         OtherWay);
+         alternatives(known), OtherWay);
 }
 
+using Entries = std::vector<std::pair<StringRef, Object>>;
+
+Entries entriesOf(const Object &value) {
+  Entries entries;
+  const Dict *dict = value.shared<Dict>();
+  for (size_t i = 0; dict && i < dict->items.size(); i += 2)
+    entries.emplace_back(dict->items[i].string("a name"), dict->items[i + 1]);
+  return entries;
+}
+
+struct Architecture {
+  std::string name;
+  /// A head, or a pair of one and its own names for layers.
+  Object head;
+  bool isBare;
+};
+
 /// Case is ignored, since early checkpoints say `LLaMAForCausalLM`.
-const Head &findHead(const Family &family, StringRef architecture) {
+Architecture findArchitecture(const Object &classes, ArrayRef<StringRef> wanted) {
+  StringRef prefix = python::getItem(classes, "prefix").string("a prefix");
   std::vector<std::string> known;
-  for (const Head &head : family.heads)
-    if (architecture.equals_insensitive(
-            known.emplace_back(family.prefix.str() + head.suffix.str())))
-      return head;
-  refuse("its architecture {} is none of {}; {}", stringLiteral(architecture.take_front(100)),
+  for (StringRef group : {"bare", "heads"})
+    for (const auto &[suffix, head] : entriesOf(python::getItem(classes, group))) {
+      const std::string &name = known.emplace_back((prefix + suffix).str());
+      if (wanted.empty() || wanted.front().equals_insensitive(name))
+        return {name, head, group == "bare"};
+    }
+  refuse("its architecture {} is none of {}; {}", stringLiteral(wanted.front().take_front(100)),
          alternatives(std::vector<StringRef>(known.begin(), known.end())), OtherWay);
 }
 
@@ -135,53 +88,64 @@ StringRef storedDType(const Config &config, StringRef fallback) {
 }
 
 /// Keys of every family that change what transformers builds or keeps.
-void readCommonKeys(const Config &config, Backbone &backbone) {
+void readCommonKeys(const Config &config, std::vector<std::string> &notes) {
   if (config.flag("add_cross_attention", false))
     refuse("`add_cross_attention` makes it half of a larger model; {}", OtherWay);
   if (config.has("is_causal") && !config.flag("is_causal", true))
-    backbone.notes.emplace_back("The config's `is_causal` is not applied.");
+    notes.emplace_back("The config's `is_causal` is not applied.");
   for (StringRef key : {"output_hidden_states", "output_attentions"})
     if (config.flag(key, false))
-      backbone.notes.push_back(fmt::format("The config's `{}` is not applied.", key));
+      notes.push_back(fmt::format("The config's `{}` is not applied.", key));
   StringRef attention = config.either("attn_implementation", "_attn_implementation");
   if (config.word(attention, "sdpa") != "sdpa")
-    backbone.notes.push_back(fmt::format(
+    notes.push_back(fmt::format(
         "The config's `{}` is not applied: attention is transformers' default.", attention));
+}
+
+std::string writePreamble(StringRef className, StringRef zooFile, const Object &classes) {
+  std::string text = fmt::format("# transformers' {}, from its config.json.\n", className);
+  for (std::shared_ptr<Sequence> comments = python::iterate(python::getItem(classes, "comments"));
+       const Object &comment : comments->items)
+    text += fmt::format("# {}\n", comment.string("a comment"));
+  text += fmt::format("import zoo.{}\n\n", zooFile);
+  for (const auto &[name, size] : entriesOf(python::getItem(classes, "dims")))
+    text += fmt::format("dim {} = {}\n", name, writeValue(size));
+  return text;
 }
 
 } // namespace
 
 std::string importHuggingFace(const llvm::json::Object &json) {
   Config config(json);
-  const Family &family = findFamily(config);
+  ModelFamily family = findFamily(config);
   std::vector<StringRef> architectures = config.words("architectures");
-  const Head &head = architectures.empty() ? family.heads[0] : findHead(family, architectures[0]);
-  RootWriter out(config, family.read(config));
-  readCommonKeys(config, out.backbone);
+  Binder binder(family.zooFile);
+  Object classes = binder.read(family.reader.str() + "()", config);
+  auto [name, head, isBare] = findArchitecture(classes, architectures);
+  std::vector<std::string> notes = binder.notes().vec();
+  readCommonKeys(config, notes);
   if (architectures.empty())
-    out.backbone.notes.emplace_back("The config has no `architectures`, so the model has no head.");
-  std::string quantize = readQuantization(config, out.backbone.notes);
-  head.write(out);
+    notes.emplace_back("The config has no `architectures`, so the model has no head.");
+  std::string quantize = readQuantization(config, notes);
 
-  std::string name = family.prefix.str() + head.suffix.str();
-  std::string text = fmt::format("# transformers' {}, from its config.json.\n", name);
-  if (out.backbone.visionTower)
-    text += "# The vision tower is never called.\n# willfit: ignore-file[unused-layer]\n";
-  text += fmt::format("import zoo.{}\n", family.zooFile);
-  if (out.backbone.length)
-    text += fmt::format("\ndim seq = {}\n", *out.backbone.length);
-  // A backbone is the root itself, unless a model is needed to hold the notes.
-  if (out.body.empty() && !out.backbone.notes.empty()) {
-    heads::passThrough(out);
-    name = family.prefix.str() + "Backbone";
-  }
+  std::string text = writePreamble(name, family.zooFile, classes);
   std::string settings;
-  out.root.type = name;
-  if (out.body.empty())
-    settings += fmt::format("  model = {}\n", out.construction());
-  else
-    text += fmt::format("\nmodel {} {{\n{}}}\n", out.root.str(), out.body);
-  // gpt-oss's configs name no dtype, and what MXFP4 leaves alone is stored in bf16.
+  // A backbone is the root itself, unless a model is needed to hold the notes.
+  if (isBare && notes.empty()) {
+    settings +=
+        fmt::format("  model = {}\n", writeValue(head.instance()->hyperparameters[BackboneName]));
+  } else {
+    if (isBare)
+      name = python::getItem(classes, "prefix").string("a prefix").str() + "Backbone";
+    const Sequence *pair = head.shared<Sequence>();
+    llvm::StringMap<std::string> renamed;
+    for (const Object &names : {python::getItem(classes, "names"), pair ? pair->items[1] : None()})
+      for (const auto &[from, to] : entriesOf(names))
+        renamed[from] = to.string("a layer's name").str();
+    const Instance &model = *(pair ? pair->items[0] : head).instance();
+    text += "\n" + copyHead(model, name, std::move(renamed), notes, binder, config);
+  }
+  // What MXFP4 leaves alone is stored in bf16, and such a config may name no dtype.
   if (StringRef dtype = storedDType(config, quantize.starts_with("MXFP4") ? "bfloat16" : "float32");
       !dtype.empty())
     settings += fmt::format("  dtype = {}\n", dtype);

@@ -5,7 +5,7 @@
 
 namespace willfit {
 
-/// A file that puts the config's head on a backbone of the zoo. Throws ImportError.
+/// A file that holds a copy of the config's head, on a backbone of the zoo. Throws ImportError.
 std::string importHuggingFace(const llvm::json::Object &json);
 
 } // namespace willfit

@@ -1,6 +1,6 @@
 #include "Import/HuggingFace/QuantizationConfig.h"
 
-#include "Import/HuggingFace/Backbone.h"
+#include "Import/HuggingFace/Construction.h"
 #include "Import/Names.h"
 #include "Support/Text.h"
 

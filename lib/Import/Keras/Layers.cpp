@@ -13,17 +13,15 @@ bool ZooLayer::takes(StringRef hyperparameter) const {
   return llvm::any_of(hyperparameters, [&](Formal each) { return each.name == hyperparameter; });
 }
 
-/// The zoo is ours and formatted, so its layout can be relied on, and it need not be parsed twice.
 static std::vector<ZooLayer> scanZoo() {
   std::vector<ZooLayer> layers;
   for (const ZooFile &file : zooFiles()) {
     if (!file.name.starts_with("keras"))
       continue;
-    for (StringRef text : llvm::drop_begin(llvm::split(file.text, "\nmodel "))) {
-      auto [header, body] = text.split("\n}").first.split(" {\n");
-      auto [name, formals] = header.split('(');
-      ZooLayer &layer = layers.emplace_back(file.name, name, parseFormals(formals.rtrim(')')));
-      for (StringRef line : llvm::split(body, '\n')) {
+    for (const ZooModel &model : zooModelsIn(file.text)) {
+      ZooLayer &layer =
+          layers.emplace_back(file.name, model.name, parseFormals(model.hyperparameters));
+      for (StringRef line : llvm::split(model.body, '\n')) {
         if (line.consume_front("  input "))
           layer.inputs.append(parseFormals(line));
         layer.hasWeights |= isOneOf(line.ltrim().split(' ').first, "param buffer layer");
