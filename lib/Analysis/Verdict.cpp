@@ -1,6 +1,7 @@
 #include "Analysis/Verdict.h"
 
 #include "Runtime/Bounds.h"
+#include "Support/Text.h"
 #include "Support/Units.h"
 
 namespace willfit {
@@ -15,12 +16,12 @@ namespace {
 /// Past this a scenario is hopeless on any card, and the allocator's sums could overflow.
 constexpr int64_t BeyondAnyCard = int64_t{1} << 56;
 
-Workload workloadOf(const Analysis &analysis, SizeContext::Valuation &valuation) {
+Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Valuation &valuation) {
   const Settings &settings = analysis.settings;
   const Module &module = analysis.module();
-  auto [rank, peak] = analysis.worstUnder(valuation);
-  Workload work{rank->graph(), rank->events,  rank->memory,      valuation,
-                peak,          module.target, settings.allocator};
+  int64_t peak = rank.curve().at(valuation);
+  Workload work{rank.graph(), rank.events,   rank.memory,       valuation,
+                peak,         module.target, settings.allocator};
   // A budget is for the process, which the driver's own memory is no part of.
   const std::optional<Device> &device = settings.device;
   if (device &&
@@ -34,12 +35,12 @@ Workload workloadOf(const Analysis &analysis, SizeContext::Valuation &valuation)
     work.groups = {layout->data, layout->replicas, layout->tensor, layout->stages, layout->expert};
   if (!settings.isKeepOutputSet) {
     SmallVector<Size, 1> &kept = work.keptOutputs.emplace();
-    if (!settings.parallel || rank->stage + 1 == settings.parallel->stages)
+    if (!settings.parallel || rank.stage + rank.followers + 1 == settings.parallel->stages)
       for (ValueId output : module.outputs)
         kept.push_back(module.forward.storageOf(output).bytes);
   }
-  if (rank->training && !settings.isZeroGradSet && settings.accumulate == 1)
-    work.keptGradients = rank->training->gradients;
+  if (rank.training && !settings.isZeroGradSet && settings.accumulate == 1)
+    work.keptGradients = rank.training->gradients;
   return work;
 }
 
@@ -48,22 +49,27 @@ std::unique_ptr<Bounds> boundsOf(const Analysis &analysis, const Workload &work)
                                         : analysis.settings.runtime->bounds(work);
 }
 
-bool hasCeiling(const Analysis &analysis) { return !analysis.module().hasPlaceholders; }
+bool hasCeiling(const Analysis &analysis) { return analysis.module().doubts.empty(); }
 
+/// The stage with the highest peak need not reserve the most, so each figure is the largest of any.
 DeviceFit findFit(const Analysis &analysis) {
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
-  Workload work = workloadOf(analysis, present);
-  std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
-  Expectation expected = bounds->expected();
-  DeviceFit fit{.name = analysis.settings.device ? analysis.settings.device->name : "budget",
-                .capacityBytes = work.capacityBytes,
-                .allocatedBytes = expected.allocatedBytes,
-                .reservedBytes = expected.reservedBytes,
-                .lowerBytes = bounds->lower(),
-                .expectedBytes = expected.totalBytes,
-                .upperBytes = std::max(bounds->upper(), expected.totalBytes),
-                .failedAt = expected.failedAt,
-                .assumptions = bounds->assumptions()};
+  DeviceFit fit{.name = analysis.settings.device ? analysis.settings.device->name : "budget"};
+  for (const Rank &rank : analysis.ranks) {
+    Workload work = workloadOf(analysis, rank, present);
+    std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
+    Expectation expected = bounds->expected();
+    fit.capacityBytes = work.capacityBytes;
+    fit.lowerBytes = std::max(fit.lowerBytes, bounds->lower());
+    fit.upperBytes = std::max({fit.upperBytes, bounds->upper(), expected.totalBytes});
+    if (expected.totalBytes < fit.expectedBytes)
+      continue;
+    fit.allocatedBytes = expected.allocatedBytes;
+    fit.reservedBytes = expected.reservedBytes;
+    fit.expectedBytes = expected.totalBytes;
+    fit.failedAt = expected.failedAt;
+    fit.assumptions = bounds->assumptions();
+  }
   fit.verdict = fit.upperBytes <= fit.capacityBytes && hasCeiling(analysis) ? Verdict::Fits
                 : fit.expectedBytes <= fit.capacityBytes                    ? Verdict::Likely
                 : fit.lowerBytes <= fit.capacityBytes                       ? Verdict::Unlikely
@@ -82,18 +88,33 @@ std::optional<DeviceFit> judge(const Analysis &analysis) {
 }
 
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted) {
-  Workload work = workloadOf(analysis, valuation);
-  std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
-  if (bounds->lower() > work.capacityBytes)
-    return false;
-  return wanted == Verdict::Fits ? hasCeiling(analysis) && bounds->fitsAtWorst()
-                                 : wanted > Verdict::Likely || bounds->fitsAsExpected();
+  return llvm::all_of(analysis.ranks, [&](const Rank &rank) {
+    Workload work = workloadOf(analysis, rank, valuation);
+    std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
+    if (bounds->lower() > work.capacityBytes)
+      return false;
+    return wanted == Verdict::Fits ? hasCeiling(analysis) && bounds->fitsAtWorst()
+                                   : wanted > Verdict::Likely || bounds->fitsAsExpected();
+  });
+}
+
+int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuation) {
+  int64_t most = 0;
+  for (const Rank &rank : analysis.ranks) {
+    Workload work = workloadOf(analysis, rank, valuation);
+    most = std::max(most, boundsOf(analysis, work)->expected().totalBytes);
+  }
+  return most;
 }
 
 std::vector<int64_t> reservedOverStep(const Analysis &analysis) {
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
-  Workload work = workloadOf(analysis, present);
+  Workload work = workloadOf(analysis, analysis.worst(), present);
   return boundsOf(analysis, work)->reservedOverStep();
+}
+
+std::string describeDoubts(const Analysis &analysis) {
+  return joinMapped(analysis.module().doubts, std::identity(), ", and ");
 }
 
 void reportVerdict(const Analysis &analysis, Diagnostics &diagnostics) {
@@ -109,8 +130,8 @@ void reportVerdict(const Analysis &analysis, Diagnostics &diagnostics) {
     diagnostics.report(
         Diag::TightFit, settings.range,
         fmt::format("the expected {} fits in {}, but {}", formatBytes(fit->expectedBytes), limit,
-                    fit->upperBytes <= fit->capacityBytes
-                        ? "the placeholders' own memory is unknown"
+                    !hasCeiling(analysis)
+                        ? describeDoubts(analysis)
                         : fmt::format("the ceiling of {} does not", formatBytes(fit->upperBytes))));
     return;
   }

@@ -27,6 +27,9 @@ struct DeviceFit {
 std::optional<DeviceFit> judge(const Analysis &analysis);
 /// Whether the verdict is `wanted` or better, at values under which the analysis's guards hold.
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted);
+int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuation);
+/// What stops `fits` whatever the card, as one clause; empty if nothing does.
+std::string describeDoubts(const Analysis &analysis);
 /// As `Bounds` has it, for a scenario with a device or a budget.
 std::vector<int64_t> reservedOverStep(const Analysis &analysis);
 void reportVerdict(const Analysis &analysis, Diagnostics &diagnostics);

@@ -247,6 +247,11 @@ void Builder::addCaveat(StringRef text) {
     module.caveats.push_back(text.str());
 }
 
+void Builder::addDoubt(StringRef text) {
+  if (!llvm::is_contained(module.doubts, text))
+    module.doubts.push_back(text.str());
+}
+
 bool Builder::agree(Size a, Size b) {
   if (a.identical(b))
     return true;

@@ -171,6 +171,7 @@ public:
   SmallVector<Tensor, 3> replay(const Operation &operation, const Graph &from,
                                 ArrayRef<Tensor> operands);
   void addCaveat(StringRef text);
+  void addDoubt(StringRef text);
 
   Storage &storageOf(const Tensor &tensor) {
     return graph.storages[graph.values[tensor->value].storage];

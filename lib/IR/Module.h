@@ -92,8 +92,8 @@ struct Module {
   bool isGeneration = false;
   std::vector<CacheUse> caches;
   bool hasQuantizedWeights = false;
-  /// Some of the model is unknown, so nothing bounds its memory from above.
-  bool hasPlaceholders = false;
+  /// Why a real run could pass any ceiling. Each is a clause, and stops the verdict `fits`.
+  std::vector<std::string> doubts;
   /// What a reader of the figures should know about how they were reached.
   std::vector<std::string> caveats;
 

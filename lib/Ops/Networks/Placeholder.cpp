@@ -18,7 +18,7 @@ static Object placeholder(Arguments &a) {
   TensorType type(a.dtype().value_or(inputs.empty() ? DType::F32 : inputs.front().dtype()),
                   a.sizes("shape"));
   Builder &builder = *a.builder;
-  builder.module.hasPlaceholders = true;
+  builder.addDoubt("the placeholders' own memory is unknown");
   builder.addCaveat("Placeholders count their outputs alone, so the real figures are higher.");
   builder.findings.push_back(
       {Diag::Placeholder,
