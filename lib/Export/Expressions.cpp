@@ -186,7 +186,7 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
   StringRef name = callee.name();
   if (name == "at_most" || name.starts_with("Module"))
     return arguments.empty() ? "[]" : arguments.front();
-  if (name == "note")
+  if (name == "note" || name == "doubt")
     return "None";
   if (name == "placeholder")
     throw Failure{

@@ -39,6 +39,14 @@ void registerPlaceholder(Registry &registry) {
     a.builder->addCaveat(printable(a.string("text")));
     return {};
   });
+  registry.describe("Placeholders",
+                    "Says, in a clause, why a real run could take more than the "
+                    "ceiling. It stops the verdict `fits`, and is printed beside it.");
+  registry.function(Functional, "doubt(text)", [](Arguments &a) -> Object {
+    if (std::string text = printable(a.string("text")); !a.builder->isMuted)
+      a.builder->addDoubt(text);
+    return {};
+  });
 }
 
 } // namespace willfit
