@@ -1,9 +1,11 @@
-"""Shrunken configs of every family that the Hugging Face importer knows."""
+"""Shrunken configs of the first Hugging Face families, and what `family_cases/` shares."""
 
 from collections.abc import Iterator
 from typing import Any
 
 Config = dict[str, Any]
+# By model type: the classes' prefix, the heads with the main one first, a config, and variations.
+Families = dict[str, tuple[str, list[str], Config, list[Config]]]
 
 # A small vocabulary puts the peak inside the layers, where the families differ.
 SMALL: Config = {
@@ -45,8 +47,7 @@ BIASED = {"attention_bias": True}
 LM, SEQUENCE, TOKEN = "ForCausalLM", "ForSequenceClassification", "ForTokenClassification"
 ANSWER, MASKED, GENERATION = "ForQuestionAnswering", "ForMaskedLM", "ForConditionalGeneration"
 
-# By model type: the classes' prefix, the heads with the main one first, a config, and variations.
-FAMILIES: dict[str, tuple[str, list[str], Config, list[Config]]] = {
+FAMILIES: Families = {
     "llama": (
         "Llama",
         [LM, "Model", SEQUENCE, TOKEN, ANSWER],
@@ -210,9 +211,9 @@ EVERY_WAY = [
 ]
 
 
-def cases() -> Iterator[tuple[str, Config, Config | None]]:
+def cases(families: Families = FAMILIES) -> Iterator[tuple[str, Config, Config | None]]:
     """A name, a config and the settings of a step. Without settings, it is only to be counted."""
-    for kind, (prefix, heads, small, variations) in FAMILIES.items():
+    for kind, (prefix, heads, small, variations) in families.items():
         bare: Config = {"model_type": kind, "architectures": [prefix + heads[0]]}
         # The one class whose defaults cannot run.
         needed = {"num_experts_per_tok": 6} if kind == "deepseek_v2" else {}

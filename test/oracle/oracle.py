@@ -25,7 +25,7 @@ WILLFIT = os.environ.get("WILLFIT", str(Path(__file__).parents[2] / "build/bin/w
 SLACK = 1024
 # willfit knows the scratch of only a few kernels.
 NOT_JUDGED = {"peak_with_scratch_bytes"}
-APPROXIMATE = {"peak_bytes", "after_forward_bytes"}
+APPROXIMATE = {"peak_bytes", "after_forward_bytes", "prefill_peak_bytes", "decode_peak_bytes"}
 
 
 class RefusedError(Exception):
