@@ -25,6 +25,11 @@ config.environment["XDG_CONFIG_HOME"] = str(build / "test" / "no-config")
 # And Neovim's logs out of their home.
 config.environment["XDG_STATE_HOME"] = str(build / "test" / "state")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+# No test reaches the Hugging Face Hub, or reads the developer's cache or token. One that goes online
+# must also name a server of its own.
+config.environment["HF_HUB_OFFLINE"] = "1"
+config.environment["HF_ENDPOINT"] = "none://"
+config.environment["HF_HOME"] = str(build / "test" / "no-huggingface")
 # A sanitizer's usual status, 1, is one of willfit's own.
 config.environment["ASAN_OPTIONS"] = "exitcode=99"
 config.environment["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
@@ -86,6 +91,8 @@ if succeeds(torch_python, "-c", "from importlib.metadata import version; version
     config.available_features.add("keras")
 if (build / "bin" / "willfit-hdf5").exists():
     config.available_features.add("hdf5")
+if (build / "bin" / "willfit-hub").exists():
+    config.available_features.add("curl")
 if succeeds(
     torch_python,
     "-c",

@@ -2,6 +2,7 @@
 
 #include "Driver/Status.h"
 #include "Frontend/Workspace.h"
+#include "Hub/Hub.h"
 #include "Support/Limits.h"
 
 #include <llvm/Support/FileSystem.h>
@@ -63,7 +64,7 @@ std::vector<std::string> expandFolders(ArrayRef<std::string> paths) {
     }
     if (error)
       throw UsageError{fmt::format("cannot search `{}`: {}", path, error.message())};
-    if (found.empty() && fs::exists(path + "/config.json"))
+    if (found.empty() && hub::findConfig(path))
       found.push_back(path);
     if (found.empty())
       throw UsageError{fmt::format("there is no .wf file in `{}`", path)};

@@ -3,11 +3,11 @@
 #include "Driver/Files.h"
 #include "Driver/Status.h"
 #include "Format/Formatter.h"
+#include "Hub/Hub.h"
 #include "Import/Import.h"
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
-#include <llvm/Support/Path.h>
 
 namespace willfit {
 
@@ -19,28 +19,31 @@ std::string formatted(const std::string &text) {
   return formatSource(sources.add("", text), diagnostics).value_or(text);
 }
 
-static std::optional<std::string> translate(const ForeignFile &file) {
+static std::optional<std::string> translate(const ForeignFile &file, StringRef shownAs) {
   try {
     std::optional<std::string> text = importModel(file);
     return text ? std::optional(formatted(*text)) : std::nullopt;
   } catch (const ImportError &error) {
-    throw UsageError{fmt::format("cannot import `{}`: {}", file.path, error.message)};
+    throw UsageError{fmt::format("cannot import `{}`: {}", shownAs, error.message)};
   }
 }
 
-ModelText readModel(StringRef path) {
-  llvm::SmallString<128> config(path);
-  llvm::sys::path::append(config, "config.json");
-  if (fs::is_directory(path) && fs::exists(config))
-    path = config;
+ModelText readModel(StringRef model) {
+  // A word with no `org/` is more likely a mistyped file or command than one of the oldest names.
+  llvm::Expected<std::string> resolved =
+      model.split('@').first.contains('/') ? hub::resolve(model) : model.str();
+  if (!resolved)
+    throw UsageError{llvm::toString(resolved.takeError())};
+  std::string path = hub::findConfig(*resolved).value_or(*resolved);
+  StringRef shownAs = *resolved == model ? StringRef(path) : model;
   // A file is mapped and not read, since one with weights can be far past the limit on text.
   if (path != "-" && fs::is_regular_file(path))
     if (auto mapped = llvm::MemoryBuffer::getFile(path, false, /*RequiresNullTerminator=*/false)) {
-      std::optional<std::string> text = translate({path, (*mapped)->getBuffer()});
+      std::optional<std::string> text = translate({path, (*mapped)->getBuffer()}, shownAs);
       return {text ? *text : readInput(path), text.has_value()};
     }
   std::string bytes = readInput(path);
-  std::optional<std::string> text = translate({path, bytes});
+  std::optional<std::string> text = translate({path, bytes}, shownAs);
   return {text.value_or(bytes), text.has_value()};
 }
 

@@ -10,8 +10,9 @@ struct ModelText {
   bool isImported = false;
 };
 
-/// A model file as it is, or another format as `import` writes it. Throws UsageError.
-ModelText readModel(StringRef path);
+/// A model file as it is, or another format as `import` writes it. `model` is a path, or a name
+/// on the Hugging Face Hub. Throws UsageError.
+ModelText readModel(StringRef model);
 
 /// What diagnostics call the text that a file was imported as.
 inline std::string importedName(StringRef path) { return path.str() + " (imported)"; }

@@ -32,6 +32,11 @@ if(NOT HDF5_FOUND)
   message(WARNING "HDF5 was not found, so willfit will not read Keras's .h5 files.")
 endif()
 
+find_package(CURL 7.68)
+if(NOT CURL_FOUND)
+  message(WARNING "libcurl was not found, so willfit will find models by name only in the cache.")
+endif()
+
 find_program(ANTLR_TOOL NAMES antlr4 antlr REQUIRED)
 find_path(ANTLR_INCLUDE_DIR antlr4-runtime.h PATH_SUFFIXES antlr4-runtime REQUIRED)
 # The static runtime spares every run of the program the time to load it.

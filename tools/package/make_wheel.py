@@ -22,6 +22,8 @@ def manylinux_tag(programs: list[Path]) -> str | None:
     command = ["readelf", "--dynamic", "--version-info", *map(str, programs)]
     text = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     needed = set(re.findall(r"\(NEEDED\).*\[(.*)\]", text))
+    # Only willfit-hub needs it. Without it all else works, and a fetch says what to install.
+    needed.discard("libcurl.so.4")
     if others := sorted(each for each in needed if not GLIBC_LIBRARY.fullmatch(each)):
         print(f"warning: the packages need {', '.join(others)} at run time", file=sys.stderr)
         return None

@@ -125,7 +125,7 @@ def require_device(scenario: Mapping[str, Any]) -> None:
 
 
 def analyze(model_or_path: Any, inputs: Any = None, **settings: "Unpack[Settings]") -> Result:
-    """The figures of a model file, a PyTorch or Lightning module, or a Keras model.
+    """The figures of a file, a Hub name, a PyTorch or Lightning module, or a Keras model.
 
     `inputs` are example tensors or types such as `"i64[-1, seq=512]"`: one, a tuple, or a dict of
     keyword arguments. A live model is neither run nor changed. A model that does not fit is no
@@ -133,7 +133,7 @@ def analyze(model_or_path: Any, inputs: Any = None, **settings: "Unpack[Settings
     """
     question = pose(model_or_path, inputs, settings)
     scenario, diagnostics = question.answer("report")
-    if not question.source and not question.path.startswith("zoo:"):
+    if not question.source and os.path.exists(question.path):
         question.path = os.path.abspath(question.path)  # the table is made when it is first shown
     return record(
         Result,

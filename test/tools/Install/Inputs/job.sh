@@ -7,7 +7,7 @@ version=$("$inputs/../../../tools/dev" version)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-willfit() { env -i WILLFIT_PYTHON="$python" "$prefix/bin/willfit" "$@"; }
+willfit() { env -i HF_HUB_OFFLINE=1 WILLFIT_PYTHON="$python" "$prefix/bin/willfit" "$@"; }
 
 [[ $(willfit --version) == "willfit $version" ]]
 
@@ -29,6 +29,11 @@ willfit import --torch 'absent:Net()' --input 'f32[-1,8]' 2>&1 || true
 
 if [[ -e $(dirname "$WILLFIT")/willfit-hdf5 ]]; then
   willfit import - <"$inputs/../../Import/Keras/Inputs/keras3.h5" | grep -q '^model '
+fi
+
+if [[ -e $(dirname "$WILLFIT")/willfit-hub ]]; then
+  env -i HF_HOME="$work" "$python" "$inputs/../../Hub/Inputs/hub.py" \
+    "$prefix/bin/willfit" import acme/tiny | grep -q '^model '
 fi
 
 ls "$prefix"/share/{man/man1/willfit.1*,bash-completion/completions/willfit,zsh/*/_willfit} \

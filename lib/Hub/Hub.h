@@ -1,0 +1,18 @@
+// Models by name: `org/name[@revision]`, from the Hugging Face cache or the Hub. See docs/hub.md.
+#pragma once
+
+#include "Support/LLVM.h"
+
+#include <llvm/Support/Error.h>
+
+namespace willfit::hub {
+
+/// `model` itself, if that path exists or it cannot be a name. Otherwise a folder with the small
+/// files of the model of that name, which may first be fetched; so the editor must not call this.
+/// The name may lack its `org/`, as an adapter's base model may. An error is a whole message.
+llvm::Expected<std::string> resolve(StringRef model);
+
+/// The file that says what model a folder holds, if it has one.
+std::optional<std::string> findConfig(StringRef folder);
+
+} // namespace willfit::hub
