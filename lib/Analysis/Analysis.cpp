@@ -1,5 +1,6 @@
 #include "Analysis/Analysis.h"
 
+#include "Analysis/Neighbours.h"
 #include "Analysis/Verdict.h"
 #include "Eval/ResolveSettings.h"
 #include "Parallel/SplitTensors.h"
@@ -61,6 +62,9 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
         "A pipeline is fed `accumulate` micro-batches. With {} its {} stages are never all busy; "
         "a full pipeline takes more memory.",
         settings.accumulate, stages.size()));
+  if (settings.parallel && settings.parallel->expert > 1)
+    module.doubts.emplace_back(
+        "a GPU whose experts are chosen more often than the rest takes more");
   auto worst = llvm::max_element(
       ranks, [](const Rank &a, const Rank &b) { return a.memory.peakBytes < b.memory.peakBytes; });
   analysis.worstRank = worst - ranks.begin();
@@ -104,6 +108,23 @@ std::pair<const Rank *, int64_t> Analysis::worstUnder(SizeContext::Valuation &va
     if (auto other = &rank == &worst() ? highest : peakOf(rank); other.second > highest.second)
       highest = other;
   return highest;
+}
+
+DType Analysis::mainDType() const {
+  const Graph &forward = module().forward;
+  std::map<DType, double> elements;
+  for (const Weight &weight : module().weights)
+    if (const TensorType &type = forward.typeOf(weight.value); !weight.isBuffer)
+      elements[type.dtype] += static_cast<double>(type.numel().value());
+  if (!elements.empty())
+    return llvm::max_element(elements, llvm::less_second())->first;
+  return module().outputs.empty() ? DType::F32 : forward.typeOf(module().outputs.front()).dtype;
+}
+
+std::string firstError(const Diagnostics &diagnostics) {
+  std::vector<Diagnostic> all = diagnostics.sorted();
+  auto error = llvm::find_if(all, std::mem_fn(&Diagnostic::isError));
+  return error == all.end() ? "" : error->message;
 }
 
 static std::vector<const Function *> modelsOfMainFile(const Program &program) {
@@ -186,17 +207,43 @@ static void checkTheRest(const Program &program, llvm::DenseSet<const Function *
       checkAlone(program, *function, visited, diagnostics, observer);
 }
 
+/// Batch norm wants two samples, an image must outlast its strides, and a context may be short.
+static std::unique_ptr<Analysis> analyzeFromWorkingValue(const Program &program,
+                                                         const Settings &settings, StringRef symbol,
+                                                         Diagnostics &diagnostics) {
+  Diagnostics asGiven;
+  std::unique_ptr<Analysis> analysis = analyze(program, settings, asGiven);
+  bool mayMend = !analysis->isComplete && !asGiven.has(Diag::LimitExceeded) &&
+                 (symbol == "batch" || program.findDim(symbol));
+  static constexpr auto Starts =
+      std::to_array<int64_t>({1, 2, 3, 4, 5, 6, 7, 8, 10, 12, 16, 32, 64, 128, 256, 512, 1024});
+  for (int64_t value : mayMend ? ArrayRef(Starts) : ArrayRef<int64_t>()) {
+    Diagnostics found;
+    if (auto other = analyze(program, withValue(settings, symbol, value), found);
+        other->isComplete) {
+      diagnostics.absorb(found);
+      return other;
+    }
+    if (found.has(Diag::LimitExceeded))
+      break;
+  }
+  diagnostics.absorb(asGiven);
+  return analysis;
+}
+
 std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const Request &request) {
   const Program &program = workspace.program;
   Diagnostics &diagnostics = workspace.diagnostics;
   bool hasParsed = !diagnostics.hasErrors();
   std::vector<Scenario> scenarios = scenariosOf(program);
-  bool flagsNameModel =
-      llvm::any_of(request.flags, [](const SettingSource &flag) { return flag.name == "model"; });
+  auto isFlagged = [&](StringRef name) {
+    return llvm::any_of(request.flags,
+                        [&](const SettingSource &flag) { return flag.name == name; });
+  };
   if (!request.scenario.empty())
     llvm::erase_if(scenarios,
                    [&](const Scenario &scenario) { return scenario.name != request.scenario; });
-  else if (flagsNameModel && program.scenarios.empty())
+  else if (isFlagged("model") && program.scenarios.empty())
     scenarios = {Scenario()};
 
   std::vector<std::unique_ptr<Analysis>> complete;
@@ -214,7 +261,9 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
       continue;
     }
     std::unique_ptr<Analysis> analysis =
-        analyze(program, std::move(*settings), diagnostics, request.observer);
+        request.solved.empty() || isFlagged(request.solved) || !hasParsed
+            ? analyze(program, std::move(*settings), diagnostics, request.observer)
+            : analyzeFromWorkingValue(program, *settings, request.solved, diagnostics);
     visited.insert_range(analysis->specialization->evaluator.visited);
     if (request.abandoned && diagnostics.has(Diag::LimitExceeded)) {
       *request.abandoned = std::move(analysis);

@@ -54,12 +54,17 @@ struct Analysis {
   const Module &module() const { return specialization->module; }
   /// The first rank with the highest peak.
   const Rank &worst() const { return ranks[worstRank]; }
+  /// That of most of the parameters' elements, or with none, of the first output.
+  DType mainDType() const;
   /// The rank with the highest peak at other values of the batch and dims, and that peak.
   std::pair<const Rank *, int64_t> worstUnder(SizeContext::Valuation &valuation) const;
 };
 
 std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
                                   Diagnostics &diagnostics, Observer *observer = nullptr);
+
+/// The message of the first in the source; empty if there is none.
+std::string firstError(const Diagnostics &diagnostics);
 
 struct Request {
   /// They override each scenario's own settings.
@@ -71,6 +76,9 @@ struct Request {
   /// If set, receives the analysis that met a limit, which is large and slow to free.
   std::unique_ptr<Analysis> *abandoned = nullptr;
   Observer *observer = nullptr;
+  /// The batch or dim that a search will vary. If the model refuses its value, and no flag gave
+  /// that, the analysis starts from another.
+  StringRef solved = {};
 };
 
 /// The file's scenarios, or if it has none, one for each root.

@@ -2,7 +2,13 @@
 
 namespace willfit {
 
-bool Neighbours::holdsAt(size_t symbol, int64_t value, Question question) try {
+Settings withValue(Settings settings, StringRef symbol, int64_t value) {
+  (symbol == "batch" ? settings.batch : settings.dims[symbol.str()]) = value;
+  return settings;
+}
+
+std::optional<bool> Neighbours::ask(size_t symbol, int64_t value, Question question) try {
+  refusal.clear();
   std::vector<int64_t> values = original.sizes.presentValues();
   values[symbol] = value;
   SmallVector<const Analysis *> known{&original};
@@ -12,14 +18,15 @@ bool Neighbours::holdsAt(size_t symbol, int64_t value, Question question) try {
     if (SizeContext::Valuation valuation(each->sizes, values); valuation.satisfiesGuards())
       return question(*each, valuation);
   if (analysesLeft == 0)
-    return false;
+    return std::nullopt;
   --analysesLeft;
-  Settings settings = original.settings;
-  (symbol == 0 ? settings.batch : settings.dims[original.sizes.symbols()[symbol].name]) = value;
-  Diagnostics ignored;
-  std::unique_ptr<Analysis> other = analyze(program, std::move(settings), ignored);
-  if (!other->isComplete)
-    return false;
+  Diagnostics found;
+  std::unique_ptr<Analysis> other = analyze(
+      program, withValue(original.settings, original.sizes.symbols()[symbol].name, value), found);
+  if (!other->isComplete) {
+    refusal = firstError(found);
+    return std::nullopt;
+  }
   constexpr size_t MostKept = 3;
   others.push_front(std::move(other));
   others.resize(std::min(others.size(), MostKept));

@@ -44,9 +44,9 @@ public:
       std::unique_ptr<Analysis> analysis = tryOut(layout);
       if (!analysis)
         continue;
-      layout.expected = largestReaching(program, *analysis, symbol, Verdict::Likely);
-      layout.safe =
-          std::min(largestReaching(program, *analysis, symbol, Verdict::Fits), layout.expected);
+      Solution solution = solve(program, *analysis, symbol);
+      layout.safe = solution.safe;
+      layout.expected = solution.expected;
       found.push_back(std::move(layout));
     }
     return found;

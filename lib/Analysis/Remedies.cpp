@@ -1,202 +1,257 @@
-// Each remedy is tried on its own. If none is enough, they are piled up in the same order.
-#include "Analysis/Fit.h"
-#include "Scenario/Selectors.h"
+// For each approach (the model as it is, with LoRA, quantized) this finds the fewest levers that
+// make the scenario fit. Sets are tried by size, with each lever at its strongest, and a set that
+// works is then eased as far as it allows. Each try is an analysis, so the search first rules out
+// what it can: approaches whose weights alone are too large, those that fail with every lever
+// pulled, and sets without a lever that the others together cannot replace.
+#include "Analysis/Remedies.h"
+
+#include "Analysis/Levers.h"
 #include "Scenario/SettingKind.h"
-#include "Support/Text.h"
 #include "Support/Units.h"
 
 #include <llvm/ADT/Sequence.h>
+#include <llvm/ADT/SmallVectorExtras.h>
+#include <llvm/ADT/bit.h>
+#include <llvm/Support/JSON.h>
 
 namespace willfit {
 namespace {
 
-struct Attempt {
-  Settings settings;
-  Remedy remedy = {};
+using Changes = std::vector<const Change *>;
+/// A bit for each of `Levers::savings`.
+using LeverSet = unsigned;
 
-  /// Records settings whose values have been changed.
-  void set(std::initializer_list<StringRef> names, const std::string &cost) {
-    for (StringRef name : names)
-      remedy.settings.emplace_back(name, findSetting(name)->print(settings));
-    remedy.cost += (remedy.cost.empty() ? "" : "; ") + cost;
-  }
-};
+std::vector<std::string> flagValues(const llvm::json::Value &value) {
+  std::vector<std::string> values;
+  const llvm::json::Array *items = value.getAsArray();
+  for (const llvm::json::Value &item : items ? ArrayRef(items->data(), items->size()) : value)
+    values.push_back(item.getAsString() ? item.getAsString()->str()
+                                        : std::to_string(item.getAsInteger().value_or(0)));
+  return values;
+}
+
+/// Adds the setting or dim to the remedy, if it has changed.
+void record(Remedy &remedy, StringRef name, const Settings &before, const Settings &after) {
+  const SettingKind *kind = findSetting(name);
+  auto valueIn = [&](const Settings &settings) -> llvm::json::Value {
+    auto dim = settings.dims.find(name);
+    return kind ? kind->type.json(settings) : dim == settings.dims.end() ? 0 : dim->second;
+  };
+  if (valueIn(before) == valueIn(after))
+    return;
+  std::vector<std::string> values = flagValues(valueIn(after));
+  remedy.settings.emplace_back(name, kind ? kind->print(after) : values.front());
+  std::string flag = "--" + name.str();
+  llvm::replace(flag, '_', '-');
+  for (const std::string &value : values)
+    llvm::append_values(remedy.flags, flag, value);
+}
 
 class Doctor {
 public:
-  Doctor(const Program &program, const Analysis &analysis, const DeviceCatalog &catalog)
-      : program(program), analysis(analysis), catalog(catalog) {}
+  Doctor(Workspace &workspace, const Analysis &analysis)
+      : workspace(workspace), analysis(analysis), levers(findLevers(workspace, analysis)) {}
 
-  std::vector<Remedy> run() {
-    using Change = bool (Doctor::*)(Attempt &);
-    std::vector<Remedy> found;
-    if (isStateTooLarge()) {
-      if (Attempt attempt{analysis.settings}; largerCard(attempt))
-        found.push_back(attempt.remedy);
-      return found;
+  std::vector<Remedy> run() && {
+    bool hasSingle = false;
+    for (const Lever &approach : levers.approaches) {
+      // Where one small change will do, a new approach is worth offering only if it is enough.
+      int size = search(approach, hasSingle ? 0 : std::ssize(levers.savings));
+      hasSingle |= approach.steps.empty() && size == 1;
     }
-    for (Change change : {&Doctor::smallerBatch, &Doctor::halfPrecision, &Doctor::fusedOptimizer,
-                          &Doctor::checkpoints, &Doctor::offload})
-      if (Attempt attempt{analysis.settings}; (this->*change)(attempt) && works(attempt))
-        found.push_back(attempt.remedy);
-    Attempt combined{analysis.settings};
-    for (Change change : {&Doctor::halfPrecision, &Doctor::fusedOptimizer, &Doctor::checkpoints,
-                          &Doctor::offload}) {
-      if (!found.empty() || !(this->*change)(combined))
-        continue;
-      if (Attempt attempt = combined; works(attempt) || (smallerBatch(attempt) && works(attempt)))
-        found.push_back(attempt.remedy);
-    }
-    if (Attempt attempt{analysis.settings}; largerCard(attempt))
-      found.push_back(attempt.remedy);
-    return found;
+    addLargerCard();
+    return std::move(found);
   }
 
 private:
-  /// Of the remedies, only inference in half precision shrinks the weights, and none their state.
-  bool isStateTooLarge() const {
-    int64_t state = 0;
+  /// Gives the size of the sets that it found, or -1.
+  int search(const Lever &approach, int64_t mostLevers) {
+    constexpr size_t MostCombinations = 3;
+    LeverSet all = usableWith(approach);
+    if (areWeightsTooLarge(approach, all))
+      return -1;
+    LeverSet needed = 0;
+    for (int size = approach.steps.empty() ? 1 : 0; size <= mostLevers; ++size) {
+      if (size == 1 && !mayWork(approach, all))
+        break;
+      for (size_t index : size == 2 ? membersOf(all) : SmallVector<size_t>())
+        needed |= mayWork(approach, all & ~(1U << index)) ? 0 : 1U << index;
+      size_t count = 0;
+      for (LeverSet set = 0; set <= all && (size < 2 || count < MostCombinations); ++set)
+        if (llvm::popcount(set) == size && (set & all) == set && (set & needed) == needed &&
+            isCompatible(set) && works(strongest(approach, set))) {
+          found.push_back(tryOut(eased(approach, set)));
+          ++count;
+        }
+      if (count > 0)
+        return size;
+    }
+    return -1;
+  }
+
+  SmallVector<size_t> membersOf(LeverSet set) const {
+    return llvm::filter_to_vector(llvm::seq(levers.savings.size()),
+                                  [&](size_t index) { return (set >> index) & 1; });
+  }
+
+  static bool clash(const Lever &a, const Lever &b) { return !a.part.empty() && a.part == b.part; }
+
+  LeverSet usableWith(const Lever &approach) const {
+    LeverSet set = 0;
+    for (auto [index, lever] : llvm::enumerate(levers.savings))
+      set |= clash(approach, lever) ? 0 : 1U << index;
+    return set;
+  }
+
+  /// Of two levers that clash, it keeps the later, which saves more.
+  LeverSet withoutClashes(LeverSet set) const {
+    for (size_t index : membersOf(set))
+      for (size_t later : membersOf(set))
+        if (later > index && clash(levers.savings[index], levers.savings[later]))
+          set &= ~(1U << index);
+    return set;
+  }
+
+  bool isCompatible(LeverSet set) const { return withoutClashes(set) == set; }
+
+  bool areWeightsTooLarge(const Lever &approach, LeverSet set) const {
+    int present = info(analysis.mainDType()).bits;
+    int least = approach.weightBits > 0 ? std::min(present, approach.weightBits) : present;
+    for (size_t index : membersOf(set))
+      if (int bits = levers.savings[index].weightBits; bits > 0)
+        least = std::min(least, bits);
+    int64_t bytes = 0;
     for (StorageId id : analysis.worst().memory.liveAfterForward)
       if (const Storage &storage = analysis.worst().graph().storages[id];
-          storage.role == Role::Parameter || storage.role == Role::OptimizerState)
-        state += storage.bytes.value();
+          storage.role == Role::Parameter)
+        bytes += storage.bytes.value();
     std::optional<DeviceFit> fit = judge(analysis);
-    return fit && state / (analysis.settings.isTraining() ? 1 : 4) > fit->capacityBytes;
+    return !fit || bytes / present * least > fit->capacityBytes;
   }
 
-  bool works(Attempt &attempt) const {
-    Diagnostics ignored;
-    std::unique_ptr<Analysis> tried = analyze(program, attempt.settings, ignored);
-    std::optional<DeviceFit> fit = tried->isComplete ? judge(*tried) : std::nullopt;
-    attempt.remedy.verdict = fit ? fit->verdict : Verdict::No;
-    attempt.remedy.expectedBytes = fit ? fit->expectedBytes : 0;
-    return attempt.remedy.verdict <= Verdict::Likely;
+  /// Whether some of these levers could be enough.
+  bool mayWork(const Lever &approach, LeverSet set) {
+    set = withoutClashes(set);
+    LeverSet harmless = set;
+    for (size_t index : membersOf(set))
+      harmless &= levers.savings[index].mayCostMemory ? ~(1U << index) : ~0U;
+    // Levers that the model refuses say nothing of the others.
+    auto isHopeful = [&](LeverSet each) {
+      Changes changes = strongest(approach, each);
+      return works(changes) || tryOut(changes).expectedBytes == 0;
+    };
+    return isHopeful(harmless) || isHopeful(set);
   }
 
-  bool smallerBatch(Attempt &attempt) {
-    Settings &settings = attempt.settings;
-    int64_t whole = settings.batch;
-    int64_t steps = settings.accumulate;
-    Attempt trial = attempt;
-    // A safe size is worth one more halving than a likely one.
-    std::optional<Settings> chosen;
-    for (int64_t parts = 2; trial.settings.batch > 1 && trial.remedy.verdict != Verdict::Fits;
-         parts *= 2) {
-      trial.settings.batch = ((whole - 1) / parts) + 1;
-      trial.settings.accumulate =
-          settings.isTraining()
-              ? std::min(steps, INT64_MAX / whole) * (((whole - 1) / trial.settings.batch) + 1)
-              : steps;
-      bool hadOne = chosen.has_value();
-      if (works(trial) && (!hadOne || trial.remedy.verdict == Verdict::Fits))
-        chosen = trial.settings;
-      if (hadOne)
-        break;
+  Changes strongest(const Lever &approach, LeverSet set) const {
+    Changes changes;
+    if (!approach.steps.empty())
+      changes.push_back(&approach.steps.back());
+    for (size_t index : membersOf(set))
+      changes.push_back(&levers.savings[index].steps.back());
+    return changes;
+  }
+
+  /// The most intrusive lever is eased first.
+  Changes eased(const Lever &approach, LeverSet set) {
+    Changes changes = strongest(approach, set);
+    SmallVector<size_t> members = membersOf(set);
+    size_t position = changes.size();
+    for (size_t index : llvm::reverse(members)) {
+      const Lever &lever = levers.savings[index];
+      const Change *&chosen = changes[--position];
+      if (lever.isWholeInCompany && changes.size() > 1)
+        continue;
+      auto verdictAt = [&](const Change &step) {
+        chosen = &step;
+        return tryOut(changes).verdict;
+      };
+      const Change *mildest =
+          llvm::partition_point(ArrayRef(lever.steps).drop_back(), [&](const Change &step) {
+            return verdictAt(step) > Verdict::Likely;
+          });
+      // To be safe is worth one more step.
+      bool goesOn = mildest != &lever.steps.back() && verdictAt(*mildest) == Verdict::Likely &&
+                    verdictAt(mildest[1]) == Verdict::Fits;
+      chosen = goesOn ? mildest + 1 : mildest;
     }
-    if (!chosen)
-      return false;
-    settings = *chosen;
-    if (settings.isTraining())
-      attempt.set({"batch", "accumulate"}, "as many samples to a step, in smaller pieces");
-    else
-      attempt.set({"batch"}, "smaller batches");
-    return true;
+    return changes;
   }
 
-  bool halfPrecision(Attempt &attempt) {
-    Settings &settings = attempt.settings;
-    if (settings.autocast || (settings.dtype && info(*settings.dtype).bits <= 16))
-      return false;
-    DType half = analysis.module().target.capability >= 80 ? DType::BF16 : DType::F16;
-    (settings.isTraining() ? settings.autocast : settings.dtype) = half;
-    attempt.set({settings.isTraining() ? "autocast" : "dtype"}, "half-precision arithmetic");
-    return true;
+  bool works(const Changes &changes) { return tryOut(changes).verdict <= Verdict::Likely; }
+
+  /// Its `expectedBytes` are 0 if the model does not work so.
+  const Remedy &tryOut(const Changes &changes) {
+    auto [entry, isNew] = tried.try_emplace(changes);
+    Remedy &remedy = entry->second;
+    if (!isNew)
+      return remedy;
+    Settings settings = analysis.settings;
+    for (const Change *change : changes) {
+      const Settings before = settings;
+      change->apply(settings);
+      for (StringRef name : change->names)
+        record(remedy, name, before, settings);
+      remedy.cost += (remedy.cost.empty() ? "" : "; ") + change->cost;
+    }
+    if (std::optional<DeviceFit> fit = judgeAnew(settings)) {
+      remedy.verdict = fit->verdict;
+      remedy.expectedBytes = fit->expectedBytes;
+    }
+    return remedy;
   }
 
-  bool fusedOptimizer(Attempt &attempt) {
-    OptimizerSettings &optimizer = attempt.settings.optimizer;
-    if (!attempt.settings.isTraining() || optimizer.has("fused") ||
-        !llvm::is_contained({"SGD", "Adam", "AdamW"}, optimizer.name))
-      return false;
-    optimizer.fuse();
-    attempt.set({"optimizer"}, "an update with no temporaries");
-    return true;
-  }
-
-  /// The fewest blocks, from the first on, since early activations are held longest.
-  bool checkpoints(Attempt &attempt) {
-    const Module &module = analysis.module();
+  std::optional<DeviceFit> judgeAnew(const Settings &settings) const {
     Diagnostics ignored;
-    std::vector<LayerId> blocks = select(module, Selector{"blocks", {}}, false, ignored).layers;
-    if (!attempt.settings.isTraining() || blocks.empty() ||
-        (analysis.worst().training && analysis.worst().training->checkpointed == blocks))
-      return false;
-    auto withFirst = [&](size_t count) {
-      Attempt trial = attempt;
-      for (LayerId block : ArrayRef(blocks).take_front(count == blocks.size() ? 0 : count))
-        trial.settings.checkpoint.push_back({module.layers[block].path, {}});
-      if (count == blocks.size())
-        trial.settings.checkpoint.push_back({"blocks", {}});
-      return trial;
-    };
-    size_t count =
-        *llvm::partition_point(llvm::seq<size_t>(1, blocks.size() + 1), [&](size_t candidate) {
-          Attempt trial = withFirst(candidate);
-          return candidate < blocks.size() && !works(trial);
-        });
-    auto workIn = [&](CallId call) {
-      double work = 0;
-      for (size_t index = module.calls[call].begin; index < module.calls[call].end; ++index)
-        work += static_cast<double>(module.forward.multiplyAdds(module.forward.operations[index]));
-      return work;
-    };
-    double repeated = 0;
-    for (LayerId block : ArrayRef(blocks).take_front(count))
-      for (CallId call : module.layers[block].calls)
-        repeated += workIn(call);
-    attempt = withFirst(count);
-    attempt.set({"checkpoint"}, fmt::format("{:.0f}% of the forward pass is recomputed",
-                                            100 * repeated / std::max(workIn(RootCall), 1.0)));
-    return true;
+    std::unique_ptr<Analysis> other = analyze(workspace.program, settings, ignored);
+    return other->isComplete ? judge(*other) : std::nullopt;
   }
 
-  bool offload(Attempt &attempt) {
-    if (!attempt.settings.isTraining() || attempt.settings.offload ||
-        !attempt.settings.runtime->hasDeviceMemory())
-      return false;
-    attempt.settings.offload.emplace();
-    attempt.set({"offload"}, "saved activations travel to host memory and back");
-    return true;
-  }
-
-  bool largerCard(Attempt &attempt) {
-    const std::optional<Device> &present = analysis.settings.device;
-    std::vector<Device> cards = catalog.all();
+  /// The smallest that will do. The need depends on the capability, as FP8 does on staying packed.
+  void addLargerCard() {
+    constexpr int Ampere = 80;
+    const Settings &given = analysis.settings;
+    if (!given.device || given.budget)
+      return;
+    std::vector<Device> cards = workspace.devices.all();
+    llvm::erase_if(cards, [&](const Device &card) {
+      return card.capacityBytes <= given.device->capacityBytes ||
+             (card.capability > 0 && card.capability < std::min(given.device->capability, Ampere));
+    });
     llvm::stable_sort(
         cards, [](const Device &a, const Device &b) { return a.capacityBytes < b.capacityBytes; });
-    for (const Device &card :
-         present && !analysis.settings.budget ? ArrayRef(cards) : ArrayRef<Device>()) {
-      attempt.settings.device = card;
-      if (card.capacityBytes >
-              std::max(present->capacityBytes, analysis.worst().memory.peakBytes) &&
-          works(attempt)) {
-        attempt.set({"device"}, "a card of " + formatBytes(card.capacityBytes));
-        return true;
+    Settings settings = given;
+    // By capability, of the cards tried so far.
+    std::map<int, int64_t> floors;
+    if (std::optional<DeviceFit> fit = judge(analysis))
+      floors[given.device->capability] = fit->lowerBytes;
+    for (const Device &card : cards) {
+      if (floors[card.capability] > card.capacityBytes)
+        continue;
+      settings.device = card;
+      std::optional<DeviceFit> fit = judgeAnew(settings);
+      floors[card.capability] = fit ? fit->lowerBytes : INT64_MAX;
+      if (fit && fit->verdict <= Verdict::Likely) {
+        record(found.emplace_back(Remedy{.cost = "a card of " + formatBytes(card.capacityBytes),
+                                         .verdict = fit->verdict,
+                                         .expectedBytes = fit->expectedBytes}),
+               "device", given, settings);
+        return;
       }
     }
-    return false;
   }
 
-  const Program &program;
+  Workspace &workspace;
   const Analysis &analysis;
-  const DeviceCatalog &catalog;
+  const Levers levers;
+  std::map<Changes, Remedy> tried;
+  std::vector<Remedy> found;
 };
 
 } // namespace
 
-std::vector<Remedy> findRemedies(const Program &program, const Analysis &analysis,
-                                 const DeviceCatalog &catalog) {
-  return Doctor(program, analysis, catalog).run();
+std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis) {
+  return Doctor(workspace, analysis).run();
 }
 
 } // namespace willfit

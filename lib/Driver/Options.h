@@ -22,6 +22,8 @@ struct ModelOptions {
   std::vector<SettingFlag> settings;
   std::string scenario;
   std::string stdinName;
+  /// The batch or dim that the command will search over, if it will.
+  std::string solved = {};
 };
 
 /// What counts as a finding, and how findings are printed.

@@ -52,13 +52,13 @@ void dropVerdicts(Document &document) {
   });
 }
 
-std::vector<Summary> summarize(const Document &document, size_t depth) {
-  const Workspace &workspace = document.workspace;
+std::vector<Summary> summarize(Document &document, size_t depth) {
+  Workspace &workspace = document.workspace;
   std::vector<Summary> summaries;
   for (const std::unique_ptr<Analysis> &analysis : document.analyses) {
     Summary &summary = summaries.emplace_back(workspace.program, *analysis, depth);
     if (summary.fit && summary.fit->verdict > Verdict::Likely)
-      summary.remedies = findRemedies(workspace.program, *analysis, workspace.devices);
+      summary.remedies = findRemedies(workspace, *analysis);
   }
   return summaries;
 }
@@ -103,6 +103,7 @@ void Session::analyze(Document &document, bool isOneOfMany) {
       !document.diagnostics.hasErrors())
     throw UsageError{fmt::format("there is no scenario `{}`; the file has {}", options.scenario,
                                  names.empty() ? "none" : alternatives(names, "and"))};
+  request.solved = options.solved;
   request.abandoned = &document.abandoned;
   document.analyses = analyzeFile(workspace, request);
   for (const std::unique_ptr<Analysis> &analysis : document.analyses) {

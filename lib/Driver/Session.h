@@ -21,7 +21,7 @@ struct Document {
 /// For a command whose job a verdict does not spoil.
 void dropVerdicts(Document &document);
 /// With remedies for each scenario that is not likely to fit.
-std::vector<Summary> summarize(const Document &document, size_t depth);
+std::vector<Summary> summarize(Document &document, size_t depth);
 
 class Session {
 public:

@@ -1,4 +1,5 @@
 #include "Driver/SweepRows.h"
+#include "Support/Text.h"
 
 namespace willfit {
 namespace {
@@ -55,6 +56,11 @@ std::string firstError(const SweepRow &row) {
     if (const json::Object &found = *each.getAsObject(); found.getString("severity") == "error")
       return fmt::format("{} [{}]", *found.getString("message"), *found.getString("code"));
   return "";
+}
+
+std::string doubtsOf(const SweepRow &row) {
+  const json::Array *doubts = row.figures.getArray("doubts");
+  return doubts ? joinMapped(*doubts, plainText, ", and ") : "";
 }
 
 void printJsonLine(raw_ostream &out, const SweepRow &row) {
@@ -128,6 +134,7 @@ void SweepPrinter::add(const SweepRow &row) {
   for (const FigureColumn &column : FigureColumns)
     line.cells.push_back(cellOf(row, column, format, style));
   line.cells.push_back(firstError(row));
+  line.cells.push_back(doubtsOf(row));
 }
 
 void SweepPrinter::finish() {
@@ -140,6 +147,7 @@ void SweepPrinter::finish() {
                                                                        ? Table::Align::Left
                                                                        : Table::Align::Right});
   possible.push_back({isCsv ? "error" : "Error"});
+  possible.push_back({isCsv ? "doubts" : "Could take more"});
 
   // A table leaves out the columns that are empty, and the scenario if there is only one.
   std::vector<size_t> shown;

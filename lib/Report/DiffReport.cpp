@@ -109,6 +109,9 @@ private:
       table.add({"verdict", a ? nameOf(a->verdict).str() : "none",
                  b ? nameOf(b->verdict).str() : "none", "", ""});
     show(table);
+    for (auto [letter, analysis] : llvm::zip(StringRef("AB"), comparison.analyses))
+      if (std::string doubts = describeDoubts(*analysis); !doubts.empty())
+        out << '\n' << escaped(fmt::format("{} may take more: {}.", letter, doubts)) << '\n';
   }
 
   void printKinds(const Comparison &comparison) {
@@ -174,6 +177,7 @@ void writeComparison(llvm::json::OStream &json, const Differences &differences,
       json.attribute("scenario", validUtf8(analysis.settings.name));
       json.attribute("peak_phase", analysis.worst().memory.peakPhase);
       json.attribute("verdict", fit ? Json(nameOf(fit->verdict)) : Json(nullptr));
+      json.attribute("doubts", llvm::json::Array(analysis.module().doubts));
       json.attribute("expected_bytes", fit ? Json(fit->expectedBytes) : Json(nullptr));
     });
   json.attribute("exceeds_limit", differences.exceeds(comparison));

@@ -1,6 +1,7 @@
-// The verdict, the remedies and the answer of `fit`, as text.
+// The answer of `fit`, as text: for one card, for every card, and for several GPUs.
 #include "Report/Report.h"
 
+#include "IR/Structure.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -8,45 +9,6 @@ namespace willfit {
 using Align = Table::Align;
 
 static std::string shown(int64_t value) { return value > 0 ? std::to_string(value) : "none"; }
-
-static void printRemedies(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
-  if (summary.remedies.empty())
-    return;
-  printBold(out, "\nWhat would make it fit");
-  out << ", least intrusive first\n";
-  for (const Remedy &remedy : summary.remedies) {
-    out << fmt::format("  # {}, at {}: {}\n", nameOf(remedy.verdict),
-                       style.bytes(remedy.expectedBytes), remedy.cost);
-    for (const auto &[name, value] : remedy.settings)
-      out << printable(fmt::format("  {} = {}", name, value)) << '\n';
-  }
-}
-
-void printVerdict(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
-  if (!summary.fit)
-    return;
-  const DeviceFit &fit = *summary.fit;
-  const Settings &settings = summary.analysis.settings;
-  std::string capacity = style.bytes(fit.capacityBytes);
-  printBold(out, fmt::format("\nVerdict: {}", nameOf(fit.verdict)));
-  out << printable(fmt::format(" ({} of {})", style.bytes(fit.expectedBytes),
-                               settings.budget == fit.capacityBytes
-                                   ? "a budget of " + capacity
-                                   : fmt::format("{} on {}", capacity, fit.name)))
-      << '\n';
-  if (settings.runtime->hasDeviceMemory()) {
-    Table bounds({{}, {"", Align::Right}, {}});
-    bounds.add({"floor", style.bytes(fit.lowerBytes), "no run takes less"});
-    bounds.add({"expected", style.bytes(fit.expectedBytes),
-                fmt::format("as nvidia-smi shows it; {} allocated, {} reserved",
-                            style.bytes(fit.allocatedBytes), style.bytes(fit.reservedBytes))});
-    bounds.add({"ceiling", style.bytes(fit.upperBytes), "every unknown at its worst"});
-    bounds.printText(out, 2);
-  }
-  for (const std::string &assumption : fit.assumptions)
-    out << "  " << assumption << '\n';
-  printRemedies(out, summary, style);
-}
 
 static void printPlan(raw_ostream &out, const Plan &plan, const Settings &settings) {
   if (plan.gpus == 0) {
@@ -73,29 +35,118 @@ static void printPlan(raw_ostream &out, const Plan &plan, const Settings &settin
   rows.printText(out, 2);
 }
 
-void printSolution(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
-  const Settings &settings = summary.analysis.settings;
-  printBold(out, printable(fmt::format("Scenario {}", settings.name)));
-  if (!summary.solution) {
-    out << " has no device or budget to fit in\n";
-    return;
-  }
-  const Solution &solution = *summary.solution;
-  out << printable(fmt::format(": the largest {} to {} in {}", solution.symbol,
-                               nameOf(settings.mode), style.bytes(summary.fit->capacityBytes)))
+static int64_t presentValue(const Analysis &analysis, StringRef name) {
+  return llvm::find_if(analysis.sizes.symbols(),
+                       [&](const Symbol &symbol) { return symbol.name == name; })
+      ->size.value();
+}
+
+static std::string flagsFor(StringRef symbol, int64_t value) {
+  if (symbol == "batch" || symbol == LengthDim)
+    return fmt::format("--{} {}", symbol, value);
+  return shellWords({"-D", fmt::format("{}={}", symbol, value)});
+}
+
+static std::string nextStepAfter(const Summary &summary, const Solution &solution) {
+  if (!solution.hasEffect && solution.best() > 0)
+    return "";
+  if (solution.best() > 0)
+    return flagsFor(solution.symbol, solution.best());
+  if (!summary.remedies.empty())
+    return firstRemedy(summary);
+  if (!summary.plan || summary.plan->layouts.empty())
+    return "`--gpus fewest` plans for several GPUs, and `--device all` tries every card";
+  const Layout &layout = summary.plan->layouts.front();
+  std::vector<std::string> flags{"--parallel", layout.parallel.text};
+  if (layout.accumulate != summary.analysis.settings.accumulate)
+    llvm::append_values(flags, "--accumulate", std::to_string(layout.accumulate));
+  if (solution.symbol == "batch" && summary.analysis.settings.batch != 1)
+    llvm::append_values(flags, "--batch", "1");
+  return shellWords(flags) + "  # on " + counted(summary.plan->gpus, "GPU");
+}
+
+static void printValues(raw_ostream &out, const Summary &summary, const Solution &solution,
+                        const ReportStyle &style) {
+  out << '\n'
+      << printable(fmt::format("The largest {} to {} in {}", solution.symbol,
+                               nameOf(summary.analysis.settings.mode),
+                               style.bytes(summary.fit->capacityBytes)))
       << '\n';
+  std::string doubts = describeDoubts(summary.analysis);
   Table values({{}, {"", Align::Right}, {}});
-  values.add({"safe", shown(solution.safe), "the ceiling fits"});
+  values.add({"safe", shown(solution.safe), doubts.empty() ? "the ceiling fits" : doubts});
   values.add({"expected", shown(solution.expected), "the expected run fits"});
-  values.add(
-      {"impossible above", std::to_string(solution.impossibleAbove), "not even the floor fits"});
+  values.add({"impossible above", std::to_string(solution.impossibleAbove),
+              !solution.hasEffect           ? "no size depends on it"
+              : solution.modelLimit.empty() ? "not even the floor fits"
+                                            : "the model's own limit: " + solution.modelLimit});
   values.printText(out, 2);
-  for (const Symbol &symbol : summary.analysis.sizes.symbols())
-    if (symbol.name == solution.symbol)
-      out << fmt::format("\nAt {} = {}:", symbol.name, symbol.size.value());
-  printVerdict(out, summary, style);
+}
+
+static void printOneCard(raw_ostream &out, const Summary &summary, const Solution &solution,
+                         const ReportStyle &style) {
+  const Analysis &analysis = summary.analysis;
+  bool hasAnswer = solution.best() > 0 && solution.hasEffect;
+  printBold(out, !hasAnswer
+                     ? describeVerdict(summary, style)
+                     : fmt::format("Verdict: {} up to {} {} ({})",
+                                   nameOf(solution.safe > 0 ? Verdict::Fits : Verdict::Likely),
+                                   printable(solution.symbol), solution.best(),
+                                   describeNeed(summary, solution.expectedBytes, style)));
+  out << '\n';
+  printAssumed(out, analysis, hasAnswer ? solution.symbol : "");
+  printNextStep(out, nextStepAfter(summary, solution));
+  printValues(out, summary, solution, style);
+  out << fmt::format("\nAt {} = {}: {} ({})\n", printable(solution.symbol),
+                     presentValue(analysis, solution.symbol), nameOf(summary.fit->verdict),
+                     describeNeed(summary, summary.fit->expectedBytes, style));
+  printBounds(out, summary, style);
+  printNotes(out, analysis);
+  printRemedies(out, summary, style);
   if (summary.plan)
-    printPlan(out, *summary.plan, settings);
+    printPlan(out, *summary.plan, analysis.settings);
+}
+
+static void printEveryCard(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
+  auto doesFit = [](const CardAnswer &answer) { return answer.verdict == Verdict::Fits; };
+  auto isLikely = [](const CardAnswer &answer) { return answer.verdict == Verdict::Likely; };
+  int64_t fitting = llvm::count_if(summary.cards, doesFit);
+  int64_t likely = llvm::count_if(summary.cards, isLikely);
+  printBold(out, fmt::format("Verdict: fits on {} of {}{}\n", fitting,
+                             counted(std::ssize(summary.cards), "card"),
+                             likely > 0 ? fmt::format(", and is likely on {} more", likely) : ""));
+  printAssumed(out, summary.analysis);
+  auto smallest =
+      fitting > 0 ? llvm::find_if(summary.cards, doesFit) : llvm::find_if(summary.cards, isLikely);
+  printNextStep(out, smallest == summary.cards.end()
+                         ? "`--device NAME` lists what would make it fit there"
+                         : shellWords({"--device", smallest->card.name}) + "  # the smallest");
+  std::string symbol = summary.cards.front().solution.symbol;
+  Table rows({{"Card"},
+              {"Memory", Align::Right},
+              {"Expected", Align::Right},
+              {"Verdict"},
+              {"Safe " + symbol, Align::Right},
+              {"Expected " + symbol, Align::Right},
+              {""}});
+  std::string general = describeDoubts(summary.analysis);
+  for (const CardAnswer &answer : summary.cards)
+    rows.add({answer.card.name, style.bytes(answer.card.capacityBytes),
+              answer.expectedBytes > 0 ? style.bytes(answer.expectedBytes) : "",
+              nameOf(answer.verdict).str(), shown(answer.solution.safe),
+              shown(answer.solution.expected), answer.remark == general ? "" : answer.remark});
+  out << '\n';
+  rows.printText(out);
+  printNotes(out, summary.analysis);
+}
+
+void printSolution(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
+  if (!summary.cards.empty())
+    return printEveryCard(out, summary, style);
+  if (summary.solution)
+    return printOneCard(out, summary, *summary.solution, style);
+  printBold(out, printable(fmt::format("Scenario {}", summary.analysis.settings.name)));
+  out << " has no device or budget to fit in\n";
 }
 
 } // namespace willfit

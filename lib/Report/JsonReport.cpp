@@ -127,6 +127,17 @@ private:
     });
   }
 
+  void solution(const Solution &found) {
+    json.attributeObject("fit", [&] {
+      json.attribute("solve", found.symbol);
+      figures({{"safe", found.safe},
+               {"expected", found.expected},
+               {"impossible_above", found.impossibleAbove}});
+      json.attribute("model_limit",
+                     found.modelLimit.empty() ? Json(nullptr) : validUtf8(found.modelLimit));
+    });
+  }
+
   void scenario(const Summary &summary) {
     const Analysis &analysis = summary.analysis;
     const MemoryAccount &memory = analysis.worst().memory;
@@ -191,6 +202,7 @@ private:
                {"op_sum_high_bytes", summary.opSumHighBytes}});
     });
     json.attribute("notes", llvm::json::Array(analysis.module().caveats));
+    json.attribute("doubts", llvm::json::Array(analysis.module().doubts));
     if (const std::optional<DeviceFit> &fit = summary.fit)
       json.attributeObject("device", [&] {
         json.attribute("name", fit->name);
@@ -203,12 +215,16 @@ private:
         json.attribute("verdict", nameOf(fit->verdict));
         json.attribute("assumptions", llvm::json::Array(fit->assumptions));
       });
-    if (const std::optional<Solution> &solution = summary.solution)
-      json.attributeObject("fit", [&] {
-        json.attribute("solve", solution->symbol);
-        figures({{"safe", solution->safe},
-                 {"expected", solution->expected},
-                 {"impossible_above", solution->impossibleAbove}});
+    if (summary.solution)
+      solution(*summary.solution);
+    if (!summary.cards.empty())
+      objects("devices", summary.cards, [&](const CardAnswer &answer) {
+        json.attribute("name", validUtf8(answer.card.name));
+        figures({{"capacity_bytes", answer.card.capacityBytes},
+                 {"expected_bytes", answer.expectedBytes}});
+        json.attribute("verdict", nameOf(answer.verdict));
+        json.attribute("remark", validUtf8(answer.remark));
+        solution(answer.solution);
       });
     if (const std::optional<Plan> &plan = summary.plan)
       json.attributeObject("plan", [&] {
@@ -226,6 +242,7 @@ private:
         for (const auto &[name, value] : remedy.settings)
           json.attribute(name, validUtf8(value));
       });
+      json.attribute("flags", llvm::json::Array(llvm::map_range(remedy.flags, validUtf8)));
       json.attribute("cost", remedy.cost);
       json.attribute("verdict", nameOf(remedy.verdict));
       json.attribute("expected_bytes", remedy.expectedBytes);

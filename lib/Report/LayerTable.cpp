@@ -36,7 +36,7 @@ public:
     starts.push_back(end);
     std::vector<std::string> keys;
     for (auto [start, next] : llvm::zip(starts, llvm::drop_begin(starts)))
-      keys.push_back(keyOf(start, next));
+      keys.push_back(style.foldsRepeats ? keyOf(start, next) : "");
     for (size_t at = 0; at < keys.size();) {
       auto [period, repeats] = findRepetition(ArrayRef(keys).drop_front(at));
       for (size_t member = at; member < at + period; ++member) {
@@ -148,6 +148,11 @@ void printCsv(raw_ostream &out, ArrayRef<Summary> summaries) {
 
 void printMarkdown(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
   out << "### " << escapeMarkdown(summary.analysis.settings.name) << "\n\n";
+  if (summary.fit) {
+    std::string doubts = describeDoubts(summary.analysis);
+    out << escapeMarkdown(describeVerdict(summary, style) + (doubts.empty() ? "" : "; " + doubts))
+        << "\n\n";
+  }
   layerTable(summary, style).printMarkdown(out);
   out << fmt::format("\n{} parameters; peak {}.\n", style.count(summary.parameters),
                      style.bytes(summary.analysis.worst().memory.peakBytes));

@@ -16,6 +16,8 @@ struct ReportStyle {
   /// In terminal cells; 0 for no plot.
   size_t plotWidth = 0;
   bool plotsInAscii = false;
+  bool foldsRepeats = true;
+  size_t mostLayerRows = SIZE_MAX;
 
   std::string bytes(int64_t amount) const {
     return formatBytes(amount, isExact && !unit ? findByteUnit("B") : unit);
@@ -37,18 +39,32 @@ void printText(raw_ostream &out, const Summary &summary, const ReportStyle &styl
 /// `1.20 GiB + 82.00 MiB × batch`.
 std::string describeFormula(const Summary &summary, const ReportStyle &style);
 
+// Answer.cpp
+/// The verdict, what was assumed and the next thing to try; then bounds, notes and remedies.
+void printAnswer(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 /// `finetune: Net(width=8)`.
 std::string describeScenario(const Analysis &analysis);
-/// `train`, `cuda runtime`, `batch 32` and so on.
-std::vector<std::string> describeSettings(const Analysis &analysis);
+/// `train`, `cuda runtime`, `batch 32` and so on, without the batch or dim that is `unknown`.
+std::vector<std::string> describeSettings(const Analysis &analysis, StringRef unknown = "");
+std::string describeVerdict(const Summary &summary, const ReportStyle &style);
+/// `9.50 GiB of 15.00 GiB on t4`. This and `printBounds` need a verdict.
+std::string describeNeed(const Summary &summary, int64_t bytes, const ReportStyle &style);
+/// Quoted for a POSIX shell.
+std::string shellWords(ArrayRef<std::string> words);
+/// As flags; empty if there is none.
+std::string firstRemedy(const Summary &summary);
+/// What stops `fits`, if anything does, and the scenario with its settings.
+void printAssumed(raw_ostream &out, const Analysis &analysis, StringRef unknown = "");
+void printNextStep(raw_ostream &out, StringRef step);
+void printBounds(raw_ostream &out, const Summary &summary, const ReportStyle &style);
+void printNotes(raw_ostream &out, const Analysis &analysis);
+void printRemedies(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 
 // Plot.cpp
 /// Prints nothing if the style's width leaves no room.
 void printPlot(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 
 // FitReport.cpp
-/// With its bounds, assumptions and remedies. Prints nothing if there is no verdict.
-void printVerdict(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 void printSolution(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 
 // JsonReport.cpp

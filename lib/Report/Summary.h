@@ -4,6 +4,8 @@
 #include "Analysis/Fit.h"
 #include "Analysis/Formula.h"
 #include "Analysis/Planner.h"
+#include "Analysis/Remedies.h"
+#include "Analysis/Survey.h"
 
 namespace willfit {
 
@@ -84,6 +86,7 @@ struct Summary {
   std::optional<Solution> solution;
   std::vector<Remedy> remedies;
   std::optional<Plan> plan;
+  std::vector<CardAnswer> cards;
 };
 
 /// What a storage counts as in the breakdown of the peak.

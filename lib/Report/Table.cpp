@@ -16,6 +16,16 @@ std::vector<std::string> Table::titles() const {
           llvm::map_iterator(columns.end(), std::mem_fn(&Column::title))};
 }
 
+void Table::foldTo(size_t count, StringRef hint) {
+  if (rows.size() <= count)
+    return;
+  size_t hidden = rows.size() - count + 1;
+  gapIndex = count * 2 / 3;
+  gap = fmt::format("... {} more rows; {}", hidden, hint);
+  auto first = rows.begin() + static_cast<ptrdiff_t>(gapIndex);
+  rows.erase(first, first + static_cast<ptrdiff_t>(hidden));
+}
+
 void Table::printText(raw_ostream &out, unsigned indent) const {
   std::vector<size_t> widths(columns.size());
   auto measure = [&](ArrayRef<std::string> row) {
@@ -26,8 +36,8 @@ void Table::printText(raw_ostream &out, unsigned indent) const {
     std::string line(indent, ' ');
     for (auto [column, width, raw] : llvm::zip(columns, widths, row)) {
       std::string cell = printable(raw);
-      std::string gap(width - displayWidth(cell), ' ');
-      line += (column.align == Align::Right ? gap + cell : cell + gap) + "  ";
+      std::string fill(width - displayWidth(cell), ' ');
+      line += (column.align == Align::Right ? fill + cell : cell + fill) + "  ";
     }
     return StringRef(line).rtrim().str();
   };
@@ -37,8 +47,8 @@ void Table::printText(raw_ostream &out, unsigned indent) const {
     printBold(out, header);
     out << '\n';
   }
-  for (const std::vector<std::string> &row : rows)
-    out << layOut(row) << '\n';
+  for (auto [index, row] : llvm::enumerate(rows))
+    out << (index == gapIndex ? gap + '\n' : "") << layOut(row) << '\n';
 }
 
 std::string escapeMarkdown(StringRef text) {

@@ -15,6 +15,8 @@ public:
 
   explicit Table(std::vector<Column> columns) : columns(std::move(columns)) {}
   void add(std::vector<std::string> row) { rows.push_back(std::move(row)); }
+  /// In text, a longer table then shows only its first and last rows, and the `hint` between them.
+  void foldTo(size_t count, StringRef hint);
 
   /// The header is left out if no column has a title.
   void printText(raw_ostream &out, unsigned indent = 0) const;
@@ -26,6 +28,9 @@ private:
 
   std::vector<Column> columns;
   std::vector<std::vector<std::string>> rows;
+  /// The line that stands for the rows folded away, and the row that it goes before.
+  std::string gap;
+  size_t gapIndex = SIZE_MAX;
 };
 
 std::string escapeMarkdown(StringRef text);

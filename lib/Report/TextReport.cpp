@@ -16,46 +16,6 @@ std::string describeFormula(const Summary &summary, const ReportStyle &style) {
   return text.empty() ? style.bytes(0) : text;
 }
 
-std::string describeScenario(const Analysis &analysis) {
-  const Settings &settings = analysis.settings;
-  StringRef type = analysis.module().layers[RootLayer].type;
-  std::string model = settings.modelText.empty() ? type.str() : settings.modelText;
-  return settings.name == type ? model : fmt::format("{}: {}", settings.name, model);
-}
-
-std::vector<std::string> describeSettings(const Analysis &analysis) {
-  const Settings &settings = analysis.settings;
-  std::vector<std::string> parts{nameOf(settings.mode).str(),
-                                 fmt::format("{} runtime", settings.runtime->name())};
-  for (const Symbol &symbol : analysis.sizes.symbols())
-    parts.push_back(fmt::format("{} {}", symbol.name, symbol.size.value()));
-  if (settings.dtype)
-    parts.push_back(fmt::format("dtype {}", *settings.dtype));
-  if (settings.autocast)
-    parts.push_back(fmt::format("autocast {}", *settings.autocast));
-  if (settings.isTraining()) {
-    parts.push_back(settings.optimizer.text);
-    for (const AppliedLoss &loss : analysis.specialization->losses)
-      if (loss.layer)
-        parts.push_back(loss.layer->hyperparameters.str());
-    if (settings.accumulate > 1)
-      parts.push_back(fmt::format("accumulate {}", settings.accumulate));
-    if (size_t count =
-            analysis.worst().training ? analysis.worst().training->checkpointed.size() : 0)
-      parts.push_back(counted(static_cast<int64_t>(count), "checkpoint"));
-  }
-  if (settings.mode == Mode::Generate)
-    parts.push_back(counted(settings.newTokens, "new token"));
-  auto addIfSet = [&](const auto &setting) {
-    if (setting && !setting->text.empty())
-      parts.push_back(setting->text);
-  };
-  addIfSet(settings.lora);
-  addIfSet(settings.quantize);
-  addIfSet(settings.parallel);
-  return parts;
-}
-
 namespace {
 
 using Align = Table::Align;
@@ -74,10 +34,12 @@ public:
         memory(analysis.worst().memory), style(style), sources(sources) {}
 
   void print() {
-    printHeading();
+    printAnswer(out, summary, style);
     if (!summary.rows.empty()) {
       out << '\n';
-      layerTable(summary, style).printText(out);
+      Table layers = layerTable(summary, style);
+      layers.foldTo(style.mostLayerRows, "`--unfold` lists every layer");
+      layers.printText(out);
     }
     printTotals();
     printPeak();
@@ -88,9 +50,6 @@ public:
     printProbes();
     if (style.comparesEstimates)
       printEstimates();
-    printVerdict(out, summary, style);
-    for (const std::string &caveat : analysis.module().caveats)
-      out << "\nNote: " << caveat << '\n';
   }
 
 private:
@@ -103,11 +62,6 @@ private:
   std::string share(int64_t bytes) const {
     return fmt::format("{:.1f}%", 100 * static_cast<double>(bytes) /
                                       static_cast<double>(std::max<int64_t>(memory.peakBytes, 1)));
-  }
-
-  void printHeading() {
-    printBold(out, printable(describeScenario(analysis)));
-    out << " (" << printable(llvm::join(describeSettings(analysis), ", ")) << ")\n";
   }
 
   void printGeneration() {

@@ -29,6 +29,11 @@ std::pair<std::string, std::string> describeScenario(const Analysis &analysis) {
   account += fmt::format("\n- {}: expected {} of {} (floor {}, ceiling {})", verdict,
                          formatBytes(fit->expectedBytes), formatBytes(fit->capacityBytes),
                          formatBytes(fit->lowerBytes), formatBytes(fit->upperBytes));
+  if (std::string doubts = describeDoubts(analysis);
+      fit->verdict == Verdict::Likely && !doubts.empty()) {
+    verdict += ", but " + doubts;
+    account += "\n- there is no `fits`, since " + doubts;
+  }
   return {label + ", " + verdict, account};
 }
 

@@ -217,7 +217,7 @@ const Names &Snapshot::names() {
 ArrayRef<Remedy> Snapshot::remedies(const Analysis &analysis) {
   auto [entry, isNew] = remediesFound.try_emplace(&analysis);
   if (isNew)
-    entry->second = findRemedies(workspace.program, analysis, workspace.devices);
+    entry->second = findRemedies(workspace, analysis);
   return entry->second;
 }
 

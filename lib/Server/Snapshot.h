@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Analysis/Fit.h"
+#include "Analysis/Remedies.h"
 #include "Server/Names.h"
 #include "Server/Server.h"
 

@@ -94,11 +94,13 @@ std::string Timeline::describeVerdict() const {
   if (!fit)
     return "";
   std::string capacity = formatBytes(fit->capacityBytes);
-  return fmt::format("{}: {} expected of {}", Words[static_cast<size_t>(fit->verdict)],
+  std::string doubts = describeDoubts(analysis);
+  return fmt::format("{}: {} expected of {}{}", Words[static_cast<size_t>(fit->verdict)],
                      formatBytes(fit->expectedBytes),
                      analysis.settings.budget == fit->capacityBytes
                          ? "a budget of " + capacity
-                         : fmt::format("{} on {}", capacity, fit->name));
+                         : fmt::format("{} on {}", capacity, fit->name),
+                     doubts.empty() ? "" : ", but " + doubts);
 }
 
 std::string Timeline::describePeak() const {

@@ -11,11 +11,11 @@ struct FitOptions {
   Format format;
   WarningPolicy warnings;
   ReportStyle style;
-  std::string solve;
   bool plansLayouts;
   /// Nothing for the fewest that will do.
   std::optional<int64_t> gpus;
   ModelOptions model;
+  bool triesEveryCard = false;
   std::string outputPath = {};
 };
 
@@ -28,39 +28,63 @@ size_t findSymbol(const Analysis &analysis, StringRef name) {
   return llvm::find(names, name) - names.begin();
 }
 
+/// Whether the last `--device` is `all`, in which case none is left among the flags.
+bool takeEveryCardFlag(std::vector<SettingFlag> &flags) {
+  auto isDevice = [](const SettingFlag &flag) { return flag.name == "device"; };
+  auto last = llvm::find_if(llvm::reverse(flags), isDevice);
+  if (last == flags.rend() || !StringRef(last->value).equals_insensitive("all"))
+    return false;
+  llvm::erase_if(flags, isDevice);
+  return true;
+}
+
+/// These two give whether anything is expected to fit.
+bool answerForEveryCard(Summary &summary, const Workspace &workspace, const FitOptions &options) {
+  summary.fit.reset();
+  summary.cards =
+      surveyCards(workspace.program, summary.analysis,
+                  findSymbol(summary.analysis, options.model.solved), workspace.devices);
+  return llvm::any_of(summary.cards,
+                      [](const CardAnswer &answer) { return answer.solution.expected > 0; });
+}
+
+bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &options) {
+  if (!summary.fit)
+    return false;
+  const Analysis &analysis = summary.analysis;
+  const Settings &settings = analysis.settings;
+  size_t symbol = findSymbol(analysis, options.model.solved);
+  const Solution &solution = summary.solution.emplace(solve(workspace.program, analysis, symbol));
+  if (summary.fit->verdict > Verdict::Likely)
+    summary.remedies = findRemedies(workspace, analysis);
+  if (options.plansLayouts || (solution.expected == 0 && settings.device && !settings.parallel &&
+                               settings.runtime->hasDeviceMemory()))
+    summary.plan = planLayouts(workspace.program, analysis, symbol, options.gpus);
+  return options.plansLayouts && summary.plan ? !summary.plan->layouts.empty()
+                                              : solution.expected > 0;
+}
+
 ExitStatus runFit(const FitOptions &options) {
   Session session(options.model, {options.format, options.warnings});
   std::unique_ptr<Document> document = session.load(options.model.inputs.front());
   session.analyze(*document);
-  // The value that the search starts from may itself be too large for the model.
-  auto isSolved = [&](const SettingFlag &flag) { return flag.name == options.solve; };
-  if (document->analyses.empty() && document->diagnostics.has(Diag::RequireFailed) &&
-      options.model.inputs.front() != "-" && document->workspace.program.findDim(options.solve) &&
-      llvm::none_of(options.model.settings, isSolved)) {
-    FitOptions fromLeast = options;
-    fromLeast.model.settings.push_back({"-D", options.solve, "1"});
-    return runFit(fromLeast);
-  }
-  dropVerdicts(*document);
-  session.collect(*document);
-  std::vector<Summary> summaries = summarize(*document, /*depth=*/1);
-  const Program &program = document->workspace.program;
+  // That the scenario's own value does not fit is no fault here.
+  document->diagnostics.removeIf([&](const Diagnostic &each) {
+    return each.id == Diag::OverBudget || each.id == Diag::OutOfMemory ||
+           (each.id == Diag::TightFit && options.triesEveryCard);
+  });
+  std::vector<Summary> summaries;
   bool doesAnyFit = false;
-  for (Summary &summary : summaries) {
-    if (!summary.fit)
-      continue;
-    const Settings &settings = summary.analysis.settings;
-    size_t symbol = findSymbol(summary.analysis, options.solve);
-    summary.solution = solve(program, summary.analysis, symbol);
-    if (options.plansLayouts || (summary.solution->expected == 0 && settings.device &&
-                                 !settings.parallel && settings.runtime->hasDeviceMemory()))
-      summary.plan = planLayouts(program, summary.analysis, symbol, options.gpus);
-    doesAnyFit |= options.plansLayouts && summary.plan ? !summary.plan->layouts.empty()
-                                                       : summary.solution->expected > 0;
+  for (const std::unique_ptr<Analysis> &analysis : document->analyses) {
+    Summary &summary = summaries.emplace_back(document->workspace.program, *analysis, /*depth=*/1);
+    doesAnyFit |= options.triesEveryCard ? answerForEveryCard(summary, document->workspace, options)
+                                         : answerForOneCard(summary, document->workspace, options);
   }
-  if (!summaries.empty() &&
+  session.collect(*document);
+  if (!summaries.empty() && !options.triesEveryCard &&
       llvm::none_of(summaries, [](const Summary &each) { return each.fit.has_value(); }))
-    throw UsageError{"`fit` needs something to fit in; give `--device NAME` or `--budget SIZE`"};
+    throw UsageError{"`fit` needs something to fit in; give `--device NAME` or `--budget SIZE`, or "
+                     "`--device all`"};
   if (!summaries.empty() || options.format == Format::Json)
     writeOutput(options.outputPath, [&](raw_ostream &out) {
       if (options.format == Format::Json)
@@ -89,11 +113,14 @@ struct FitCommand : Command {
     FitOptions options{.format = formatFlag.read({{"text", Format::Text}, {"json", Format::Json}}),
                        .warnings = warningFlags.read(),
                        .style = styleFlags.read(),
-                       .solve = solve,
                        .plansLayouts = isGiven(gpus),
                        .gpus = readGpus(),
                        .model = modelFlags.readOne()};
     options.outputPath = outputFlag.read(options.model.inputs.front());
+    options.model.solved = solve;
+    options.triesEveryCard = takeEveryCardFlag(options.model.settings);
+    if (options.triesEveryCard && options.plansLayouts)
+      throw UsageError{"`--gpus` plans for one kind of card; name it in place of `--device all`"};
     return runFit(options);
   }
 

@@ -9,6 +9,8 @@
 namespace willfit {
 namespace {
 
+constexpr size_t RowsOnAScreen = 20;
+
 struct ReportCommand : Command {
   using Command::Command;
 
@@ -22,6 +24,7 @@ struct ReportCommand : Command {
   const Flag &plot = line.flag("plot", "auto|unicode|ascii|none",
                                "How to draw the step; auto goes by the locale", "auto");
   const Switch &compare = line.toggle("compare", "Show the classic estimates beside the peak");
+  const Switch &unfold = line.toggle("unfold", "List every layer, however many and however alike");
 
   ExitStatus run() const override {
     Format format = formatFlag.read({{"text", Format::Text},
@@ -71,6 +74,9 @@ struct ReportCommand : Command {
     style.comparesEstimates = compare;
     style.plotWidth = choice == None ? 0 : plotWidth();
     style.plotsInAscii = choice == Ascii || (choice == Auto && !terminalShowsUnicode());
+    style.foldsRepeats = !unfold;
+    if (!unfold && !isGiven(depthFlag.flag))
+      style.mostLayerRows = RowsOnAScreen;
     return style;
   }
 };

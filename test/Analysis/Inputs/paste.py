@@ -1,25 +1,28 @@
-"""Pass each remedy back as flags, and require the figure that it claims: paste.py MODEL [FLAGS]"""
+"""Paste each remedy into a shell, and require the figure that it claims: paste.py MODEL [FLAGS]"""
 
 import json
+import shlex
 import subprocess
 import sys
 
 
+def run(*flags):
+    words = ["willfit", "report", *sys.argv[1:], *flags]
+    return subprocess.run(words, capture_output=True, text=True, check=False).stdout
+
+
 def report(*flags):
-    words = ["willfit", "report", "--format", "json", *sys.argv[1:], *flags]
-    [scenario] = json.loads(subprocess.run(words, capture_output=True, check=False).stdout)[
-        "scenarios"
-    ]
+    [scenario] = json.loads(run("--format", "json", *flags))["scenarios"]
     return scenario
 
 
 remedies = report()["remedies"]
 assert remedies
-for remedy in remedies:
-    flags = []
-    for name, text in remedy["settings"].items():
-        value = json.loads(text) if text[0] in '["' else text
-        flags += [f"--{name}={each}" for each in (value if isinstance(value, list) else [value])]
-    device = report(*flags)["device"]
+text = run()
+print(text)
+listed = text.split("What would make it fit")[1].split("\n\n")[0].splitlines()[2::2]
+for remedy, line in zip(remedies, listed, strict=True):
+    assert shlex.split(line) == remedy["flags"], line
+    device = report(*remedy["flags"])["device"]
     assert device["verdict"] == remedy["verdict"] in ("fits", "likely"), remedy
     assert device["expected_bytes"] == remedy["expected_bytes"], remedy

@@ -85,7 +85,7 @@ static void report(Workspace &workspace, const Analysis &analysis, bool searches
   if (summary.fit && searches) {
     summary.solution = solve(workspace.program, analysis, 0);
     if (summary.fit->verdict > Verdict::Likely)
-      summary.remedies = findRemedies(workspace.program, analysis, workspace.devices);
+      summary.remedies = findRemedies(workspace, analysis);
     printSolution(llvm::nulls(), summary, {});
   }
   printText(llvm::nulls(), summary, {.comparesEstimates = true}, workspace.sources);

@@ -3,7 +3,7 @@
 >>> print(willfit.analyze(model, "f32[-1, 3, 224, 224]", batch=64, mode="train", device="t4"))
 """
 
-from ._api import Settings, analyze, fits, max_batch
+from ._api import Settings, analyze, fits, max_batch, max_batches
 from ._errors import Diagnostic, TraceError, WillfitError, WillfitWarning
 from ._result import Device, Layer, Result
 
@@ -19,4 +19,5 @@ __all__ = [
     "analyze",
     "fits",
     "max_batch",
+    "max_batches",
 ]

@@ -1,4 +1,4 @@
-"""`analyze`, `fits` and `max_batch`."""
+"""`analyze`, `fits`, `max_batch` and `max_batches`."""
 
 import json
 import os
@@ -153,22 +153,51 @@ def fits(
     """Whether the verdict is `fits`; with `safe=False`, whether it is that or `likely`."""
     scenario, _ = pose(model_or_path, inputs, settings).answer("report")
     require_device(scenario)
+    if safe and scenario["device"]["verdict"] == "likely":
+        warn_of_doubts(scenario)
     return scenario["device"]["verdict"] in (("fits",) if safe else ("fits", "likely"))
+
+
+def pose_search(model: Any, inputs: Any, settings: Mapping[str, Any]) -> Question:
+    question = pose(model, inputs, settings)
+    question.settings.pop("depth", None)
+    if not question.holds_at_any_batch:
+        message = "the module branches on the batch, so only the side that was traced is searched"
+        warnings.warn(message, WillfitWarning, stacklevel=3)
+    return question
+
+
+def warn_of_doubts(scenario: Mapping[str, Any]) -> None:
+    if scenario["doubts"]:
+        reason = ", and ".join(scenario["doubts"])
+        message = f"no batch is safe, since {reason}; `safe=False` goes by the expected run"
+        warnings.warn(message, WillfitWarning, stacklevel=3)
 
 
 def max_batch(
     model_or_path: Any, inputs: Any = None, *, safe: bool = True, **settings: "Unpack[Settings]"
 ) -> int:
-    """The largest batch for which `fits` holds, or 0 if there is none."""
-    question = pose(model_or_path, inputs, settings)
-    question.settings.pop("depth", None)
-    if not question.holds_at_any_batch:
-        message = "the module branches on the batch, so only the side that was traced is searched"
-        warnings.warn(message, WillfitWarning, stacklevel=2)
+    """The batch up to which `fits` holds, or 0 if there is none."""
+    if settings.get("device") == "all":
+        raise WillfitError("`max_batches` answers for every card")
     try:
-        scenario, _ = question.answer("fit")
+        scenario, _ = pose_search(model_or_path, inputs, settings).answer("fit")
     except WillfitError as error:
         if "`--device NAME`" in str(error):
             require_device({})
         raise
+    if safe:
+        warn_of_doubts(scenario)
     return int(scenario["fit"]["safe" if safe else "expected"])
+
+
+def max_batches(
+    model_or_path: Any, inputs: Any = None, *, safe: bool = True, **settings: "Unpack[Settings]"
+) -> dict[str, int]:
+    """`max_batch` on each known card, by its name, from the smallest card to the largest."""
+    scenario, _ = pose_search(model_or_path, inputs, {**settings, "device": "all"}).answer("fit")
+    if safe:
+        warn_of_doubts(scenario)
+    return {
+        each["name"]: each["fit"]["safe" if safe else "expected"] for each in scenario["devices"]
+    }

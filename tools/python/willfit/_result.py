@@ -75,6 +75,7 @@ class Result:
     probes: list[dict[str, Any]]
     estimates: dict[str, int]
     notes: list[str]
+    doubts: list[str]
     remedies: list[dict[str, Any]]
     # None unless a device or a budget is set.
     device: Device | None

@@ -1,0 +1,288 @@
+#include "Analysis/Levers.h"
+
+#include "Analysis/Neighbours.h"
+#include "Eval/ResolveSettings.h"
+#include "IR/Structure.h"
+#include "Scenario/Selectors.h"
+#include "Support/Text.h"
+
+namespace willfit {
+namespace {
+
+constexpr StringRef OptimizerPart = "optimizer";
+constexpr StringRef PrecisionPart = "precision";
+
+class LeverFinder {
+public:
+  LeverFinder(Workspace &workspace, const Analysis &analysis)
+      : workspace(workspace), analysis(analysis), given(analysis.settings),
+        module(analysis.module()), half(module.target.capability >= 80 ? DType::BF16 : DType::F16),
+        isWide(info(analysis.mainDType()).bits > 16) {}
+
+  Levers find() && {
+    levers.approaches.emplace_back();
+    addSmallerBatch();
+    addHalfPrecision();
+    if (given.isTraining()) {
+      addFusedOptimizer();
+      addCheckpoints();
+      addEightBitOptimizer();
+      addOffloading();
+      addAdapters();
+    } else {
+      addCacheDType();
+      addQuantizedLoads();
+    }
+    addShorterLength();
+    return std::move(levers);
+  }
+
+private:
+  /// The defaults, but for this setting. Nothing if the file gives the call's name another meaning.
+  std::optional<Settings> read(StringRef name, const std::string &text) {
+    const SourceFile &source = workspace.sources.add("<remedy>", text);
+    SourceRange all = source.range(0, source.text.size());
+    Diagnostics ignored;
+    return resolveSettings(workspace, Scenario(),
+                           SettingSource{name, all, all, workspace.lowerFlag(name, source)},
+                           ignored);
+  }
+
+  void addSaving(Lever lever) {
+    if (!lever.steps.empty())
+      levers.savings.push_back(std::move(lever));
+  }
+
+  /// Those of `values`, which fall, down to the last that the model takes.
+  void keepWorking(size_t symbol, std::vector<int64_t> &values) const {
+    Neighbours neighbours(workspace.program, analysis, values.size());
+    while (!values.empty() &&
+           !neighbours.holdsAt(symbol, values.back(),
+                               [](const Analysis &, SizeContext::Valuation &) { return true; }))
+      values.pop_back();
+  }
+
+  void addSmallerBatch() {
+    int64_t whole = given.batch;
+    std::vector<int64_t> batches;
+    for (int64_t batch = whole; batch > 1;)
+      batches.push_back(batch = (batch / 2) + (batch % 2));
+    keepWorking(0, batches);
+    Lever lever;
+    for (int64_t batch : batches) {
+      int64_t pieces = given.isTraining() ? ((whole - 1) / batch) + 1 : 1;
+      int64_t accumulate = std::min(given.accumulate, INT64_MAX / pieces) * pieces;
+      lever.steps.push_back(
+          {{"batch", "accumulate"},
+           given.isTraining() ? "as many samples to a step, in smaller pieces" : "smaller batches",
+           [=](Settings &settings) {
+             settings.batch = batch;
+             settings.accumulate = accumulate;
+           }});
+    }
+    addSaving(std::move(lever));
+  }
+
+  void addHalfPrecision() {
+    if (!isWide || given.autocast)
+      return;
+    auto field = given.isTraining() ? &Settings::autocast : &Settings::dtype;
+    addSaving({.steps = {{{"dtype", "autocast"},
+                          "half-precision arithmetic",
+                          [field, dtype = half](Settings &settings) { settings.*field = dtype; }}},
+               .part = PrecisionPart,
+               .weightBits = given.isTraining() ? 0 : 16,
+               .mayCostMemory = given.isTraining()});
+  }
+
+  void addFusedOptimizer() {
+    if (given.optimizer.has("fused") ||
+        !llvm::is_contained({"SGD", "Adam", "AdamW"}, given.optimizer.name))
+      return;
+    addSaving({.steps = {{{"optimizer"},
+                          "an update with no temporaries",
+                          [](Settings &settings) { settings.optimizer.fuse(); }}},
+               .part = OptimizerPart});
+  }
+
+  void addEightBitOptimizer() {
+    OptimizerSettings kept = given.optimizer;
+    if (!llvm::is_contained({"Adam", "AdamW"}, kept.name) || kept.has("amsgrad"))
+      return;
+    llvm::erase_if(kept.arguments, [](const auto &argument) {
+      return !llvm::is_contained({"lr", "betas", "eps", "weight_decay"}, argument.first);
+    });
+    if (auto other = read("optimizer", fmt::format("{}8bit({})", kept.name, kept.argumentText())))
+      addSaving({.steps = {{{"optimizer"},
+                            "Adam's state in 8 bits",
+                            [value = other->optimizer](Settings &settings) {
+                              settings.optimizer = value;
+                            }}},
+                 .part = OptimizerPart});
+  }
+
+  double workIn(CallId call) const {
+    double work = 0;
+    for (size_t index = module.calls[call].begin; index < module.calls[call].end; ++index)
+      work += static_cast<double>(module.forward.multiplyAdds(module.forward.operations[index]));
+    return work;
+  }
+
+  /// From the first block on, since early activations are held longest.
+  void addCheckpoints() {
+    Diagnostics ignored;
+    std::vector<LayerId> blocks = select(module, Selector{"blocks", {}}, false, ignored).layers;
+    if (analysis.worst().training && analysis.worst().training->checkpointed == blocks)
+      return;
+    auto paths = std::make_shared<std::vector<Selector>>();
+    Lever lever{.isWholeInCompany = true};
+    double whole = std::max(workIn(RootCall), 1.0);
+    double repeated = 0;
+    for (LayerId block : blocks) {
+      paths->push_back({module.layers[block].path, {}});
+      for (CallId call : module.layers[block].calls)
+        repeated += workIn(call);
+      lever.steps.push_back(
+          {{"checkpoint"},
+           fmt::format("{:.0f}% of the forward pass is recomputed", 100 * repeated / whole),
+           [paths, count = paths->size()](Settings &settings) {
+             if (count == paths->size())
+               settings.checkpoint.push_back({"blocks", {}});
+             else
+               llvm::append_range(settings.checkpoint, ArrayRef(*paths).take_front(count));
+           }});
+    }
+    addSaving(std::move(lever));
+  }
+
+  void addOffloading() {
+    if (!given.offload && given.runtime->hasDeviceMemory())
+      addSaving({.steps = {{{"offload"},
+                            "saved activations travel to host memory and back",
+                            [](Settings &settings) { settings.offload.emplace(); }}}});
+  }
+
+  void addCacheDType() {
+    if (!module.caches.empty() && (!given.cacheDType || info(*given.cacheDType).bits > 8))
+      addSaving({.steps = {{{"cache_dtype"}, "keys and values in 8 bits", [](Settings &settings) {
+                              settings.cacheDType = DType::F8E4M3;
+                            }}}});
+  }
+
+  /// The prompt and the new tokens are halved together, each down to a length still worth running.
+  void addShorterLength() {
+    constexpr int64_t Shortest = 256;
+    ArrayRef<Symbol> symbols = analysis.sizes.symbols();
+    const Symbol *length =
+        llvm::find_if(symbols, [](const Symbol &symbol) { return symbol.name == LengthDim; });
+    if (length == symbols.end())
+      return;
+    int64_t seq = length->size.value();
+    int64_t tokens = given.mode == Mode::Generate ? given.newTokens : 0;
+    Lever lever;
+    while (seq / 2 >= Shortest || tokens / 2 >= Shortest) {
+      for (int64_t *count : {&seq, &tokens})
+        *count /= *count / 2 >= Shortest ? 2 : 1;
+      lever.steps.push_back({{LengthDim, "new_tokens"},
+                             "shorter sequences",
+                             [seq, tokens, old = length->size.value()](Settings &settings) {
+                               if (seq != old)
+                                 settings.dims[LengthDim.str()] = seq;
+                               if (tokens > 0)
+                                 settings.newTokens = tokens;
+                             }});
+    }
+    addSaving(std::move(lever));
+  }
+
+  /// Adapters and quantization act on dense layers, so they are for models made mostly of those.
+  bool isMostlyDense(ArrayRef<LayerId> layers) const {
+    auto elements = [&](const Weight &weight) {
+      return weight.isBuffer
+                 ? 0
+                 : static_cast<double>(module.forward.typeOf(weight.value).numel().value());
+    };
+    double dense = 0;
+    double all = 0;
+    for (LayerId layer : layers)
+      for (WeightId id : module.weightsUnder(layer)) {
+        const Weight &weight = module.weights[id];
+        all += elements(weight);
+        if (isDense(module.layers[weight.owner]) || module.expertsOf(weight))
+          dense += elements(weight);
+      }
+    return dense > all / 2;
+  }
+
+  void addAdapters() {
+    std::vector<LayerId> blocks = repeatedBlocks(module);
+    llvm::erase_if(blocks, [&](LayerId id) { return module.layers[id].children.empty(); });
+    if (!isMostlyDense(blocks))
+      return;
+    std::optional<Settings> adapted =
+        given.lora ? given : read("lora", R"(LoRA(r=16, targets="all-linear"))");
+    if (!adapted)
+      return;
+    std::optional<DType> frozenDType = isWide ? half : given.dtype;
+    if (!given.lora || (isWide && !given.quantize))
+      levers.approaches.push_back(
+          {.steps = {{{"dtype", "lora"},
+                      given.lora ? "the frozen weights in half precision"
+                                 : "LoRA: adapters train, and the model is frozen",
+                      [lora = adapted->lora, frozenDType](Settings &settings) {
+                        settings.lora = lora;
+                        settings.dtype = frozenDType;
+                      }}},
+           .part = PrecisionPart,
+           .weightBits = 16});
+    if (given.quantize)
+      return;
+    if (auto packed =
+            read("quantize", fmt::format("NF4(double_quant=True, compute_dtype={})", half)))
+      levers.approaches.push_back(
+          {.steps = {{{"lora", "quantize", "autocast"},
+                      "QLoRA: adapters train on a model in 4 bits",
+                      [lora = adapted->lora, format = packed->quantize,
+                       dtype = given.autocast.value_or(half)](Settings &settings) {
+                        settings.lora = lora;
+                        settings.quantize = format;
+                        settings.autocast = dtype;
+                      }}},
+           .part = PrecisionPart,
+           .weightBits = 4});
+  }
+
+  void addQuantizedLoads() {
+    if (given.quantize || !isMostlyDense(RootLayer))
+      return;
+    std::optional<DType> dtype = isWide ? half : given.dtype;
+    for (auto [text, bits] : {std::pair("Int8()", 8), std::pair("NF4(double_quant=True)", 4)})
+      if (std::optional<Settings> packed = read("quantize", text))
+        levers.approaches.push_back(
+            {.steps = {{{"dtype", "quantize"},
+                        fmt::format("weights loaded in {} bits", bits),
+                        [format = packed->quantize, dtype](Settings &settings) {
+                          settings.quantize = format;
+                          settings.dtype = dtype;
+                        }}},
+             .part = PrecisionPart,
+             .weightBits = bits});
+  }
+
+  Workspace &workspace;
+  const Analysis &analysis;
+  const Settings &given;
+  const Module &module;
+  DType half;
+  /// Most weights have more than 16 bits.
+  bool isWide;
+  Levers levers;
+};
+
+} // namespace
+
+Levers findLevers(Workspace &workspace, const Analysis &analysis) {
+  return LeverFinder(workspace, analysis).find();
+}
+
+} // namespace willfit

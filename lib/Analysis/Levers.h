@@ -1,0 +1,37 @@
+// What people change to save memory, as far as each applies to one scenario.
+#pragma once
+
+#include "Analysis/Analysis.h"
+
+namespace willfit {
+
+struct Change {
+  /// The settings and dims that `apply` may set.
+  std::vector<StringRef> names;
+  std::string cost;
+  std::function<void(Settings &)> apply;
+};
+
+struct Lever {
+  /// From the mildest to the strongest.
+  std::vector<Change> steps;
+  /// Two levers that name the same part of the run exclude each other.
+  StringRef part = {};
+  /// The width that it gives to weights; 0 if it leaves them alone.
+  int weightBits = 0;
+  bool mayCostMemory = false;
+  /// Its milder steps are worth offering only when it is the whole remedy.
+  bool isWholeInCompany = false;
+};
+
+struct Levers {
+  /// Other ways to hold the model, as LoRA and quantization are. The first leaves it as it is.
+  std::vector<Lever> approaches;
+  /// The least intrusive first.
+  std::vector<Lever> savings;
+};
+
+/// Values that are calls are lowered into the workspace, so that each is what its text says.
+Levers findLevers(Workspace &workspace, const Analysis &analysis);
+
+} // namespace willfit

@@ -1,0 +1,21 @@
+// Changes of settings that would make a scenario fit.
+#pragma once
+
+#include "Analysis/Verdict.h"
+
+namespace willfit {
+
+struct Remedy {
+  /// Each setting or dim, with its value as a scenario would give it.
+  std::vector<std::pair<std::string, std::string>> settings;
+  /// The same, as the words of a command line.
+  std::vector<std::string> flags;
+  std::string cost;
+  Verdict verdict = Verdict::No;
+  int64_t expectedBytes = 0;
+};
+
+/// The least intrusive first. Each has been analysed, and is at least `likely`.
+std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis);
+
+} // namespace willfit

@@ -1,0 +1,38 @@
+#include "Analysis/Survey.h"
+
+namespace willfit {
+
+static CardAnswer answerFor(const Program &program, const Analysis &original, size_t symbol,
+                            const Device &card) {
+  Settings settings = original.settings;
+  settings.device = card;
+  Diagnostics found;
+  std::unique_ptr<Analysis> analysis = analyze(program, std::move(settings), found);
+  std::optional<DeviceFit> fit = analysis->isComplete ? judge(*analysis) : std::nullopt;
+  if (!fit)
+    return {.card = card,
+            .solution = {original.sizes.symbols()[symbol].name},
+            .remark = firstError(found)};
+  return {card, fit->verdict, fit->expectedBytes, solve(program, *analysis, symbol),
+          describeDoubts(*analysis)};
+}
+
+std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &analysis, size_t symbol,
+                                    const DeviceCatalog &catalog) {
+  auto figuresOf = [](const Device &card) {
+    return std::tie(card.capacityBytes, card.driverBytes, card.capability);
+  };
+  std::vector<Device> cards = catalog.all();
+  llvm::stable_sort(cards,
+                    [&](const Device &a, const Device &b) { return figuresOf(a) < figuresOf(b); });
+  std::vector<CardAnswer> answers;
+  for (const Device &card : cards) {
+    bool isLikeLast = !answers.empty() && figuresOf(answers.back().card) == figuresOf(card);
+    CardAnswer answer = isLikeLast ? answers.back() : answerFor(program, analysis, symbol, card);
+    answer.card = card;
+    answers.push_back(std::move(answer));
+  }
+  return answers;
+}
+
+} // namespace willfit
