@@ -212,7 +212,8 @@ Object Evaluator::invokeMethod(const Frame &frame, const BoundMethod &method,
     return (*method.builtin)(all, builder, method.isInPlace);
   }
   if (Cache *cache = self.shared<Cache>())
-    return cache->append(arguments, builder);
+    return method.name == "store" ? cache->store(arguments, builder)
+                                  : cache->append(arguments, builder);
   if (Instance *layer = self.instance()) {
     if (arguments.size() >
         (method.name == "to" || method.name == "train" || method.name == "requires_grad_" ? 1 : 0))
@@ -302,9 +303,9 @@ Object Evaluator::attribute(const Object &base, StringRef name, SourceRange name
   if (Instance *layer = base.instance())
     return layerAttribute(*layer, name, nameRange);
   if (const Cache *cache = base.shared<Cache>()) {
-    if (name != "append" && name != "contents")
-      noSuchAttribute("a cache", name, nameRange, {"append", "contents"});
-    return name == "append" ? bindMethod(base, name) : cache->contents();
+    if (name != "append" && name != "store" && name != "contents")
+      noSuchAttribute("a cache", name, nameRange, {"append", "store", "contents"});
+    return name == "contents" ? cache->contents() : bindMethod(base, name);
   }
   SmallVector<StringRef> known(python::methodsOf(base));
   if (const Namespace *space = base.get<Namespace>()) {

@@ -193,6 +193,12 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
         .id = Diag::Untranslated, .message = "a placeholder cannot be exported", .range = range};
   if (name == "routed")
     return "None";
+  if (name == "solve_triangular")
+    return "torch.linalg.solve_triangular(" + joined(0) + ")";
+  if (name == "delta_rule_scan") {
+    needs.helpers.insert(name);
+    return "delta_rule_scan(" + joined(0) + ")";
+  }
   if (name == "autocast") {
     needs.helpers.insert("autocast");
     needs.readsCurrent = true;

@@ -58,6 +58,10 @@ struct Call {
 struct CacheUse {
   StorageId storage;
   Size bytes;
+  /// What one more token would add.
+  Size growth = 0;
+  /// Each step overwrites it, so its size never depends on the length.
+  bool isState = false;
 };
 
 struct CheckedType {

@@ -22,7 +22,9 @@ bool callsReader(const ast::Expr &fallback) {
 struct Binder::KeyKind {
   KeyKind(const Function &model, size_t index) : example(defaultOf(model, index)) {
     for (; example && example->is(ExprKind::Binary); example = &(*example)[0])
-      ((*example)[1].is(ExprKind::None) ? mayBeNull : mayBeZero) = true;
+      ((*example)[1].is(ExprKind::None)     ? mayBeNull
+       : (*example)[1].is(ExprKind::String) ? mayBeLetters
+                                            : mayBeZero) = true;
     if (!example)
       return;
     mayBeNull |= example->is(ExprKind::None);
@@ -39,6 +41,8 @@ struct Binder::KeyKind {
   const ast::Expr *example;
   bool mayBeNull = false;
   bool mayBeZero = false;
+  /// A list may be given as a string, with a character for each item.
+  bool mayBeLetters = false;
   /// The key that this is a second name for, if any.
   StringRef original;
 };
@@ -102,6 +106,12 @@ std::optional<Object> Binder::readKey(StringRef key, const KeyKind &kind, const 
   case ExprKind::Tuple:
     return Object::tupleOf(config.extent(key, 1));
   case ExprKind::List:
+    if (std::optional<StringRef> text = config[key].getAsString(); text && kind.mayBeLetters) {
+      std::vector<Object> letters;
+      for (const char &letter : *text)
+        letters.push_back(word({&letter, 1}));
+      return Object::list(std::move(letters));
+    }
     if (!config[key].getAsArray())
       config.reject(key, "a list");
     return fromJson(config[key]);

@@ -11,7 +11,29 @@ Tensor Cache::append(ArrayRef<Argument> arguments, Builder &builder) {
   int axis = a.axis("dim", added);
   added.size(axis); // fails for a scalar
   std::optional<Size> window = a.has("window") ? std::optional(a.positive("window")) : std::nullopt;
-  return builder.isMuted ? added : grow(added, axis, window);
+  if (builder.isMuted)
+    return added;
+  useAs(Use::Appended);
+  return grow(added, axis, window);
+}
+
+Tensor Cache::store(ArrayRef<Argument> arguments, Builder &builder) {
+  static const Signature Store = Signature::parse("store(state)");
+  Arguments a(Store, arguments, builder);
+  if (a.hasUnknown())
+    throw UnknownValue();
+  const Tensor &state = a.input();
+  if (!builder.isMuted) {
+    useAs(Use::Stored);
+    overwrite(state);
+  }
+  return state;
+}
+
+void Cache::useAs(Use wanted) {
+  if (usage != Use::None && usage != wanted)
+    fail(Diag::InvalidArgument, "a cache takes either `append` or `store`, and this gets both");
+  usage = wanted;
 }
 
 } // namespace willfit

@@ -12,6 +12,8 @@ public:
 
   /// The method of that name. Gives all that attention may read.
   Tensor append(ArrayRef<Argument> arguments, Builder &builder);
+  /// The method of that name, for a state of a fixed size. Gives its argument.
+  Tensor store(ArrayRef<Argument> arguments, Builder &builder);
   /// What it holds, in the dtype that it was given; undefined if it is empty.
   virtual Tensor contents() const { return {}; }
 
@@ -19,6 +21,15 @@ protected:
   virtual Tensor grow(const Tensor &added, int /*axis*/, std::optional<Size> /*window*/) {
     return added;
   }
+  virtual void overwrite(const Tensor & /*state*/) {}
+
+  bool isState() const { return usage == Use::Stored; }
+
+private:
+  enum class Use : uint8_t { None, Appended, Stored };
+  void useAs(Use wanted);
+
+  Use usage = Use::None;
 };
 
 } // namespace willfit

@@ -12,6 +12,21 @@ namespace {
 /// The gradient is laid out as the incoming one suggests.
 constexpr Derivative InGradientFormat{
     saves::Nothing, [](Backward &b) { b.setAllByKernel(b.grad().type().suggestedFormat()); }};
+
+/// Constant padding that adds nothing clones what is left, and so keeps the order of the axes.
+TensorType paddedType(const TensorType &input, ArrayRef<Size> shape, ArrayRef<Size> amounts,
+                      int sign) {
+  if (!input.isContiguous() && llvm::none_of(amounts, [&](Size each) { return each * sign > 0; }))
+    return TensorType(input.dtype, shape, input.strides).like();
+  return {input.dtype, shape, input.suggestedFormat()};
+}
+
+/// The attributes are the amounts, which the gradient is padded by in reverse.
+constexpr Derivative ConstantPadding{
+    saves::Nothing, [](Backward &b) {
+      b.set(0,
+            b.kernel().make(paddedType(b.grad().type(), b.inputType().shape, b.attributes(), -1)));
+    }};
 constexpr Derivative EdgePadding{saves::input(0), rules::inInputFormat};
 
 /// Fills a new tensor slice by slice, which autograd follows copy by copy.
@@ -174,14 +189,16 @@ Tensor ops::pad(const Tensor &given, ArrayRef<Size> amounts, StringRef mode) {
   }
   if (mode == "circular")
     return padCircularly(given, shape, amounts);
+  if (isConstant)
+    return Kernel({"pad", OpClass::Opaque, &ConstantPadding}, given)
+        .attributes(amounts)
+        .make(paddedType(given.type(), shape, amounts, 1));
   Tensor input = given;
-  AutocastScope cast(isConstant || (mode == "reflect" && count == 3) ? Cast::None
-                                                                     : Cast::FloatOnCpu,
-                     &input, AutocastScope::OfKernel);
-  MemoryFormat format = isConstant || input.rank() == count + 2 ? input.type().suggestedFormat()
-                                                                : MemoryFormat::Contiguous;
-  return Kernel({"pad", OpClass::Opaque, isConstant ? &InGradientFormat : &EdgePadding}, input)
-      .make({input.dtype(), shape, format});
+  AutocastScope cast(mode == "reflect" && count == 3 ? Cast::None : Cast::FloatOnCpu, &input,
+                     AutocastScope::OfKernel);
+  MemoryFormat format =
+      input.rank() == count + 2 ? input.type().suggestedFormat() : MemoryFormat::Contiguous;
+  return Kernel({"pad", OpClass::Opaque, &EdgePadding}, input).make({input.dtype(), shape, format});
 }
 
 void registerResampling(Registry &registry) {

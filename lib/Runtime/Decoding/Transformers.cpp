@@ -1,4 +1,5 @@
-// transformers' `generate`. Its DynamicCache grows by `cat`, into a new tensor each time.
+// transformers' `generate`. Its DynamicCache grows by `cat`, into a new tensor each time, and
+// copies a state into the tensor that it made for the first one.
 #include "Ops/Operators.h"
 #include "Runtime/Decoding/Decoder.h"
 
@@ -13,7 +14,10 @@ public:
   explicit DynamicCache(std::optional<DType> dtype) : dtype(dtype) {}
 
   Tensor contents() const override { return held ? ops::to(held, givenDType) : held; }
-  void beginStep() { lastGrowth = 0; }
+  void beginStep() {
+    isDecoding = true;
+    lastGrowth = 0;
+  }
 
   /// Grows as if its last append, if that was since `beginStep`, were made this many times more.
   void skip(int64_t steps) {
@@ -35,10 +39,11 @@ public:
   std::optional<CacheUse> use() const {
     if (!held)
       return std::nullopt;
-    Shape shape = held.shape();
-    shape[axis] = capped(0);
-    return CacheUse{held.builder().graph.values[held->value].storage,
-                    TensorType(held.dtype(), shape).bytes()};
+    StorageId storage = held.builder().graph.values[held->value].storage;
+    if (isState())
+      return CacheUse{.storage = storage, .bytes = held.type().bytes(), .isState = true};
+    bool isFull = window && length >= *window;
+    return CacheUse{storage, bytesAt(capped(0)), isFull ? 0 : bytesAt(isDecoding ? lastGrowth : 1)};
   }
 
 private:
@@ -57,6 +62,23 @@ private:
     return ops::to(all, givenDType);
   }
 
+  void overwrite(const Tensor &state) override {
+    if (held) {
+      ops::requireShape(state, held.shape(), "a cache's next state");
+    } else {
+      givenDType = state.dtype();
+      held = ops::zerosLike(state);
+      state.builder().storageOf(held).role = Role::Cache;
+    }
+    ops::copyInto(held, state);
+  }
+
+  Size bytesAt(Size tokens) const {
+    Shape shape = held.shape();
+    shape[axis] = tokens;
+    return TensorType(held.dtype(), shape).bytes();
+  }
+
   Size capped(int64_t slack) const { return window ? std::min(length, *window - slack) : length; }
 
   std::optional<DType> dtype;
@@ -67,6 +89,7 @@ private:
   /// Of all that was ever appended.
   Size length = 0;
   Size lastGrowth = 0;
+  bool isDecoding = false;
 };
 
 class TransformersDecoder : public Decoder {
@@ -105,9 +128,10 @@ public:
     for (const std::shared_ptr<DynamicCache> &cache : caches)
       if (std::optional<CacheUse> use = cache->use())
         builder.module.caches.push_back(*use);
-    builder.addCaveat(
-        "Caches grow by copying at each step, as transformers' DynamicCache does, with "
-        "no paging and nothing set aside ahead.");
+    if (!llvm::all_of(builder.module.caches, std::mem_fn(&CacheUse::isState)))
+      builder.addCaveat(
+          "Caches grow by copying at each step, as transformers' DynamicCache does, with "
+          "no paging and nothing set aside ahead.");
   }
 
   void leave() override {
