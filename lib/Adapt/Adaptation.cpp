@@ -29,6 +29,14 @@ static bool isAdaptable(const Layer &layer) {
 
 /// peft has a table by architecture. This is the first of its entries that the model has.
 static std::vector<std::string> defaultTargets(const Module &module) {
+  auto has = [&](StringRef name) {
+    return llvm::any_of(module.layers, [&](const Layer &layer) {
+      return isDense(layer) && endsWithName(layer.path, name);
+    });
+  };
+  // Other families have the same four layers, but only Phi has this one.
+  if (has("self_attn.dense") && has("fc1"))
+    return {"q_proj", "v_proj", "fc1", "fc2"};
   for (const std::vector<std::string> &names :
        std::vector<std::vector<std::string>>{{"q_proj", "v_proj"},
                                              {"query", "value"},
@@ -37,11 +45,7 @@ static std::vector<std::string> defaultTargets(const Module &module) {
                                              {"query_key_value"},
                                              {"query_proj", "value_proj"},
                                              {"Wqkv"}})
-    if (llvm::all_of(names, [&](StringRef name) {
-          return llvm::any_of(module.layers, [&](const Layer &layer) {
-            return isDense(layer) && endsWithName(layer.path, name);
-          });
-        }))
+    if (llvm::all_of(names, has))
       return names;
   return {};
 }
@@ -136,7 +140,8 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
     names = defaultTargets(plain);
   // `all-linear` leaves out a language model's head alone, known by transformers' names for it.
   const Layer *head = headLayer(plain);
-  if (head && !endsWithAny(head->path, {"lm_head", "embed_out", "decoder"}))
+  if (head && !endsWithAny(head->path, {"lm_head", "embed_out", "decoder", "generator_lm_head",
+                                        "vocab_projector"}))
     head = nullptr;
   llvm::Regex regex = pythonRegex("^(" + lora->pattern + ")$");
   if (std::string error; !lora->pattern.empty() && !regex.isValid(error)) {

@@ -199,6 +199,10 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
     needs.helpers.insert(name);
     return "delta_rule_scan(" + joined(0) + ")";
   }
+  if (name == "bloom_gelu") {
+    needs.helpers.insert("BloomGelu");
+    return "BloomGelu.apply(" + joined(0) + ")";
+  }
   if (name == "autocast") {
     needs.helpers.insert("autocast");
     needs.readsCurrent = true;

@@ -46,6 +46,11 @@ class Trial:
     within: float = 0
 
 
+def config_of(families: Families, kind: str, head: str = "") -> Config:
+    prefix, heads, small, _ = families[kind]
+    return {"model_type": kind, "architectures": [prefix + (head or heads[0])]} | small
+
+
 def step(stem: str, config: Config, settings: Config | None, within: float = 0) -> Trial:
     name = " ".join([stem, *(f"{key}={value}" for key, value in (settings or {}).items())])
     flags = huggingface.flags_of(settings, config)
@@ -78,10 +83,12 @@ def adapted(stem: str, config: Config, arguments: Config, within: float = 0) -> 
 
 def usual_trials(families: Families, within: float) -> Iterator[Trial]:
     for kind, family in families.items():
+        prefix, heads, _, variations = family
+        can_checkpoint = getattr(transformers, prefix + heads[0]).supports_gradient_checkpointing
         for stem, config, settings in cases({kind: family}):
-            yield step(stem, config, settings, within)
-        prefix, heads, small, variations = family
-        config = {"model_type": kind, "architectures": [prefix + heads[0]]} | small
+            if can_checkpoint or "checkpoint" not in (settings or {}):
+                yield step(stem, config, settings, within)
+        config = config_of(families, kind)
         yield adapted(kind, config, {"target_modules": "all-linear"}, within)
         if heads[0] in GENERATES:
             yield generation(kind, config, "bf16", RUNS[2])

@@ -53,7 +53,8 @@ def inputs_of(model: Any, is_training: bool) -> dict[str, torch.Tensor]:
     if name.endswith("QuestionAnswering"):
         return inputs | {"start_positions": classes, "end_positions": classes}
     if name.endswith("PreTraining"):
-        return inputs | {"labels": tokens, "next_sentence_label": classes}
+        order = "sentence_order_label" if name.startswith("Albert") else "next_sentence_label"
+        return inputs | {"labels": tokens, order: classes}
     if name.endswith("TokenClassification"):
         return inputs | {"labels": tokens.remainder_(config.num_labels)}
     if not name.endswith("Classification"):

@@ -198,6 +198,13 @@ FAMILIES: Families = {
     ),
 }
 
+# For the classes whose defaults cannot run.
+NEEDED: dict[str, Config] = {
+    "deepseek_v2": {"num_experts_per_tok": 6},
+    "ministral": {"head_dim": 128},
+    "nemotron": {"num_key_value_heads": 8},
+}
+
 INFER: Config = {"mode": "infer"}
 TRAIN: Config = {"mode": "train"}
 CHECKPOINT = TRAIN | {"checkpoint": "blocks"}
@@ -215,9 +222,7 @@ def cases(families: Families = FAMILIES) -> Iterator[tuple[str, Config, Config |
     """A name, a config and the settings of a step. Without settings, it is only to be counted."""
     for kind, (prefix, heads, small, variations) in families.items():
         bare: Config = {"model_type": kind, "architectures": [prefix + heads[0]]}
-        # The one class whose defaults cannot run.
-        needed = {"num_experts_per_tok": 6} if kind == "deepseek_v2" else {}
-        yield f"{kind} defaults", bare | needed, None
+        yield f"{kind} defaults", bare | NEEDED.get(kind, {}), None
         for settings in EVERY_WAY:
             yield kind, bare | small, settings
         for index, variation in enumerate(variations, 1):

@@ -115,6 +115,8 @@ std::optional<Object> Binder::readKey(StringRef key, const KeyKind &kind, const 
     if (!config[key].getAsArray())
       config.reject(key, "a list");
     return fromJson(config[key]);
+  case ExprKind::Unary:
+    return config.size(key, 1, -1);
   case ExprKind::Dict:
     if (!config[key].getAsObject())
       config.reject(key, "an object");

@@ -19,22 +19,18 @@ constexpr StringRef OtherWay =
 
 /// A model of the zoo whose first hyperparameter is `model_type`.
 struct ModelFamily {
+  StringRef type;
   StringRef zooFile;
   StringRef reader;
 };
 
-ModelFamily findFamily(const Config &config) {
-  constexpr StringRef Marker = "model_type=\"";
-  StringRef type = config.word("model_type", "");
-  std::vector<StringRef> known;
+std::vector<ModelFamily> allFamilies() {
+  std::vector<ModelFamily> families;
   for (const ZooFile &file : zooFiles())
     for (const ZooModel &model : zooModelsIn(file.text))
-      if (StringRef formals = model.hyperparameters.ltrim();
-          formals.consume_front(Marker) && known.emplace_back(formals.split('"').first) == type)
-        return {file.name, model.name};
-  llvm::sort(known);
-  refuse("its `model_type` {} is none of {}; {}", stringLiteral(type.take_front(100)),
-         alternatives(known), OtherWay);
+      if (StringRef formals = model.hyperparameters.ltrim(); formals.consume_front("model_type=\""))
+        families.push_back({formals.split('"').first, file.name, model.name});
+  return families;
 }
 
 using Entries = std::vector<std::pair<StringRef, Object>>;
@@ -54,18 +50,66 @@ struct Architecture {
   bool isBare;
 };
 
+std::vector<Architecture> architecturesIn(const Object &classes) {
+  StringRef prefix = python::getItem(classes, "prefix").string("a prefix");
+  std::vector<Architecture> all;
+  for (StringRef group : {"bare", "heads"})
+    for (const auto &[suffix, head] : entriesOf(python::getItem(classes, group)))
+      all.push_back({(prefix + suffix).str(), head, group == "bare"});
+  return all;
+}
+
 /// Case is ignored, since early checkpoints say `LLaMAForCausalLM`.
 Architecture findArchitecture(const Object &classes, ArrayRef<StringRef> wanted) {
-  StringRef prefix = python::getItem(classes, "prefix").string("a prefix");
-  std::vector<std::string> known;
-  for (StringRef group : {"bare", "heads"})
-    for (const auto &[suffix, head] : entriesOf(python::getItem(classes, group))) {
-      const std::string &name = known.emplace_back((prefix + suffix).str());
-      if (wanted.empty() || wanted.front().equals_insensitive(name))
-        return {name, head, group == "bare"};
-    }
+  std::vector<Architecture> all = architecturesIn(classes);
+  std::vector<StringRef> known;
+  for (const Architecture &each : all)
+    if (wanted.empty() || wanted.front().equals_insensitive(known.emplace_back(each.name)))
+      return each;
   refuse("its architecture {} is none of {}; {}", stringLiteral(wanted.front().take_front(100)),
-         alternatives(std::vector<StringRef>(known.begin(), known.end())), OtherWay);
+         alternatives(known), OtherWay);
+}
+
+/// Whether a class is named after the type, as `Gemma3ForCausalLM` is after `gemma3_text`.
+bool isNamedAfter(StringRef className, StringRef type) {
+  auto squeeze = [](StringRef name) {
+    std::string letters = name.lower();
+    llvm::erase_if(letters, [](char c) { return c == '_' || c == '-'; });
+    return letters;
+  };
+  type.consume_back("_text");
+  std::string name = squeeze(className);
+  StringRef rest = name;
+  if (!rest.consume_front(squeeze(type)))
+    return false;
+  rest.consume_front("text");
+  return rest.starts_with("for") ||
+         llvm::is_contained({"model", "lmheadmodel", "encodermodel"}, rest);
+}
+
+bool hasClass(const ModelFamily &family, StringRef className, const Config &config) {
+  if (!isNamedAfter(className, family.type))
+    return false;
+  Binder binder(family.zooFile);
+  return llvm::any_of(
+      architecturesIn(binder.read(family.reader.str() + "()", config)),
+      [&](const Architecture &each) { return className.equals_insensitive(each.name); });
+}
+
+/// A type that the zoo lacks is of the family that has its class.
+ModelFamily findFamily(const Config &config, ArrayRef<StringRef> architectures) {
+  StringRef type = config.word("model_type", "");
+  std::vector<ModelFamily> families = allFamilies();
+  std::vector<StringRef> known;
+  for (const ModelFamily &family : families)
+    if (known.emplace_back(family.type) == type)
+      return family;
+  for (const ModelFamily &family : families)
+    if (!architectures.empty() && hasClass(family, architectures.front(), config))
+      return family;
+  llvm::sort(known);
+  refuse("its `model_type` {} is none of {}; {}", stringLiteral(type.take_front(100)),
+         alternatives(known), OtherWay);
 }
 
 /// Empty for f32, in which the zoo is written.
@@ -117,12 +161,16 @@ std::string writePreamble(StringRef className, StringRef zooFile, const Object &
 
 std::string importHuggingFace(const llvm::json::Object &json) {
   Config config(json);
-  ModelFamily family = findFamily(config);
   std::vector<StringRef> architectures = config.words("architectures");
+  ModelFamily family = findFamily(config, architectures);
   Binder binder(family.zooFile);
   Object classes = binder.read(family.reader.str() + "()", config);
   auto [name, head, isBare] = findArchitecture(classes, architectures);
   std::vector<std::string> notes = binder.notes().vec();
+  if (StringRef type = config.word("model_type", ""); type != family.type)
+    notes.push_back(fmt::format("The `model_type` `{}` is unknown, so the model is taken to be "
+                                "transformers' {}, which `architectures` names.",
+                                printable(validUtf8(type.take_front(100))), name));
   readCommonKeys(config, notes);
   if (architectures.empty())
     notes.emplace_back("The config has no `architectures`, so the model has no head.");

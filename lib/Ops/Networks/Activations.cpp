@@ -49,6 +49,45 @@ Object activate(Arguments &a) {
                      a.isInPlace);
 }
 
+/// The `tanh` in the approximation of GELU, an operator at a time.
+Tensor geluCurve(const Tensor &x) {
+  Tensor linear = x * C;
+  Tensor cubic = x * C;
+  cubic = cubic * x;
+  cubic = cubic + C;
+  linear = linear * cubic;
+  cubic = {};
+  return unary("tanh", linear);
+}
+
+constexpr Derivative WrittenOut{saves::input(0), [](Backward &b) {
+                                  Tensor curve = geluCurve(b.input());
+                                  Tensor slope = b.input() * C;
+                                  Tensor outer = curve * curve;
+                                  outer = C - outer;
+                                  Tensor inner = b.input() * C;
+                                  inner = inner * b.input();
+                                  inner = inner + C;
+                                  outer = outer * inner;
+                                  inner = {};
+                                  slope = slope * outer;
+                                  outer = {};
+                                  outer = curve + C;
+                                  outer = outer * C;
+                                  slope = slope + outer;
+                                  outer = {};
+                                  b.set(0, slope * b.grad());
+                                }};
+
+Object bloomGelu(Arguments &a) {
+  requireFloating(a.input(), "bloom_gelu");
+  Tensor x = detach(a.input());
+  Tensor half = x * C;
+  Tensor factor = geluCurve(x);
+  factor = factor + C;
+  return elementwise("bloom_gelu", {a.input(), half, factor}, x.dtype(), &WrittenOut);
+}
+
 /// The attribute tells softmax from its logarithm.
 constexpr Derivative Normalizing{
     saves::result(0), [](Backward &b) {
@@ -186,6 +225,10 @@ void registerActivations(Registry &registry) {
   registry.function(Functional | Torch, "prelu(input, weight)", prelu);
   registry.layer("GLU(dim=-1)", {.function = "glu"});
   registry.function(Functional, "glu(input, dim=-1)", gate);
+
+  registry.describe("Activations", "BLOOM's GELU. It keeps only its input, and both passes are "
+                                   "chains of elementwise operators, each with its own result.");
+  registry.function(Functional, "bloom_gelu(input)", bloomGelu);
 
   registry.describe(
       "Activations",
