@@ -136,7 +136,8 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
     planParameter(plain, name, diagnostics);
   bool hasParameters = !lora->parameters.empty();
   std::vector<std::string> names = lora->targets;
-  if (names.empty() && lora->pattern.empty())
+  bool usesDefaults = names.empty() && lora->pattern.empty();
+  if (usesDefaults)
     names = defaultTargets(plain);
   // `all-linear` leaves out a language model's head alone, known by transformers' names for it.
   const Layer *head = headLayer(plain);
@@ -158,6 +159,9 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
     if (!isTarget || !layer.parent || endsWithAny(layer.path, lora->excluded) ||
         !isInBlocks(layer.path, lora->blocks) || copied.contains(layer.path + ".weight") ||
         untied.contains(layer.path))
+      continue;
+    // A tower may give the usual names to wrappers of its linear layers.
+    if (usesDefaults && !isDense(layer))
       continue;
     if (!isAdaptable(layer) || (lora->usesDora && !isDense(layer)))
       diagnostics

@@ -1,10 +1,33 @@
 #include "Autograd/Tape.h"
 
+#include "Ops/Networks/Stash.h"
 #include "Ops/Operators.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit::autograd {
+
+namespace {
+
+/// What the graph that a recomputation builds holds, apart from the tensors that it hands over:
+/// those of branches that the loss ignores.
+struct History {
+  SmallVector<Tensor, 1> saved;
+  SmallVector<std::shared_ptr<History>, 1> parents;
+};
+
+struct Recomputed {
+  Tensor tensor;
+  std::shared_ptr<History> history = {};
+};
+
+} // namespace
+
+/// What `stash` was last given, by its operation. A recomputation replaces that with a tensor whose
+/// own graph holds all that was saved on the way to it.
+struct Stash {
+  std::map<const Operation *, Recomputed> entries;
+};
 
 // A chain of nodes is as long as the model, so it is not destroyed by recursion.
 Node::~Node() {
@@ -153,6 +176,11 @@ void Tape::replay(const Operation &operation) {
     operands.push_back(value ? live[value].get() : nullptr);
     tensors.push_back(operands.back() ? operands.back()->tensor : Tensor());
   }
+  if (openCheckpoint && operation.info.name == StashOperator) {
+    openCheckpoint->writesStash = true;
+    openCheckpoint->stash->entries[&operation] = {tensors.front()};
+    markSaved(tensors.front(), operation.call);
+  }
   std::shared_ptr<Node> node = operation.isTracked ? record(operation, operands) : nullptr;
   SmallVector<Tensor, 3> results = builder.replay(operation, source, tensors);
   for (auto [index, value] : llvm::enumerate(operation.results)) {
@@ -193,6 +221,8 @@ void Tape::beginCheckpoint(CallId id) {
   const Call &call = module.calls[id];
   openCheckpoint = std::make_shared<Checkpoint>();
   openCheckpoint->call = &call;
+  std::weak_ptr<Stash> &stash = stashes[call.caller.index];
+  stash = openCheckpoint->stash = stash.expired() ? std::make_shared<Stash>() : stash.lock();
   auto capture = [&](ValueId value) {
     if (!value || !live[value] || cachedCasts.contains(value.index) ||
         openCheckpoint->captured.contains(value.index))
@@ -213,22 +243,6 @@ void Tape::beginCheckpoint(CallId id) {
   for (size_t index = call.begin; index < call.end; ++index)
     llvm::for_each(source.operations[index].operands, capture);
 }
-
-namespace {
-
-/// What the graph that a recomputation builds holds, apart from the tensors that it hands over:
-/// those of branches that the loss ignores.
-struct History {
-  SmallVector<Tensor, 1> saved;
-  SmallVector<std::shared_ptr<History>, 1> parents;
-};
-
-struct Recomputed {
-  Tensor tensor;
-  std::shared_ptr<History> history = {};
-};
-
-} // namespace
 
 /// Runs the call again as far as the last tensor that it saved.
 void Tape::recompute(Checkpoint &checkpoint) {
@@ -252,7 +266,10 @@ void Tape::recompute(Checkpoint &checkpoint) {
       if (isDone() || isWrappedNumber(builder, tensor))
         return;
       std::shared_ptr<Tensor> slot = checkpoint.slots[filled++].lock();
-      (slot ? *slot : history->saved.emplace_back()) = tensor;
+      if (slot)
+        *slot = tensor;
+      if (!slot || checkpoint.writesStash)
+        history->saved.push_back(tensor);
       markSaved(tensor, {});
     };
     SmallVector<Tensor, 4> operands;
@@ -270,6 +287,8 @@ void Tape::recompute(Checkpoint &checkpoint) {
         fill(index == 0 && operation.effect == Effect::Overwrite ? ops::clone(operand) : operand);
     if (isDone())
       break;
+    if (operation.info.name == StashOperator)
+      checkpoint.stash->entries[&operation] = values[operation.operands[0].index];
     if (operation.effect == Effect::Overwrite)
       values.erase(operation.operands[0].index);
     // Stopping interrupts the last kernel, so the results that it has not saved never leave it.

@@ -13,6 +13,7 @@ namespace willfit::autograd {
 
 struct Node;
 struct Checkpoint;
+struct Stash;
 
 struct Edge {
   std::shared_ptr<Node> node;
@@ -96,6 +97,9 @@ struct Checkpoint {
   SmallVector<Edge, 1> histories;
   /// One for each tensor that the call saved, in order; expired once its node is gone.
   std::vector<std::weak_ptr<Tensor>> slots;
+  /// Shared by the checkpoints of one caller.
+  std::shared_ptr<Stash> stash;
+  bool writesStash = false;
   bool hasRun = false;
 };
 
@@ -164,6 +168,8 @@ private:
   /// The checkpointed calls, by their first operation.
   std::map<size_t, CallId> checkpoints;
   std::shared_ptr<Checkpoint> openCheckpoint;
+  /// By the call whose checkpoints hold it.
+  std::map<uint32_t, std::weak_ptr<Stash>> stashes;
   /// The operation that made each cached weight cast.
   llvm::DenseMap<uint32_t, const Operation *> cachedCasts;
   /// Which operands each operation saved, as a mask, for the recomputation to do likewise.

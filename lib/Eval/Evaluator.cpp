@@ -1,6 +1,7 @@
 // Frames and control flow.
 #include "Eval/Evaluator.h"
 
+#include "Eval/OptionalDim.h"
 #include "Ops/Core/Kernels.h"
 #include "Ops/Python/Python.h"
 #include "Support/Limits.h"
@@ -73,8 +74,8 @@ Object Evaluator::evaluate(const Function &declared) {
       });
     if (function.kind != Function::Kind::Dim)
       return value;
-    int64_t fallback = value.size("a dim's default").pin();
-    if (fallback <= 0)
+    int64_t fallback = isOptionalDim(function) ? 0 : value.size("a dim's default").pin();
+    if (fallback <= 0 && !isOptionalDim(function))
       fail(Diag::InvalidSize, "the dim `{}` must be positive, not {}", function.name, fallback);
     SizeContext &sizes = builder.module.sizes;
     for (const Symbol &symbol : sizes.symbols())

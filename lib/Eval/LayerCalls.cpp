@@ -4,6 +4,7 @@
 // That is how a second, independent mistake further down is found in the same run.
 #include "Eval/LayerTree.h"
 
+#include "Ops/Networks/Multimodal.h"
 #include "Ops/Operators.h"
 #include "Support/Limits.h"
 #include "Support/Steps.h"
@@ -255,7 +256,8 @@ void LayerTree::checkRecursion(const Instance &layer, const Arguments &inputs, S
 Object LayerTree::applyModel(Instance &layer, Arguments &inputs, SourceRange range) {
   reporter.stack.back().inputs = &inputs;
   checkRecursion(layer, inputs, range);
-  layer.isDeclared = true;
+  // Under a condition that cannot be decided, a model makes no real weights.
+  layer.isDeclared |= reporter.speculation == 0 || layer.isSpeculative;
   for (auto [formal, value, at] : llvm::zip(layer.model->inputs, inputs.values, inputs.ranges)) {
     const ast::Expr *type = formal.typeSyntax;
     const Tensor *tensor = value.get<Tensor>();
@@ -286,6 +288,8 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
   layer.isUsed = true;
   if (layer.isBroken)
     return Unknown();
+  if (Tensor substitute = builder.isMuted ? Tensor() : takeSubstitute(layer))
+    return substitute;
   llvm::SaveAndRestore at(builder.at.range, range);
   llvm::SaveAndRestore caller(builder.at.call);
   CallId call;

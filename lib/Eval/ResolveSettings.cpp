@@ -1,5 +1,6 @@
 #include "Eval/ResolveSettings.h"
 
+#include "Eval/OptionalDim.h"
 #include "Eval/PropagateShapes.h"
 #include "Scenario/SettingKind.h"
 #include "Scenario/SettingValue.h"
@@ -38,7 +39,8 @@ static void applySetting(Settings &settings, const SettingSource &source, Evalua
       if (kind)
         kind->type.read(settings, given);
       else
-        settings.dims[source.name.str()] = given.positive();
+        settings.dims[source.name.str()] =
+            given.positive(isOptionalDim(*workspace.program.findDim(source.name)));
     } catch (Failure &failure) {
       failure.range = failure.range ? failure.range : source.valueRange;
       throw;

@@ -184,7 +184,7 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
     return joinMapped(ArrayRef(arguments).drop_front(first), std::identity());
   };
   StringRef name = callee.name();
-  if (name == "at_most" || name.starts_with("Module"))
+  if (name == "at_most" || name == "stash" || name.starts_with("Module"))
     return arguments.empty() ? "[]" : arguments.front();
   if (name == "note" || name == "doubt")
     return "None";
@@ -203,10 +203,12 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
     needs.helpers.insert("BloomGelu");
     return "BloomGelu.apply(" + joined(0) + ")";
   }
-  if (name == "autocast") {
-    needs.helpers.insert("autocast");
+  if (name == "submodule")
+    return "nn.Module.get_submodule(" + joined(0) + ")";
+  if (llvm::is_contained({"autocast", "extra_input", "substitute"}, name)) {
+    needs.helpers.insert(name);
     needs.readsCurrent = true;
-    return "autocast(" + joined(0) + ")";
+    return fmt::format("{}({})", name, joined(0));
   }
   if (name == "sum" && given.size() == 1 && given[0]->is(ExprKind::Comprehension) &&
       given[0]->text == "(")

@@ -21,7 +21,7 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
   std::vector<std::string> parts{nameOf(settings.mode).str(),
                                  fmt::format("{} runtime", settings.runtime->name())};
   for (const Symbol &symbol : analysis.sizes.symbols())
-    if (symbol.name != unknown)
+    if (symbol.name != unknown && symbol.size.value() != 0)
       parts.push_back(fmt::format("{} {}", symbol.name, symbol.size.value()));
   parts.push_back(fmt::format("dtype {}", settings.dtype.value_or(analysis.mainDType())));
   if (settings.autocast)

@@ -2,6 +2,7 @@
 // "Adding a model family" in docs/architecture.md has the table.
 #include "Import/HuggingFace/Binder.h"
 
+#include "Import/HuggingFace/TextFamily.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -48,7 +49,7 @@ struct Binder::KeyKind {
 };
 
 Binder::Binder(StringRef zooFile)
-    : workspace(noFiles, {}, sources, diagnostics),
+    : usedFiles{zooFile}, workspace(noFiles, {}, sources, diagnostics),
       run(workspace.program, settings, sizes, nullptr) {
   workspace.zooReading = ZooReading::UsedSignatures;
   workspace.load("config", fmt::format("import zoo.{}", zooFile));
@@ -81,12 +82,23 @@ Object Binder::fromJson(const llvm::json::Value &value) {
   return number ? Object(*number) : None();
 }
 
+Object Binder::readInner(const Config &section, StringRef usualType) {
+  TextFamily family = readTextFamily(section, usualType);
+  llvm::append_range(usedFiles, family.binder->files());
+  for (const std::string &note : family.binder->notes())
+    run.evaluator.builder.addCaveat(note);
+  innerBinders.push_back(std::move(family.binder));
+  return family.parts;
+}
+
 std::optional<Object> Binder::readKey(StringRef key, const KeyKind &kind, const Config &config) {
   if (!kind.example)
     return config.size(key, 0);
   const ast::Expr &example = *kind.example;
   if (callsReader(example))
     return bindAndRun(textOf(example[0]), config);
+  if (example.is(ExprKind::Call) && example[0].text == TextFamilyMarker)
+    return readInner(config.section(key), example[1].text);
   if (example.is(ExprKind::Call) && (kind.original.empty() || config.has(key)))
     return bindAndRun(textOf(example), config.section(key));
   if (config.isNull(key) && kind.original.empty() && kind.mayBeNull)
@@ -106,6 +118,8 @@ std::optional<Object> Binder::readKey(StringRef key, const KeyKind &kind, const 
   case ExprKind::Tuple:
     return Object::tupleOf(config.extent(key, 1));
   case ExprKind::List:
+    if (kind.mayBeZero && config[key].getAsInteger())
+      return Object::list({fromJson(config[key])});
     if (std::optional<StringRef> text = config[key].getAsString(); text && kind.mayBeLetters) {
       std::vector<Object> letters;
       for (const char &letter : *text)

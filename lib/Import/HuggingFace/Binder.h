@@ -25,6 +25,8 @@ public:
   StringRef textOf(const ast::Expr &expr) const { return sources.text(expr.range); }
   /// What the readers have passed to `note`.
   ArrayRef<std::string> notes() const { return run.module.caveats; }
+  /// The zoo's files that its values are declared in.
+  ArrayRef<StringRef> files() const { return usedFiles; }
 
 private:
   struct KeyKind;
@@ -32,11 +34,15 @@ private:
   Object bindAndRun(StringRef reader, const Config &config);
   /// Nothing where the default holds.
   std::optional<Object> readKey(StringRef key, const KeyKind &kind, const Config &config);
+  Object readInner(const Config &section, StringRef usualType);
   Object fromJson(const llvm::json::Value &value);
   Object word(StringRef text);
   /// `spellings` says how the config has each key that a message may name.
   void refuseOnError(const llvm::StringMap<std::string> &spellings);
 
+  SmallVector<StringRef, 2> usedFiles;
+  /// Those of the sections that other families read. They outlive the values that name theirs.
+  std::vector<std::unique_ptr<Binder>> innerBinders;
   llvm::vfs::InMemoryFileSystem noFiles;
   SourceManager sources;
   Diagnostics diagnostics;

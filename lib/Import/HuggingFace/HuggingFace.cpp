@@ -2,6 +2,7 @@
 // `HfClasses` in zoo:hf_config lays them out, and `architectures` picks the one that is written.
 #include "Import/HuggingFace/HuggingFace.h"
 
+#include "Import/HuggingFace/Families.h"
 #include "Import/HuggingFace/HeadCopy.h"
 #include "Import/HuggingFace/QuantizationConfig.h"
 #include "Import/Names.h"
@@ -16,32 +17,6 @@ namespace {
 
 constexpr StringRef OtherWay =
     "a model of another kind can be traced with `willfit import --torch`";
-
-/// A model of the zoo whose first hyperparameter is `model_type`.
-struct ModelFamily {
-  StringRef type;
-  StringRef zooFile;
-  StringRef reader;
-};
-
-std::vector<ModelFamily> allFamilies() {
-  std::vector<ModelFamily> families;
-  for (const ZooFile &file : zooFiles())
-    for (const ZooModel &model : zooModelsIn(file.text))
-      if (StringRef formals = model.hyperparameters.ltrim(); formals.consume_front("model_type=\""))
-        families.push_back({formals.split('"').first, file.name, model.name});
-  return families;
-}
-
-using Entries = std::vector<std::pair<StringRef, Object>>;
-
-Entries entriesOf(const Object &value) {
-  Entries entries;
-  const Dict *dict = value.shared<Dict>();
-  for (size_t i = 0; dict && i < dict->items.size(); i += 2)
-    entries.emplace_back(dict->items[i].string("a name"), dict->items[i + 1]);
-  return entries;
-}
 
 struct Architecture {
   std::string name;
@@ -146,12 +121,14 @@ void readCommonKeys(const Config &config, std::vector<std::string> &notes) {
         "The config's `{}` is not applied: attention is transformers' default.", attention));
 }
 
-std::string writePreamble(StringRef className, StringRef zooFile, const Object &classes) {
+std::string writePreamble(StringRef className, ArrayRef<StringRef> files, const Object &classes) {
   std::string text = fmt::format("# transformers' {}, from its config.json.\n", className);
   for (std::shared_ptr<Sequence> comments = python::iterate(python::getItem(classes, "comments"));
        const Object &comment : comments->items)
     text += fmt::format("# {}\n", comment.string("a comment"));
-  text += fmt::format("import zoo.{}\n\n", zooFile);
+  for (StringRef file : files)
+    text += fmt::format("import zoo.{}\n", file);
+  text += "\n";
   for (const auto &[name, size] : entriesOf(python::getItem(classes, "dims")))
     text += fmt::format("dim {} = {}\n", name, writeValue(size));
   return text;
@@ -172,11 +149,11 @@ std::string importHuggingFace(const llvm::json::Object &json) {
                                 "transformers' {}, which `architectures` names.",
                                 printable(validUtf8(type.take_front(100))), name));
   readCommonKeys(config, notes);
-  if (architectures.empty())
+  if (architectures.empty() && isBare)
     notes.emplace_back("The config has no `architectures`, so the model has no head.");
   std::string quantize = readQuantization(config, notes);
 
-  std::string text = writePreamble(name, family.zooFile, classes);
+  std::string text = writePreamble(name, binder.files(), classes);
   std::string settings;
   // A backbone is the root itself, unless a model is needed to hold the notes.
   if (isBare && notes.empty()) {

@@ -1,0 +1,11 @@
+// What a model needs to put another tower's features among a language model's embeddings.
+#pragma once
+
+#include "Ops/Core/Instance.h"
+
+namespace willfit {
+
+/// What `substitute` left for this call of the layer to give; undefined if it left nothing.
+Tensor takeSubstitute(Instance &layer);
+
+} // namespace willfit
