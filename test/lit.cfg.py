@@ -24,6 +24,8 @@ config.environment["WILLFIT"] = str(build / "bin" / "willfit")
 config.environment["XDG_CONFIG_HOME"] = str(build / "test" / "no-config")
 # And Neovim's logs out of their home.
 config.environment["XDG_STATE_HOME"] = str(build / "test" / "state")
+# And the traces of configs out of their cache.
+config.environment["XDG_CACHE_HOME"] = str(build / "test" / "cache")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 # No test reaches the Hugging Face Hub, or reads the developer's cache or token. One that goes online
 # must also name a server of its own.
@@ -101,7 +103,7 @@ if succeeds(
     config.available_features.add("transformers")
 if succeeds(torch_python, "-c", "from importlib.metadata import version; version('onnx')"):
     config.available_features.add("onnx")
-for package in ("torchvision", "timm", "lightning"):
+for package in ("torchvision", "timm", "lightning", "diffusers"):
     if succeeds(torch_python, "-c", f"import importlib.metadata as m; m.version('{package}')"):
         config.available_features.add(package)
 if (shared / "README.md").exists():

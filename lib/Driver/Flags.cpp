@@ -8,6 +8,9 @@ const FlagList &importFoldersFlag(CommandLine &line) {
   return line.list("I", "FOLDER", "Look for imports here too");
 }
 
+TrustFlag::TrustFlag(CommandLine &line)
+    : isOn(line.toggle("trust-remote-code", "Run the code in a model's repository, to trace it")) {}
+
 const Flag &stdinNameFlag(CommandLine &line) {
   return line.flag("stdin-filename", "PATH", "The name of the file that `-` reads");
 }

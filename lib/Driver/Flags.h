@@ -9,6 +9,13 @@ namespace willfit {
 const FlagList &importFoldersFlag(CommandLine &line);
 const Flag &stdinNameFlag(CommandLine &line);
 
+struct TrustFlag {
+  explicit TrustFlag(CommandLine &line);
+  RemoteCode read() const { return isOn ? RemoteCode::Trusted : RemoteCode::Refused; }
+
+  const Switch &isOn;
+};
+
 /// The models, their scenario settings, and what goes with analysing them.
 class ModelFlags {
 public:
@@ -22,6 +29,7 @@ private:
   const FlagList &importFolders;
   const Flag &scenario;
   const Flag &stdinName;
+  TrustFlag trust;
   const FlagList &dims;
   /// In the order of `settingKinds`.
   std::vector<std::reference_wrapper<const FlagList>> settings;

@@ -1,5 +1,6 @@
 #include "Driver/Importing.h"
 
+#include "Driver/ConfigTrace.h"
 #include "Driver/Files.h"
 #include "Driver/Status.h"
 #include "Format/Formatter.h"
@@ -19,7 +20,9 @@ std::string formatted(const std::string &text) {
   return formatSource(sources.add("", text), diagnostics).value_or(text);
 }
 
-static std::optional<std::string> translate(const ForeignFile &file, StringRef shownAs) {
+static std::optional<std::string> translate(ForeignFile file, StringRef shownAs,
+                                            RemoteCode remoteCode) {
+  file.trace = [&](StringRef reason) { return traceConfig(file, shownAs, reason, remoteCode); };
   try {
     std::optional<std::string> text = importModel(file);
     return text ? std::optional(formatted(*text)) : std::nullopt;
@@ -28,7 +31,7 @@ static std::optional<std::string> translate(const ForeignFile &file, StringRef s
   }
 }
 
-ModelText readModel(StringRef model) {
+ModelText readModel(StringRef model, RemoteCode remoteCode) {
   // A word with no `org/` is more likely a mistyped file or command than one of the oldest names.
   llvm::Expected<std::string> resolved =
       model.split('@').first.contains('/') ? hub::resolve(model) : model.str();
@@ -39,11 +42,12 @@ ModelText readModel(StringRef model) {
   // A file is mapped and not read, since one with weights can be far past the limit on text.
   if (path != "-" && fs::is_regular_file(path))
     if (auto mapped = llvm::MemoryBuffer::getFile(path, false, /*RequiresNullTerminator=*/false)) {
-      std::optional<std::string> text = translate({path, (*mapped)->getBuffer()}, shownAs);
+      std::optional<std::string> text =
+          translate({path, (*mapped)->getBuffer()}, shownAs, remoteCode);
       return {text ? *text : readInput(path), text.has_value()};
     }
   std::string bytes = readInput(path);
-  std::optional<std::string> text = translate({path, bytes}, shownAs);
+  std::optional<std::string> text = translate({path, bytes}, shownAs, remoteCode);
   return {text.value_or(bytes), text.has_value()};
 }
 

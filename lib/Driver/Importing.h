@@ -1,6 +1,7 @@
 // Reading a model in any format.
 #pragma once
 
+#include "Driver/Options.h"
 #include "Support/LLVM.h"
 
 namespace willfit {
@@ -12,7 +13,7 @@ struct ModelText {
 
 /// A model file as it is, or another format as `import` writes it. `model` is a path, or a name
 /// on the Hugging Face Hub. Throws UsageError.
-ModelText readModel(StringRef model);
+ModelText readModel(StringRef model, RemoteCode remoteCode);
 
 /// What diagnostics call the text that a file was imported as.
 inline std::string importedName(StringRef path) { return path.str() + " (imported)"; }

@@ -13,7 +13,8 @@ static std::string flagNameOf(const SettingKind &kind) {
 ModelFlags::ModelFlags(CommandLine &line)
     : line(line), inputs(line.operands("MODEL")), importFolders(importFoldersFlag(line)),
       scenario(line.flag("scenario", "NAME", "Analyse this scenario alone")),
-      stdinName(stdinNameFlag(line)), dims(line.setting("D", "DIM=N", "The value of a dim")) {
+      stdinName(stdinNameFlag(line)), trust(line),
+      dims(line.setting("D", "DIM=N", "The value of a dim")) {
   line.offerColour();
   for (const SettingKind &kind : settingKinds())
     settings.emplace_back(line.setting(flagNameOf(kind), kind.type.placeholder, kind.summary()));
@@ -21,6 +22,7 @@ ModelFlags::ModelFlags(CommandLine &line)
 
 ModelOptions ModelFlags::readSeveral() const {
   ModelOptions options{valuesOf(inputs), valuesOf(importFolders), {}, scenario, stdinName};
+  options.remoteCode = trust.read();
   for (auto [kind, values] : llvm::zip(settingKinds(), settings))
     for (const std::string &value : values.get())
       options.settings.push_back({"--" + flagNameOf(kind), kind.name.str(), value});

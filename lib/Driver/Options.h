@@ -15,6 +15,9 @@ struct SettingFlag {
   std::string value;
 };
 
+/// Whether the code in a model's repository may be run.
+enum class RemoteCode : uint8_t { Refused, Trusted };
+
 /// What to load and analyse.
 struct ModelOptions {
   std::vector<std::string> inputs;
@@ -24,6 +27,7 @@ struct ModelOptions {
   std::string stdinName;
   /// The batch or dim that the command will search over, if it will.
   std::string solved = {};
+  RemoteCode remoteCode = RemoteCode::Refused;
 };
 
 /// What counts as a finding, and how findings are printed.

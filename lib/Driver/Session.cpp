@@ -64,7 +64,7 @@ std::vector<Summary> summarize(Document &document, size_t depth) {
 }
 
 std::unique_ptr<Document> Session::load(StringRef path) {
-  ModelText model = readModel(path);
+  ModelText model = readModel(path, options.remoteCode);
   std::string name = nameOf(path).str();
   auto document = std::make_unique<Document>(options, sources);
   document->workspace.load(model.isImported ? importedName(name) : name, model.text);

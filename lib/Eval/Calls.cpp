@@ -305,6 +305,9 @@ Object Evaluator::attribute(const Object &base, StringRef name, SourceRange name
   if (const Cache *cache = base.shared<Cache>()) {
     if (name != "append" && name != "store" && name != "contents")
       noSuchAttribute("a cache", name, nameRange, {"append", "store", "contents"});
+    // A run that only declares layers stores nothing, so it cannot tell that a cache is empty.
+    if (name == "contents" && builder.isMuted)
+      return Unknown();
     return name == "contents" ? cache->contents() : bindMethod(base, name);
   }
   SmallVector<StringRef> known(python::methodsOf(base));

@@ -1,5 +1,6 @@
 #include "Import/Import.h"
 
+#include "Import/Diffusers.h"
 #include "Import/HuggingFace/HuggingFace.h"
 #include "Import/Json.h"
 #include "Import/Keras/Keras.h"
@@ -12,7 +13,9 @@ static std::string importJson(const ForeignFile &file) {
   if (!json.getAsObject())
     refuse("it is JSON, but not an object");
   if (json.getAsObject()->get("model_type"))
-    return importHuggingFace(*json.getAsObject());
+    return importHuggingFace(*json.getAsObject(), file.trace);
+  if (isOfDiffusers(*json.getAsObject()))
+    return importPipeline(*json.getAsObject(), file.trace);
   if (keras::isModelConfig(*json.getAsObject()))
     return keras::importConfig(*json.getAsObject());
   refuse("it is JSON, but neither a Hugging Face config, which has `model_type`, nor a Keras "

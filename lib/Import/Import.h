@@ -6,10 +6,16 @@
 
 namespace willfit {
 
+/// Has Python write the models that the file describes, the root last. `reason` says why nothing
+/// else can, as an ImportError would.
+using ConfigTracer = std::function<std::string(StringRef reason)>;
+
 struct ForeignFile {
   StringRef path;
   /// Mapped, and perhaps gigabytes of weights: touch no more of it than is needed.
   StringRef bytes;
+  /// Empty where no program may be run.
+  ConfigTracer trace = {};
 };
 
 /// The file cannot be imported. The message completes "cannot import `PATH`: ".

@@ -34,7 +34,10 @@ def build(config: Config, dtype: torch.dtype = torch.float32) -> Any:
         keys.setdefault("head_dim", keys["hidden_size"] // keys["num_attention_heads"])
     parsed = transformers.AutoConfig.for_model(kind, **keys)
     parsed.use_cache = parsed.get_text_config().use_cache = False
-    return getattr(transformers, name)._from_config(parsed, dtype=dtype)
+    model_class = getattr(transformers, name)
+    if model_class.config_class is type(parsed.get_text_config()):
+        parsed = parsed.get_text_config()
+    return model_class._from_config(parsed, dtype=dtype)
 
 
 def inputs_of(model: Any, is_training: bool) -> dict[str, torch.Tensor]:

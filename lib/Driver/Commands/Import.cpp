@@ -17,6 +17,7 @@ struct ImportCommand : Command {
                                 "Run this Python code, and trace the module that it gives");
   const FlagList &inputTypes =
       line.list("input", "[NAME=]TYPE", "An input for --torch, such as f32[-1,3,224,224]");
+  TrustFlag trust{line};
 
   ExitStatus run() const override {
     ModelOptions options{.inputs = valuesOf(inputs)};
@@ -32,7 +33,7 @@ struct ImportCommand : Command {
       refuseToOverwrite(outputPath, source.split(".py:").first.str() + ".py", "the model");
     ModelText model =
         isGiven(torch) ? ModelText{formatted(traceTorchModule(source, valuesOf(inputTypes))), true}
-                       : readModel(source);
+                       : readModel(source, trust.read());
     if (!model.isImported && !source.starts_with("zoo:"))
       throw UsageError{fmt::format("cannot import `{}`: it is not a Hugging Face config, a Keras "
                                    "model or an ONNX model",

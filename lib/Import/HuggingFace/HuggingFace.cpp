@@ -18,6 +18,11 @@ namespace {
 constexpr StringRef OtherWay =
     "a model of another kind can be traced with `willfit import --torch`";
 
+/// The config may still be traced.
+struct NotInZoo {
+  std::string reason;
+};
+
 struct Architecture {
   std::string name;
   /// A head, or a pair of one and its own names for layers.
@@ -41,8 +46,8 @@ Architecture findArchitecture(const Object &classes, ArrayRef<StringRef> wanted)
   for (const Architecture &each : all)
     if (wanted.empty() || wanted.front().equals_insensitive(known.emplace_back(each.name)))
       return each;
-  refuse("its architecture {} is none of {}; {}", stringLiteral(wanted.front().take_front(100)),
-         alternatives(known), OtherWay);
+  throw NotInZoo{fmt::format("its architecture {} is none of {}",
+                             stringLiteral(wanted.front().take_front(100)), alternatives(known))};
 }
 
 /// Whether a class is named after the type, as `Gemma3ForCausalLM` is after `gemma3_text`.
@@ -75,16 +80,14 @@ bool hasClass(const ModelFamily &family, StringRef className, const Config &conf
 ModelFamily findFamily(const Config &config, ArrayRef<StringRef> architectures) {
   StringRef type = config.word("model_type", "");
   std::vector<ModelFamily> families = allFamilies();
-  std::vector<StringRef> known;
   for (const ModelFamily &family : families)
-    if (known.emplace_back(family.type) == type)
+    if (family.type == type)
       return family;
   for (const ModelFamily &family : families)
     if (!architectures.empty() && hasClass(family, architectures.front(), config))
       return family;
-  llvm::sort(known);
-  refuse("its `model_type` {} is none of {}; {}", stringLiteral(type.take_front(100)),
-         alternatives(known), OtherWay);
+  throw NotInZoo{fmt::format("the zoo has no family with the `model_type` {}",
+                             stringLiteral(type.take_front(100)))};
 }
 
 /// Empty for f32, in which the zoo is written.
@@ -134,10 +137,17 @@ std::string writePreamble(StringRef className, ArrayRef<StringRef> files, const 
   return text;
 }
 
-} // namespace
+std::string writeScenario(std::string settings, const Config &config, StringRef quantize) {
+  // What MXFP4 leaves alone is stored in bf16, and such a config may name no dtype.
+  if (StringRef dtype = storedDType(config, quantize.starts_with("MXFP4") ? "bfloat16" : "float32");
+      !dtype.empty())
+    settings += fmt::format("  dtype = {}\n", dtype);
+  if (!quantize.empty())
+    settings += fmt::format("  quantize = {}\n", quantize);
+  return settings.empty() ? "" : fmt::format("\nscenario stored {{\n{}}}\n", settings);
+}
 
-std::string importHuggingFace(const llvm::json::Object &json) {
-  Config config(json);
+std::string importFromZoo(const Config &config) {
   std::vector<StringRef> architectures = config.words("architectures");
   ModelFamily family = findFamily(config, architectures);
   Binder binder(family.zooFile);
@@ -170,13 +180,32 @@ std::string importHuggingFace(const llvm::json::Object &json) {
     const Instance &model = *(pair ? pair->items[0] : head).instance();
     text += "\n" + copyHead(model, name, std::move(renamed), notes, binder, config);
   }
-  // What MXFP4 leaves alone is stored in bf16, and such a config may name no dtype.
-  if (StringRef dtype = storedDType(config, quantize.starts_with("MXFP4") ? "bfloat16" : "float32");
-      !dtype.empty())
-    settings += fmt::format("  dtype = {}\n", dtype);
-  if (!quantize.empty())
-    settings += fmt::format("  quantize = {}\n", quantize);
-  return settings.empty() ? text : fmt::format("{}\nscenario stored {{\n{}}}\n", text, settings);
+  return text + writeScenario(settings, config, quantize);
+}
+
+std::string importByTracing(const Config &config, const ConfigTracer &trace, StringRef reason) {
+  if (!trace)
+    refuse("{}; {}", reason, OtherWay);
+  std::vector<std::string> notes;
+  readCommonKeys(config, notes);
+  std::string scenario = writeScenario("", config, readQuantization(config, notes));
+  std::string text = trace(reason);
+  // They join the root's own.
+  for (const std::string &note : notes)
+    text.insert(std::min(text.rfind("\nnote("), text.size()),
+                fmt::format("\nnote({})", stringLiteral(note)));
+  return text + scenario;
+}
+
+} // namespace
+
+std::string importHuggingFace(const llvm::json::Object &json, const ConfigTracer &trace) {
+  Config config(json);
+  try {
+    return importFromZoo(config);
+  } catch (const NotInZoo &missing) {
+    return importByTracing(config, trace, missing.reason);
+  }
 }
 
 } // namespace willfit

@@ -24,6 +24,9 @@ public:
   /// close the fast path of `MultiheadAttention`.
   virtual bool hasStrictAutocast() const { return false; }
 
+  /// What `x.is_cuda` says.
+  virtual bool isCuda() const { return false; }
+
   virtual Library productLibrary(bool /*addsBias*/) const { return Library::None; }
   virtual Size embeddingBackwardScratch(Size /*indices*/, const Shape & /*table*/) const {
     return 0;

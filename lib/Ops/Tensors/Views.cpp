@@ -1,5 +1,6 @@
 // Operators that share their input's storage, and `reshape`, which copies only when it must.
 #include "Ops/Core/Instance.h"
+#include "Ops/Core/Kernels.h"
 #include "Ops/Operators.h"
 #include "Support/Text.h"
 
@@ -409,6 +410,8 @@ void registerViews(Registry &registry) {
   registry.function(Property, "dtype(input)",
                     [](Arguments &a) -> Object { return a.input().dtype(); });
   registry.function(Property, "device(input)", [](Arguments &) -> Object { return "device"; });
+  registry.function(Property, "is_cuda(input)",
+                    [](Arguments &a) -> Object { return a.input().kernels().isCuda(); });
   registry.function(Property, "requires_grad(input)",
                     [](Arguments &a) -> Object { return a.input().requiresGrad(); });
   registry.function(Method, "is_contiguous(input)",

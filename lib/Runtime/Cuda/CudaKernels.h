@@ -7,6 +7,7 @@ namespace willfit {
 
 class CudaKernels : public Kernels {
 public:
+  bool isCuda() const override { return true; }
   Cast resolve(Cast cast, const Target &target) const override;
   bool hasStrictAutocast() const override { return true; }
   Library productLibrary(bool addsBias) const override {

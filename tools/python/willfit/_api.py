@@ -23,6 +23,7 @@ class Settings(ScenarioSettings, total=False):
     dims: Mapping[str, int]
     scenario: str | None
     depth: int | Literal["full"] | None
+    trust_remote_code: bool
 
 
 SETTINGS = get_type_hints(Settings, include_extras=True)
@@ -35,6 +36,8 @@ def flags_for(settings: Mapping[str, Any]) -> list[str]:
     for name, value in settings.items():
         if name == "dims":
             flags += [f"-D{dim}={size}" for dim, size in value.items()]
+        elif name == "trust_remote_code":
+            flags += ["--trust-remote-code"] * (value is True)
         elif value is not None:
             for write in getattr(SETTINGS[name], "__metadata__", ()):
                 value = write(name, value)

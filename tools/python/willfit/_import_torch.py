@@ -8,6 +8,7 @@ import importlib.util
 import os
 import shlex
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from ._errors import TraceError
@@ -41,18 +42,26 @@ def translate(target: str, types: list[str]) -> tuple[str, list[str]]:
     return source.text, source.warnings
 
 
-def main(folder: str, target: str, *types: str) -> None:
+def report(folder: str, work: Callable[[], dict[str, str]]) -> None:
+    """Writes the files that `work` gives, or else `error`, and ends the process."""
     results = Path(folder).resolve()
-    sys.argv[:] = [target]  # a script may parse its arguments as it is imported
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     sys.stdout = sys.stderr
     try:
-        text, warnings = translate(target, list(types))
+        files = work()
     except TraceError as error:
-        (results / "error").write_text(str(error), encoding="utf-8", errors="replace")
-    else:
-        (results / "warnings").write_text("\0".join(warnings), encoding="utf-8", errors="replace")
-        (results / "model.wf").write_text(text, encoding="utf-8", errors="replace")
+        files = {"error": str(error)}
+    for name, text in files.items():
+        (results / name).write_text(text, encoding="utf-8", errors="replace")
     sys.stdout.flush()
     sys.stderr.flush()
     os._exit(0)  # not waiting for any thread that the user's code started
+
+
+def main(folder: str, target: str, *types: str) -> None:
+    def work() -> dict[str, str]:
+        text, warnings = translate(target, list(types))
+        return {"warnings": "\0".join(warnings), "model.wf": text}
+
+    sys.argv[:] = [target]  # a script may parse its arguments as it is imported
+    report(folder, work)

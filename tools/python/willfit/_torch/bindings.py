@@ -13,6 +13,7 @@ from types import CodeType, FrameType
 import torch
 
 OURS = os.path.dirname(__file__) + os.sep
+PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
 PYTORCH = os.path.dirname(torch.__file__) + os.sep
 
 
@@ -34,6 +35,13 @@ def stored_names(following: list[dis.Instruction]) -> list[str]:
         elif each.opname != "UNPACK_SEQUENCE":
             break
     return names
+
+
+def is_looped_over(frame: FrameType) -> bool:
+    """Whether the result of the frame's present call goes straight to a `for`."""
+    offsets, code = instructions(frame.f_code)
+    start = bisect.bisect_right(offsets, frame.f_lasti)
+    return [each.opname for each in code[start : start + 2]] == ["GET_ITER", "FOR_ITER"]
 
 
 def bound_names() -> tuple[list[str], bool]:

@@ -12,11 +12,14 @@ from .expressions import Expressions
 from .folding import fold_loops
 from .graph import Context, Form, Frame, Kind, Statement, Value, flatten, values_in
 from .lists import gather_lists, index_pieces
+from .loop_text import LoopWriter, fold_trips
 from .members import Members, needed_children
 from .text import STATEMENT_WORDS, Constant, Line, block, joined, unique
 
 # More operators than this on one line are hard to read.
 LONGEST_CHAIN = 5
+# Built-ins that some bodies call or read, which a variable would hide.
+CALLED_WORDS = {"min", "max", "past", "generating", "routed", "note", "doubt"}
 PLACEHOLDER_NOTE = (
     "# TODO: write this computation; until then its weights and temporaries are left out"
 )
@@ -38,13 +41,14 @@ class BodyWriter:
         self.frame = frame
         self.members = members
         self.register = register
-        self.reserved = members.reserved(frame.node) | STATEMENT_WORDS
+        self.reserved = members.reserved(frame.node) | STATEMENT_WORDS | CALLED_WORDS
         self.inlined: dict[Value, Statement] = {}
         self.expressions = Expressions(self.inlined, self.refer)
         self.names: dict[Value, Line] = {}
         # The values that each variable holds at present.
         self.holders: dict[str, list[Value]] = {}
         self.uses: Counter[Value] = Counter()
+        self.loops: dict[Statement, LoopWriter] = {}
 
     def write(self) -> Body:
         frame = self.frame
@@ -54,7 +58,8 @@ class BodyWriter:
         output = Statement(Form.OUTPUT, "", list(frame.outputs), time=sys.maxsize)
         for statement in (*flatten(frame.statements), output):
             self.uses.update(statement.operands())
-        statements = gather_lists([*self.close_stages(frame.statements), output], frame)
+        statements, self.loops = fold_trips([*self.close_stages(frame.statements), output], frame)
+        statements = gather_lists(statements, frame)
         self.uses = Counter(value for each in statements for value in each.operands())
         statements = self.inline_sizes(list(self.split_shapes(statements)))
         index_pieces(statements, self.inlined)
@@ -136,7 +141,7 @@ class BodyWriter:
 
     def variables_in(self, statement: Statement) -> Iterator[Value]:
         for value in statement.operands():
-            yield from self.variables_in(self.inlined[value]) if value in self.inlined else [value]
+            yield from self.expressions.variables(value)
 
     def inline_sizes(self, statements: list[Statement]) -> list[Statement]:
         last_use: dict[Value, int] = {}
@@ -190,7 +195,9 @@ class BodyWriter:
             for value in reversed(
                 values_in(statement.args[-1]) if writes_first else statement.operands()
             ):
-                if not done or done[-1][0].results is not value or statement.is_pure:
+                if not done or done[-1][0].results is not value:
+                    continue
+                if statement.is_pure or statement in self.loops:
                     continue
                 maker, between, size = done[-1]
                 is_temporary = is_output or (value in dying and not value.name)
@@ -235,6 +242,9 @@ class BodyWriter:
         for index, (statement, dying) in enumerate(zip(statements, deaths, strict=True)):
             if not statement.is_pure:
                 heads = self.heads(statement.context)
+            if statement in self.loops:
+                yield from ((heads, line) for line in self.loop_lines(statement, dying))
+                continue
             line = self.expressions.statement(statement)[0]
             # These may be overwritten: Python dropped them, or something else holds them.
             spent = [
@@ -265,6 +275,16 @@ class BodyWriter:
                 yield heads, (f"del {', '.join(dropped)}",)
             for name in unused:
                 del self.holders[name]
+
+    def loop_lines(self, statement: Statement, dying: list[Value]) -> list[Line]:
+        outer = set(self.holders)
+        writer = self.loops[statement]
+        lines = writer.lines(self.expressions, self.names, lambda each: self.targets(each, []))
+        dropped = [name for name, values in self.holders.items() if values[0] in dying]
+        for name, values in list(self.holders.items()):
+            if name in dropped or not (name in outer or values[0] in statement.results):
+                del self.holders[name]
+        return lines + [(f"del {', '.join(dropped)}",)] * bool(dropped)
 
     def targets(self, results: Any, released: list[str], is_nested: bool = False) -> Line:
         if isinstance(results, (list, tuple)):

@@ -1,6 +1,6 @@
 """Writing one statement's expression, with the statements that were inlined into it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from .graph import Code, Form, Statement, Value
@@ -40,6 +40,14 @@ class Expressions:
         self.refer = refer
         # The inputs that are lists, by their items.
         self.lists: dict[tuple[Value, ...], str] = {}
+
+    def variables(self, value: Value) -> Iterator[Value]:
+        """Those that are read where the value is written."""
+        if value not in self.inlined:
+            yield value
+            return
+        for operand in self.inlined[value].operands():
+            yield from self.variables(operand)
 
     def item(self, item: Any, hint: str = "n", tightness: int = 0) -> Line:
         line, precedence = self.ranked(item, hint)
@@ -111,6 +119,8 @@ class Expressions:
         hint = "scale" if name in "*/" and any(isinstance(each, float) for each in args) else "n"
         left = self.item(args[0], hint, rank + (name == "**" or rank == 1))
         line = (*left, f" {name} ", *self.item(args[1], hint, rank + 1))
+        if doubt := statement.kwargs.get("doubt"):
+            return ("if not ", *line, f" {{\ndoubt({literal(doubt)})\n}}"), 0
         if statement.form is Form.GUARD:
             return ("require ", *line, ', "the module was traced on this side of a branch"'), 0
         return line, rank

@@ -11,6 +11,7 @@ from .graph import Code, Form, Statement, leaves, map_leaves, values_in
 from .operators import name_of, translate
 from .recorder import Recorder
 from .rewrites import opened, rewrite_for
+from .routing import Routing
 from .sizes import plain, traced
 from .weightless import meta_like
 
@@ -40,6 +41,7 @@ SPECIAL_IN_PLACE = (
     *("__setitem__", "__iand__", "__ior__", "__ixor__", "__ipow__", "__imod__", "__iadd__"),
     *("__isub__", "__imul__", "__idiv__", "__ifloordiv__"),
 )
+JOINS = ("cat", "concat", "concatenate", "stack")
 LONGEST_LITERAL = 8
 
 
@@ -52,6 +54,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         super().__init__()
         self.recorder = recorder
         self.shapes = shapes
+        # Unless it is set, a size that depends on data takes its worst case.
+        self.routing: Routing | None = None
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -80,6 +84,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         if name in FROM_DATA:
             return self.from_data(func, args, kwargs)
         if name == "where" and len(args) + len(kwargs) == 1:
+            if self.routing and args and (chosen := self.routing.chosen_by(args[0])):
+                return chosen
             func, name, kwargs = torch.nonzero, "nonzero", {"as_tuple": True}
         return self.apply(func, name, args, kwargs)
 
@@ -99,9 +105,9 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
             return weight.tensor.requires_grad if weight else is_learning
         seen = func(tensor, *map(plain, axis))
         if name == "dtype":
-            if seen.is_floating_point and (
-                id(tensor) in recorder.values or id(tensor) in recorder.weights
-            ):
+            weight = recorder.weights.get(id(tensor))
+            is_cast = weight and id(weight.tensor) not in recorder.twin.uncast
+            if seen.is_floating_point and (id(tensor) in recorder.values or is_cast):
                 recorder.note(Form.ATTRIBUTE, "dtype", [tensor], seen)
             return seen
         if id(tensor) not in recorder.values or seen == ():
@@ -124,6 +130,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
             return traced(recorder.note(Form.OPERATOR, "", [Code("0.5")], 0.5), recorder, True)
         if name in CONDITIONS or (name == "item" and args[0].dtype == torch.bool):
             return recorder.branches.decide()
+        if name == "tolist" and self.routing and (loads := self.routing.loads(args[0])):
+            return loads
         raise DataDependent(f"the result of `{name.strip('_')}`")
 
     def from_data(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -184,7 +192,7 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         else:
             for each in tensors_in(result) or [None]:
                 recorder.placeholder(name, inputs, each)
-        is_known = recorder.contents.follow(
+        is_known = not recorder.open_loops and recorder.contents.follow(
             func, name, args, kwargs, args[0] if is_in_place else result
         )
         if is_in_place or kwargs.get("inplace"):
@@ -193,6 +201,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
             return args[0] if is_in_place else result
         for each in tensors_in(result):
             recorder.values[id(each)].is_known = is_known
+        if self.routing:
+            self.routing.observe(name, args, result)
         return result
 
     def shapes_of(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
@@ -203,6 +213,10 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
             )
         if name == "__setitem__":
             return None
+        if name in JOINS and args and (repeats := self.recorder.repeats):
+            counts = [repeats.get(self.recorder.value_of(each), 1) for each in args[0]]
+            items = [each for each, n in zip(args[0], counts, strict=True) for _ in range(n)]
+            return self.shapes.run(func, [items, *args[1:]], kwargs)
         if name == "_grouped_mm":  # its meta kernel takes bf16 alone
             halves = [meta_like(each, torch.bfloat16) for each in args[:2]]
             return meta_like(self.shapes.run(func, [*halves, *args[2:]], kwargs), args[0].dtype)

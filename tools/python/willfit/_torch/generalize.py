@@ -33,6 +33,8 @@ from .sizes import ARITHMETIC, COMPARISONS
 
 OPERATORS = {symbol: getattr(operator, name) for name, symbol in ARITHMETIC.items()}
 OPERATORS |= {symbols[0]: getattr(operator, name) for name, symbols in COMPARISONS.items()}
+FUNCTIONS: dict[str, Any] = {"min": min, "max": max}
+FUNCTIONS |= {f"math.{name}": getattr(math, name) for name in ("floor", "ceil", "trunc")}
 
 # An argument: the statement, and the index among its leaves.
 Place = tuple[Statement, int]
@@ -66,6 +68,8 @@ class Comparison:
     """The base trace, laid over another."""
 
     cast: Any = None
+    # The other trace's symbols.
+    sizes: dict[str, int] = field(default_factory=dict)
     # What each of the base's values is in the other trace.
     there: dict[Value, Any] = field(default_factory=dict)
     # The values that were computed from a size that differs.
@@ -114,6 +118,10 @@ class Comparison:
                 is_scale = isinstance(item, float) and not ours.name.endswith("interpolate")
                 if self.predicted(item) != seen(other) and not is_scale:
                     self.wrong.append((ours, index))
+        if ours.form is Form.TRIP and ours.results:
+            self.there[ours.results] = theirs.results.seen
+            self.tainted.add(ours.results)
+            return
         if ours.callee and theirs.callee:
             self.compare_frames(ours.callee, theirs.callee)
         tensors = (each for each in values_in(theirs.results) if each.kind is Kind.TENSOR)
@@ -130,7 +138,9 @@ class Comparison:
     def evaluate(self, statement: Statement) -> None:
         first, results = statement.args[0], values_in(statement.results)
         if isinstance(first, Code):
-            self.there[results[0]] = results[0].seen
+            self.there[results[0]] = self.sizes.get(first.text, results[0].seen)
+            if self.there[results[0]] != results[0].seen:
+                self.tainted.add(results[0])
             return
         if statement.name == "dtype" and first.kind is Kind.MEMBER:
             self.there[results[0]] = self.cast or results[0].seen
@@ -151,7 +161,7 @@ class Comparison:
         elif statement.form is Form.OPERATOR:
             found = [OPERATORS[statement.name](*given) if len(given) > 1 else -given[0]]
         elif statement.form is Form.FUNCTION:
-            found = [getattr(math, statement.name.removeprefix("math."))(*given)]
+            found = [FUNCTIONS[statement.name](*given)]
         else:
             found = [given[0].dtype if statement.name == "dtype" else math.prod(given[0].shape)]
         if len(found) != len(results):
@@ -228,17 +238,27 @@ class Generalizer:
         harmless = {guard for each in samples for guard in each.flipped}
         for name, guards in self.guards.items():
             for guard in guards - harmless:
-                if not is_trivial(guard):
+                if not self.is_negligible(guard):
                     guard.is_pure, guard.results = False, None
                     self.constrains_batch |= name == "batch"
         return self
+
+    def is_negligible(self, guard: Statement) -> bool:
+        return is_trivial(guard)
+
+    @staticmethod
+    def only_excludes_one(guard: Statement) -> bool:
+        """Such as that a size is more than 1, or is not 0."""
+        left, right = map(seen, guard.args)
+        excludes = {"!=": 1 in (left, right), ">": right == 1, "<": left == 1}
+        return is_trivial(guard) or excludes.get(guard.name, False)
 
     def compare_at(self, name: str, size: int) -> Comparison | None:
         try:
             other = self.retrace(self.sizes | {name: size}, None)
         except TraceError:  # the module does not take that size
             return None
-        comparison = Comparison().run(self.base, other)
+        comparison = Comparison(sizes={name: size}).run(self.base, other)
         self.guards[name] |= comparison.tested
         return comparison
 
@@ -287,7 +307,7 @@ class Generalizer:
         given = (item for _, each in walk(self.base) for item in arguments(each))
         if not any(isinstance(item, torch.dtype) and item in reads for item in given):
             return None
-        cast = torch.float16 if torch.bfloat16 in reads else torch.bfloat16
+        cast = torch.float32 if {torch.bfloat16, torch.float16} & set(reads) else torch.bfloat16
         try:
             return Comparison(cast).run(self.base, self.retrace(self.sizes, cast))
         except TraceError:
@@ -301,7 +321,11 @@ class Generalizer:
         for statement, index in comparison.wrong:
             changed.setdefault(statement, []).append(index)
         reads: dict[Frame | None, list[Value]] = {}
+        before_loop: list[Value] | None = None
         for frame, statement in walk(self.base):
+            if statement.form is Form.TRIP:  # what a trip reads is its own
+                reads[frame] = list(reads.get(frame, []) if before_loop is None else before_loop)
+                before_loop = list(reads[frame]) if statement.results else None
             if statement.name == "dtype":
                 reads.setdefault(frame, []).append(statement.results)
             for index in changed.get(statement, []):

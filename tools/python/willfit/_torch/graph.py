@@ -70,6 +70,7 @@ class Node:
     weights: dict[str, Weight] = field(default_factory=dict)
     # A built-in layer's weights that another layer declares.
     ties: dict[str, Weight] = field(default_factory=dict)
+    caches: dict[str, Value] = field(default_factory=dict)
     constructor: Line = ()
     is_used: bool = False
     # The module's own `train` leaves it in eval mode.
@@ -97,6 +98,9 @@ class Node:
         """The model that declares this layer."""
         return next(each for each in self.lineage() if each is not self and each.role is Role.MODEL)
 
+    def cache(self, name: str) -> Value:
+        return self.caches.setdefault(name, Value(Kind.MEMBER, None, name, owner=self))
+
     def is_needed(self) -> bool:
         return any(each.is_used or each.weights or each.ties for each in self.descendants())
 
@@ -118,6 +122,10 @@ class Form(Enum):
     SHAPE = auto()
     # A comparison of sizes that Python branched on, and that came out true.
     GUARD = auto()
+    # The beginning of a trip of a loop, with the bounds as arguments, or the loop's end.
+    TRIP = auto()
+    # The trips of a loop, folded.
+    LOOP = auto()
     OUTPUT = auto()
 
 
@@ -148,6 +156,8 @@ class Statement:
     is_pure: bool = False
     callee: "Frame | None" = None
     stages: "list[Statement]" = field(default_factory=list)
+    # For a trip, the file and the line of its loop.
+    site: tuple[str, int] = ("", 0)
 
     def operands(self) -> list[Value]:
         return values_in([self.args, self.kwargs])

@@ -9,6 +9,7 @@ from collections import Counter
 from typing import Any
 
 from .graph import Code, Form, Frame, Kind, Statement, Value, values_in, walk
+from .loops import END
 
 
 def withdraw(result: Value) -> None:
@@ -19,6 +20,25 @@ def withdraw(result: Value) -> None:
     del call.results[index], call.callee.outputs[index]
 
 
+def count_uses(root: Frame) -> Counter[Value]:
+    uses = Counter(root.outputs)
+    for _, statement in walk(root):
+        uses.update(statement.operands())
+        if statement.callee:
+            uses.update(values_in([each.value for each in statement.callee.inputs]))
+    return uses
+
+
+def sink(value: Value, uses: Counter[Value]) -> Value:
+    """Takes the value out of the results of each call whose caller has no use for it."""
+    while value.maker and value.maker.callee and value.origin and not uses[value]:
+        if value.origin.frame is not value.maker.callee:
+            break
+        withdraw(value)
+        value = value.origin
+    return value
+
+
 def insert_after(statements: list[Statement], anchor: Statement, added: Statement) -> bool:
     if anchor in statements:
         statements.insert(statements.index(anchor) + 1, added)
@@ -26,10 +46,26 @@ def insert_after(statements: list[Statement], anchor: Statement, added: Statemen
     return any(insert_after(each.stages, anchor, added) for each in statements)
 
 
+def anchor_for(frame: Frame, maker: Statement) -> Statement:
+    """Only the last trip's tensor outlives a loop, so it is dealt with after the loop's end."""
+    later = (each for each in frame.statements if each.form is Form.TRIP and each.time > maker.time)
+    mark = next(later, None)
+    return mark if mark and mark.name == END else maker
+
+
 def time_made(value: Value) -> int:
     while value.origin:
         value = value.origin
     return value.maker.time if value.maker else 0
+
+
+def recast_weight(value: Value) -> Value | None:
+    """The weight, after a line like `self.table = self.table.to(x.dtype)` that keeps no more."""
+    while value.origin:
+        value = value.origin
+    maker = value.maker
+    source: Value | None = maker.args[0] if maker and maker.name == "to" else None
+    return source if source and source.kind is Kind.MEMBER else None
 
 
 def method(name: str, args: list[Any], beside: Statement) -> Statement:
@@ -61,19 +97,11 @@ class Leftovers:
         if not self.values:
             return
         kept = Value(Kind.PLAIN, root, "kept")
-        uses = Counter(root.outputs)
-        for _, statement in walk(root):
-            uses.update(statement.operands())
-            if statement.callee:
-                uses.update(values_in([each.value for each in statement.callee.inputs]))
+        uses = count_uses(root)
         for outermost in self.values:
-            value = outermost
-            while value.maker and value.maker.callee and value.origin and not uses[value]:
-                if value.origin.frame is not value.maker.callee:
-                    break
-                withdraw(value)
-                value = value.origin
-            if value.frame and (maker := value.maker):
+            value = sink(outermost, uses)
+            if value.frame and value.maker:
+                maker = anchor_for(value.frame, value.maker)
                 if outermost in self.stored:
                     pop = method("pop", [self.earlier, Code("0")], maker)
                     insert_after(value.frame.statements, maker, pop)

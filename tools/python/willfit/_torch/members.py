@@ -44,6 +44,8 @@ class Members:
         for key, child in node.children.items():
             if not key.isdecimal():
                 self.names[child.value] = claim(key)
+        for name, cache in node.caches.items():
+            self.names[cache] = claim(name)
         if any(key.isdecimal() for key in node.children):
             self.lists[node] = claim(NUMBERED)
         # The traces of the two modes each found the same constants.

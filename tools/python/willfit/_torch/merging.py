@@ -15,6 +15,8 @@ from .text import Constant, Line, block, constants, template, unique
 
 # Below this, that one size is a multiple of another is as likely a coincidence.
 SMALLEST_RELATED_SIZE = 16
+# The conditions under which a body is run, from the widest to the narrowest.
+Case = tuple[str, ...]
 
 
 def opcodes(
@@ -32,9 +34,24 @@ def choose_lines(condition: str, chosen: list[Line], otherwise: list[Line]) -> l
             pairs = zip(chosen[i:j], otherwise[k:m], strict=True)
             merged += [choose_constants(condition, *pair) for pair in pairs]
         elif kind == "insert":
-            merged.append(block((f"if not {condition}",), otherwise[k:m]))
+            opposite = f"not ({condition})" if " and " in condition else f"not {condition}"
+            merged.append(block((f"if {opposite}",), otherwise[k:m]))
         else:
             merged.append(block((f"if {condition}",), chosen[i:j], otherwise[k:m]))
+    return merged
+
+
+def choose_case(cases: dict[Case, list[Line]]) -> list[Line]:
+    """Conditions at one level are tried in order, but `True` last; the last is taken to hold."""
+    if () in cases:
+        return cases[()]
+    groups: dict[str, dict[Case, list[Line]]] = {}
+    for case in sorted(cases, key=lambda each: each[0] == "True"):
+        groups.setdefault(case[0], {})[case[1:]] = cases[case]
+    *earlier, last = groups
+    merged = choose_case(groups[last])
+    for condition in reversed(earlier):
+        merged = choose_lines(condition, choose_case(groups[condition]), merged)
     return merged
 
 

@@ -65,6 +65,7 @@ SYNONYMS = {
     "vector_norm": "norm",
     "sgn": "sign",
     "vdot": "dot",
+    "_grouped_mm": "grouped_mm",
     **{f"max_pool{n}d_with_indices": f"max_pool{n}d" for n in (1, 2, 3)},
     **{f"adaptive_max_pool{n}d_with_indices": f"adaptive_max_pool{n}d" for n in (1, 2, 3)},
 }
@@ -155,8 +156,10 @@ def translate(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Statement |
         kwargs["return_indices"] = True
     if name == "vector_norm" and len(args) == 1:
         kwargs.setdefault("p", 2)
+    if name == "repeat_interleave":  # only a hint
+        kwargs.pop("output_size", None)
     if name == "to":
-        args = [each for each in args if not is_device(each) and not isinstance(each, bool)]
+        args = [each for each in args if not (is_device(each) or isinstance(each, bool | None))]
         if len(args) == 1 and not kwargs:
             return Statement(Form.OPERATOR, "", args)
     if not args and "input" in kwargs:
@@ -174,6 +177,6 @@ def translate(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Statement |
     if method and (is_method or not function) and fit(method, args, kwargs):
         return Statement(Form.METHOD, name, args, kwargs)
     if function and fit(function, args, kwargs):
-        is_functional = is_functional or not hasattr(torch, name)
+        is_functional = is_functional or not (hasattr(torch, name) or hasattr(torch.linalg, name))
         return Statement(Form.FUNCTION, f"{'F' if is_functional else 'torch'}.{name}", args, kwargs)
     return None

@@ -1,15 +1,18 @@
 """The state of one trace: which value each tensor is, and when Python drops it."""
 
+import sys
 import weakref
 from collections import Counter
 from typing import Any
 
 import torch
 
+from .._errors import TraceError
 from .bindings import bound_names
 from .branches import Branches
 from .execution import Contents, is_small, layout_of
 from .graph import (
+    Code,
     Context,
     Form,
     Frame,
@@ -22,7 +25,7 @@ from .graph import (
     map_leaves,
     values_in,
 )
-from .sizes import Traced, plain
+from .sizes import Traced, plain, traced
 from .tree import Tree
 from .weightless import Twin
 
@@ -45,6 +48,7 @@ class Recorder:
         # Where statements go: the frame's list, or that of a `Sequential` in it.
         self.statements = self.frame.statements
         self.clock = 0
+        self.most_statements = sys.maxsize
         self.autocasts: list[str] = []
         self.is_paused = False
         self.values: dict[int, Value] = {}
@@ -54,12 +58,18 @@ class Recorder:
         # Tensors that came from outside the trace, and so are there all along.
         self.constants: list[Weight] = []
         self.constant_names: Counter[tuple[Node, str]] = Counter()
+        # The loops that were cut short, and how many trips each tensor of a first trip stands for.
+        self.loops: list[tuple[str, int]] = []
+        self.open_loops = 0
+        self.repeats: dict[Value, int] = {}
 
     def context(self) -> Context:
         return Context(torch.is_grad_enabled(), self.autocasts[-1] if self.autocasts else None)
 
     def add(self, statement: Statement) -> Statement:
         self.clock += 1
+        if self.clock > self.most_statements:
+            raise TraceError(f"one call of it takes more than {self.most_statements:,} operators")
         statement.time, statement.context = self.clock, self.context()
         self.statements.append(statement)
         return statement
@@ -97,6 +107,10 @@ class Recorder:
         values = values_in(statement.results)
         self.name_results(statement, values)
         return values[0]
+
+    def symbol(self, name: str, size: int) -> Any:
+        """A size that the language knows by name."""
+        return traced(self.note(Form.OPERATOR, "", [Code(name)], size), self)
 
     def can_see(self, number: Traced) -> bool:
         """A number from a call that has returned, as a cache may hand out, is a mere constant."""

@@ -9,12 +9,13 @@ from collections.abc import Iterator
 from typing import Any
 
 from .._errors import TraceError
-from .bindings import OURS, PYTORCH
+from .bindings import PACKAGE, PYTORCH
 from .branches import Branches, DataDependent, Site, is_refusal
 from .execution import Shapes
 from .generalize import Comparison
 from .graph import Frame
 from .inputs import Example
+from .loops import MustUnroll
 from .recorder import MustOpen
 from .tracer import Trace, Tracer
 from .tree import Tree
@@ -24,9 +25,7 @@ def explain(error: BaseException) -> str:
     """The error, and the last line of the user's that led to it."""
     message = str(error) if isinstance(error, TraceError) else f"{type(error).__name__}: {error}"
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if not frame.filename.startswith((OURS, PYTORCH, "<frozen", "<string>")) and frame.line:
-            if "_import_torch" in frame.filename:
-                break
+        if not frame.filename.startswith((PACKAGE, PYTORCH, "<frozen", "<string>")) and frame.line:
             return f"{message}\n  at {frame.filename}:{frame.lineno}: {frame.line}"
     return message
 
@@ -51,15 +50,18 @@ class Session:
         self.branches = Branches(set())
         self.warms_up = False
 
+    def make_tracer(self, dtype: Any, branches: Branches) -> Tracer:
+        return Tracer(self.tree, self.shapes, self.is_training, dtype, branches)
+
     def run(self, sizes: dict[str, int], dtype: Any, branches: Branches) -> Trace:
         try:
-            tracer = Tracer(self.tree, self.shapes, self.is_training, dtype, branches)
+            tracer = self.make_tracer(dtype, branches)
             # What `forward` prints would be of stand-ins, and would come once for each trace.
             with silence():
                 if self.warms_up:
                     tracer.warm_up(self.example, sizes)
                 return tracer.run(self.example, sizes)
-        except MustOpen:
+        except (MustOpen, MustUnroll):
             raise
         except Exception as error:
             at = "".join(f", {name} = {size}" for name, size in sizes.items())

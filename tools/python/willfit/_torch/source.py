@@ -120,9 +120,7 @@ class Importer:
             close(trace)
         constants = [each for trace in traces.values() for each in trace.constants]
         writer = Writer(tree.root, Members(tree.root, constants, self.example.dims))
-        bodies = [
-            writer.add_trace(trace.root, is_training) for is_training, trace in traces.items()
-        ]
+        bodies = [writer.add_trace(trace.root) for trace in traces.values()]
         inputs = zip(bodies[0].inputs, self.example.types, strict=True)
         head = [f"input {name}: {kind}" for (name, _), kind in inputs]
         draft.text = "\n\n".join(writer.write([*head, REQUIREMENTS]))

@@ -82,7 +82,7 @@ class Tracer:
         self.tree = tree
         self.shapes = shapes
         self.dtype = dtype
-        self.twin = Twin(tree.root.module, dtype)
+        self.twin = Twin(tree.root.module, dtype, tree.uncast)
         self.twin.module.train(is_training)
         self.nodes = {id(self.twin.copies[key]): node for key, node in tree.nodes.items()}
         self.recorder = Recorder(tree, self.twin, is_training, branches)
@@ -90,6 +90,8 @@ class Tracer:
         self.thread = threading.get_ident()
         self.checkpointing: list[Frame] = []
         self.checkpointed: list[Node] = []
+        # The tensors that outlived the result of the latest run.
+        self.survivors: dict[Value, Any] = {}
         if is_training:
             for key, node in tree.nodes.items():
                 node.stays_in_eval = not self.twin.copies[key].training
@@ -97,8 +99,11 @@ class Tracer:
     def warm_up(self, example: Example, sizes: dict[str, int]) -> None:
         """Makes a first call, so that what it stores is there all along in the next."""
         self.run(example, sizes)
+        self.twin.attributes.update(dict.fromkeys(self.recorder.values, CACHED))
+        self.start_again()
+
+    def start_again(self) -> None:
         old = self.recorder
-        self.twin.attributes.update(dict.fromkeys(old.values, CACHED))
         self.recorder = Recorder(self.tree, self.twin, old.root.is_training, old.branches)
         self.mode = FunctionTracer(self.recorder, self.shapes)
 
@@ -112,7 +117,7 @@ class Tracer:
             if (contents := spec.contents(tensor)) is not None:
                 recorder.contents.known[id(tensor)] = [contents]
         with ONE_AT_A_TIME, self.patches(), self.mode:
-            result = self.twin.module(*args, **kwargs)
+            result = self.call_root(args, kwargs)
         outputs = [
             recorder.value_of(each)
             for each in result_leaves(result)
@@ -122,6 +127,7 @@ class Tracer:
         alive = [each for each in recorder.values.values() if each not in inputs]
         del result
         stored = [each for each in alive if each.death is None]
+        self.survivors = {value: recorder.watchers[key]() for key, value in recorder.values.items()}
         recorder.watchers.clear()
         for value in alive:
             value.death = None
@@ -130,8 +136,18 @@ class Tracer:
         recorder.root.is_finished = True
         if not recorder.root.outputs:
             raise TraceError("`forward` returns no tensor")
-        leftovers = Leftovers(recorder.root, alive, stored)
-        return Trace(recorder.root, leftovers, recorder.constants, self.checkpointed)
+        return Trace(
+            recorder.root, self.leave(alive, stored), recorder.constants, self.checkpointed
+        )
+
+    def call_root(self, args: Any, kwargs: Any) -> Any:
+        return self.twin.module(*args, **kwargs)
+
+    def begin_call(self) -> None:
+        """A model's frame has just become the running one."""
+
+    def leave(self, alive: list[Value], stored: list[Value]) -> Leftovers:
+        return Leftovers(self.recorder.root, alive, stored)
 
     @contextlib.contextmanager
     def patches(self) -> Iterator[None]:
@@ -303,6 +319,7 @@ class Tracer:
         statement = recorder.add(Statement(Form.LAYER, "", [node.value], callee=frame))
         recorder.frame, recorder.statements = frame, frame.statements
         try:
+            self.begin_call()
             result = run(*args, **kwargs)
             with torch._C.DisableTorchFunction():
                 # A module that hands its input back still gives its caller a variable.

@@ -6,6 +6,7 @@ import functools
 import math
 import types
 from collections import OrderedDict, defaultdict
+from collections.abc import Collection
 from typing import Any
 
 import torch
@@ -91,8 +92,9 @@ class Twin:
     `copy.deepcopy` would follow attributes into a trainer or a data set, and fail on an open file.
     """
 
-    def __init__(self, module: Any, dtype: Any = None) -> None:
+    def __init__(self, module: Any, dtype: Any = None, uncast: Collection[int] = ()) -> None:
         self.dtype = dtype
+        self.uncast = uncast
         self.copies: dict[int, Any] = {}
         # Tensors in plain attributes, with the name of each.
         self.attributes: dict[int, str] = {}
@@ -153,7 +155,7 @@ class Twin:
         twin = self.copies[id(module)] = object.__new__(type(module))
         for tensor in (*module._parameters.values(), *module._buffers.values()):
             if tensor is not None and id(tensor) not in self.copies:
-                meta = meta_like(tensor, self.dtype)
+                meta = meta_like(tensor, None if id(tensor) in self.uncast else self.dtype)
                 is_parameter = isinstance(tensor, nn.Parameter)
                 self.copies[id(tensor)] = (
                     nn.Parameter(meta, tensor.requires_grad) if is_parameter else meta

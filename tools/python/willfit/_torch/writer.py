@@ -9,7 +9,7 @@ from .body import Body, BodyWriter
 from .folding import fold_entries, fold_items
 from .graph import Frame, Node, Role, Weight
 from .members import LAYER_METHODS, Members, needed_children
-from .merging import Hyperparameters, Slot, align, choose_lines, likeness
+from .merging import Case, Hyperparameters, Slot, align, choose_case, choose_lines, likeness
 from .text import DTYPES, STATEMENT_WORDS, Constant, Line, block, joined, spell, unique
 from .vocabulary import vocabulary
 
@@ -36,24 +36,27 @@ class Writer:
     def __init__(self, root: Node, members: Members) -> None:
         self.root = root
         self.members = members
-        # The different calls of each instance, in training and not.
-        self.bodies: dict[Node, dict[bool, list[Body]]] = {}
+        # The different calls of each instance, in each case.
+        self.bodies: dict[Node, dict[Case, list[Body]]] = {}
         self.constructors: dict[Node, Line] = {}
         self.model_names = {*vocabulary().layers, "ModuleList", "ModuleDict"}.union(
             *members.taken.values()
         )
         self.texts: list[str] = []
 
-    def add_trace(self, root: Frame, is_training: bool) -> Body:
-        body = BodyWriter(root, self.members, self.register).write()
-        self.bodies.setdefault(self.root, {})[is_training] = [body]
-        return body
+    def add_trace(self, root: Frame, *conditions: str) -> Body:
+        """Each condition tells the trace from those added later that share the ones before it."""
 
-    def register(self, frame: Frame, body: Body) -> int:
-        known = self.bodies.setdefault(frame.node, {}).setdefault(frame.is_training, [])
-        if body not in known:
-            known.append(body)
-        return known.index(body)
+        def register(frame: Frame, body: Body) -> int:
+            case = ("training" if frame.is_training else "True", *conditions)
+            known = self.bodies.setdefault(frame.node, {}).setdefault(case, [])
+            if body not in known:
+                known.append(body)
+            return known.index(body)
+
+        body = BodyWriter(root, self.members, register).write()
+        register(root, body)
+        return body
 
     def write(self, root_inputs: Sequence[str]) -> list[str]:
         """Inner models come first, since a layer's line depends on its model's hyperparameters."""
@@ -125,15 +128,11 @@ class Writer:
 
     def lines_of(self, node: Node) -> list[Line]:
         modes = {}
-        for is_training, calls in self.bodies.get(node, {}).items():
-            modes[is_training] = calls[0].lines
+        for case, calls in self.bodies.get(node, {}).items():
+            modes[case] = calls[0].lines
             for number, body in enumerate(calls[1:], 1):
-                modes[is_training] = choose_lines(
-                    f"call == {number}", body.lines, modes[is_training]
-                )
-        only: list[Line] = next(iter(modes.values()), [("output None",)])
-        merged = choose_lines("training", modes.get(True, only), modes.get(False, only))
-        return [*self.declarations(node), *merged]
+                modes[case] = choose_lines(f"call == {number}", body.lines, modes[case])
+        return [*self.declarations(node), *(choose_case(modes) if modes else [("output None",)])]
 
     def declarations(self, node: Node) -> Iterator[Line]:
         members = self.members
@@ -146,6 +145,8 @@ class Writer:
                 yield block(
                     ("if training" if weight.only_in_training else "if not training",), [line]
                 )
+        for cache in node.caches.values():
+            yield (f"cache {members.names[cache]}",)
         for child in needed_children(node):
             if child.value in members.names:
                 yield (f"layer {members.names[child.value]} = ", *self.layer(child))
