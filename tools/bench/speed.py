@@ -20,6 +20,7 @@ ROOT = Path(__file__).resolve().parents[2]
 WILLFIT = os.environ.get("WILLFIT", str(ROOT / "build" / "bin" / "willfit"))
 PYTHON = os.environ.get("WILLFIT_PYTHON", "python3")
 MEASURED = ROOT / "test" / "tools" / "Zoo" / "Inputs" / "torchvision.json"
+HUB_CONFIGS = ROOT.parent / "shared" / "files" / "hub"
 MODELS = ["resnet50", "mobilenet_v2", "vit_b_16"]
 LLAMA_405B = {
     "architectures": ["LlamaForCausalLM"],
@@ -123,6 +124,23 @@ def single_questions(folder: Path, tracker_seconds: float | None) -> list[bool]:
     ]
 
 
+def hub_configs(folder: Path) -> list[bool]:
+    """The slowest report on a folder of real models' folders, of those that the zoo has."""
+    # With no Python to trace it, a model that the zoo lacks is refused.
+    untraced = os.environ | {"WILLFIT_PYTHON": str(folder / "absent"), "HF_HUB_OFFLINE": "1"}
+    seconds = {}
+    for model in sorted(path.parent for path in folder.glob("*/config.json")):
+        words = ["report", str(model)]
+        if subprocess.run([WILLFIT, *words], capture_output=True, env=untraced, check=False).stdout:
+            seconds[model.name] = willfit(*words, repeats=5).seconds
+    if not seconds:
+        print(f"no config that willfit reads is in {folder}")
+        return []
+    slowest = max(seconds, key=seconds.__getitem__)
+    print(f"{len(seconds)} configs, median {statistics.median(seconds.values()) * 1000:.0f} ms")
+    return [target(f"  the slowest, {slowest}", seconds[slowest] * 1000, 150, "ms")]
+
+
 def sweeps(folder: Path) -> list[bool]:
     flags = ["--mode", "train", "--device", "a100-40gb", "--format", "jsonl"]
     batches = "batch=" + ",".join(str(batch) for batch in range(1, 1001))
@@ -164,10 +182,15 @@ def growth(folder: Path) -> list[bool]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--alone", action="store_true", help="leave out the two rivals")
-    tracker_seconds = None if parser.parse_args().alone else beside_rivals()
+    parser.add_argument(
+        "--configs", type=Path, default=HUB_CONFIGS, help="a folder of Hugging Face models' folders"
+    )
+    options = parser.parse_args()
+    tracker_seconds = None if options.alone else beside_rivals()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         met = single_questions(folder, tracker_seconds) + sweeps(folder) + growth(folder)
+    met += hub_configs(options.configs)
     return 0 if all(met) else 1
 
 
