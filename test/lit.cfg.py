@@ -91,6 +91,8 @@ if has_torch():
     config.available_features.add("torch")
 if succeeds(torch_python, "-c", "from importlib.metadata import version; version('keras')"):
     config.available_features.add("keras")
+if "WILLFIT_SANITIZE:BOOL=ON" in (build / "CMakeCache.txt").read_text():
+    config.available_features.add("sanitizers")
 if (build / "bin" / "willfit-hdf5").exists():
     config.available_features.add("hdf5")
 if (build / "bin" / "willfit-hub").exists():

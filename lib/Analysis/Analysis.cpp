@@ -1,12 +1,16 @@
 #include "Analysis/Analysis.h"
 
+#include "Analysis/IdleSizes.h"
 #include "Analysis/Neighbours.h"
+#include "Analysis/TraceToFlags.h"
 #include "Analysis/Verdict.h"
 #include "Eval/ResolveSettings.h"
 #include "Parallel/SplitTensors.h"
 #include "Parallel/Stages.h"
 #include "Scenario/Selectors.h"
 #include "Step/DefaultLoop.h"
+#include "Support/Resources.h"
+#include "Support/Steps.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -35,12 +39,16 @@ static Rank analyzeRank(Module &module, const Settings &settings, const Stage &s
 static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
   Module &module = analysis.specialization->module;
   const Settings &settings = analysis.settings;
+  if (settings.device && !settings.device->doubt.empty())
+    module.doubts.push_back(settings.device->doubt);
+  if (settings.device && !settings.device->caveat.empty())
+    module.caveats.push_back(settings.device->caveat);
   settings.runtime->rewriteForward(module);
   if (settings.parallel)
     splitTensors(module, *settings.parallel, diagnostics);
   std::vector<LayerId> checkpointed;
   if (settings.isTraining())
-    checkpointed = select(module, settings.checkpoint, false, diagnostics).layers;
+    checkpointed = selectCheckpoints(module, settings.checkpoint, diagnostics);
   std::vector<Rank> &ranks = analysis.ranks;
   std::vector<Stage> stages = planStages(module, settings, diagnostics);
   // Growing would copy the ranks, whose accounts point into their graphs.
@@ -234,6 +242,7 @@ static std::unique_ptr<Analysis> analyzeFromWorkingValue(const Program &program,
 std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const Request &request) {
   const Program &program = workspace.program;
   Diagnostics &diagnostics = workspace.diagnostics;
+  const StepBudget::ForFile budget;
   bool hasParsed = !diagnostics.hasErrors();
   std::vector<Scenario> scenarios = scenariosOf(program);
   auto isFlagged = [&](StringRef name) {
@@ -260,10 +269,18 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
         reportNoRoot(program, scenario.range, diagnostics);
       continue;
     }
-    std::unique_ptr<Analysis> analysis =
-        request.solved.empty() || isFlagged(request.solved) || !hasParsed
-            ? analyze(program, std::move(*settings), diagnostics, request.observer)
-            : analyzeFromWorkingValue(program, *settings, request.solved, diagnostics);
+    std::unique_ptr<Analysis> analysis;
+    Diagnostics found;
+    try {
+      analysis = request.solved.empty() || isFlagged(request.solved) || !hasParsed
+                     ? analyze(program, std::move(*settings), found, request.observer)
+                     : analyzeFromWorkingValue(program, *settings, request.solved, found);
+    } catch (const std::bad_alloc &) {
+      diagnostics.report(Diag::LimitExceeded, scenario.range, outOfMemoryMessage());
+      break;
+    }
+    traceToFlags(workspace, scenario, request.flags, found);
+    diagnostics.absorb(found);
     visited.insert_range(analysis->specialization->evaluator.visited);
     if (request.abandoned && diagnostics.has(Diag::LimitExceeded)) {
       *request.abandoned = std::move(analysis);
@@ -278,6 +295,8 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
     reportVerdict(*analysis, diagnostics);
     complete.push_back(std::move(analysis));
   }
+  if (complete.size() == scenarios.size())
+    reportIdleSizes(complete, diagnostics);
   checkTheRest(program, visited, diagnostics, request.observer);
   if (scenarios.empty() && request.needsScenario && !diagnostics.hasErrors())
     reportNoRoot(program, program.mainFile->range(0, 0), diagnostics);

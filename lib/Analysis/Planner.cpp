@@ -83,8 +83,11 @@ public:
 
 private:
   std::unique_ptr<Analysis> run(const Settings &settings) const {
-    Diagnostics ignored;
-    return analyze(program, settings, ignored);
+    Diagnostics found;
+    std::unique_ptr<Analysis> analysis = analyze(program, settings, found);
+    // Only a serving engine copies key and value heads.
+    analysis->isComplete &= !found.has(Diag::CopiedHeads);
+    return analysis;
   }
 
   /// Null unless it is expected to fit.

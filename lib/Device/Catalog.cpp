@@ -2,99 +2,66 @@
 
 #include "Support/Csv.h"
 #include "Support/Diagnostic.h"
+#include "Support/Limits.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 
 #include <llvm/ADT/StringExtras.h>
-
-#include <cmath>
+#include <llvm/ADT/StringSet.h>
+#include <llvm/Support/MathExtras.h>
 
 namespace willfit {
 
-/// Captures show the driver keeping 479 to 614 MiB of cards from 32 GiB up, and 450 MiB of a T4.
-/// A card with no capture of its own is given the T4's figure.
-static constexpr int64_t UsualDriverMiB = 450;
-
-DeviceCatalog::DeviceCatalog() {
-  struct Row {
-    StringRef name;
-    StringRef product;
-    int64_t totalMiB;
-    int capability;
-    int64_t driverMiB = UsualDriverMiB;
-  };
-  static constexpr auto Rows = std::to_array<Row>({
-      {"t4", "Tesla T4", 15360, 75},
-      {"v100-16gb", "Tesla V100-SXM2-16GB", 16384, 70, 254},
-      {"v100-32gb", "Tesla V100-SXM2-32GB", 32768, 70, 274},
-      {"a10", "NVIDIA A10", 23028, 86},
-      {"a10g", "NVIDIA A10G", 23028, 86},
-      {"a40", "NVIDIA A40", 46068, 86},
-      {"l4", "NVIDIA L4", 23034, 89},
-      {"l40", "NVIDIA L40", 46068, 89, 609},
-      {"l40s", "NVIDIA L40S", 46068, 89, 609},
-      {"a100-40gb", "NVIDIA A100-SXM4-40GB", 40960, 80},
-      {"a100-80gb", "NVIDIA A100-SXM4-80GB", 81920, 80},
-      {"h100-80gb", "NVIDIA H100 80GB HBM3", 81559, 90, 479},
-      {"h200", "NVIDIA H200", 143771, 90, 614},
-      {"b200", "NVIDIA B200", 183359, 100, 614},
-      {"rtx-2080-ti", "NVIDIA GeForce RTX 2080 Ti", 11264, 75},
-      {"rtx-3060", "NVIDIA GeForce RTX 3060", 12288, 86},
-      {"rtx-3080", "NVIDIA GeForce RTX 3080", 10240, 86},
-      {"rtx-3090", "NVIDIA GeForce RTX 3090", 24576, 86, 308},
-      {"rtx-4080", "NVIDIA GeForce RTX 4080", 16376, 89},
-      {"rtx-4090", "NVIDIA GeForce RTX 4090", 24564, 89},
-      {"rtx-5090", "NVIDIA GeForce RTX 5090", 32607, 120, 486},
-      {"rtx-a6000", "NVIDIA RTX A6000", 49140, 86},
-      {"rtx-6000-ada", "NVIDIA RTX 6000 Ada Generation", 49140, 89},
-  });
-  for (const Row &row : Rows)
-    devices.push_back({row.name.str(), row.product.str(), row.totalMiB * MiB, row.driverMiB * MiB,
-                       row.capability});
-}
-
-static int parseCapability(StringRef text) {
-  double capability = 0;
-  return text.trim().getAsDouble(capability) || !(capability >= 1 && capability < 100)
-             ? 0
-             : static_cast<int>(std::lround(capability * 10));
-}
-
-/// A bare number is in MiB, as nvidia-smi's are.
-static std::optional<int64_t> parseMemory(StringRef text) {
-  text = text.trim();
-  return parseBytes(!text.empty() && llvm::isDigit(text.back()) ? text.str() + "MiB" : text.str());
-}
-
-std::vector<LocalGpu> parseLocalGpus(StringRef csv) {
-  std::vector<LocalGpu> gpus;
-  for (StringRef line : llvm::split(csv, '\n')) {
-    SmallVector<StringRef> fields;
-    line.trim().split(fields, ',');
-    LocalGpu gpu;
-    if (fields.size() < 5 || fields[0].trim().getAsInteger(10, gpu.index))
-      continue; // a header, or a warning
-    gpus.push_back({gpu.index, fields[1].trim().str(), parseMemory(fields[2]),
-                    parseMemory(fields[3]), parseMemory(fields[4]),
-                    fields.size() > 5 ? parseCapability(fields[5]) : 0});
-  }
-  return gpus;
-}
-
-static std::string normalized(StringRef name) {
-  std::string text;
-  for (char c : name)
-    if (llvm::isAlnum(c))
-      text += llvm::toLower(c);
-  for (StringRef noise :
-       {"nvidia", "geforce", "tesla", "rtx", "sxm2", "sxm4", "sxm5", "sxm", "pcie", "hbm3"})
-    if (size_t at = text.find(noise); at != std::string::npos)
-      text.erase(at, noise.size());
+static std::string without(std::string text, ArrayRef<StringRef> words) {
+  for (StringRef word : words)
+    if (size_t at = text.find(word); at != std::string::npos)
+      text.erase(at, word.size());
   return text;
 }
 
+/// Without case, punctuation or the maker's words.
+static std::string plainName(StringRef name) {
+  std::string text;
+  for (char c : name)
+    if (llvm::isAlnum(c) || !llvm::isASCII(c))
+      text += llvm::toLower(c);
+  return without(text, {"nvidia", "geforce", "tesla", "rtx", "gtx"});
+}
+
+/// Without the form factor either.
+static std::string looseName(StringRef name) {
+  return without(plainName(name), {"sxm2", "sxm4", "sxm5", "sxm6", "sxm", "pcie", "hbm3e", "hbm3",
+                                   "blackwell", "maxq", "workstationedition", "serveredition"});
+}
+
+/// `a100` for `a100-40gb`.
+static StringRef lessItsSize(StringRef name) {
+  StringRef rest = name.trim();
+  if (!rest.consume_back_insensitive("gb") && !rest.consume_back_insensitive("gib"))
+    return name;
+  rest = rest.rtrim().rtrim("0123456789");
+  return rest.rtrim("-_ ").size() < rest.size() ? rest.rtrim("-_ ") : name;
+}
+
+/// Whether `wanted` is the device's name with a size that it has.
+static bool isWithOwnSize(const Device &device, StringRef wanted, std::string (*spell)(StringRef)) {
+  StringRef stem = lessItsSize(device.name);
+  int64_t size = 0;
+  if (!wanted.consume_front(spell(stem)) || wanted.consumeInteger(10, size))
+    return false;
+  // Without a unit, `a100` would be an `a1` of some size.
+  bool hasUnit = llvm::is_contained({"g", "gb", "gib"}, wanted) ||
+                 (wanted.empty() && stem.size() < device.name.size());
+  return hasUnit && (size == device.nominalGb ||
+                     std::cmp_equal(size, llvm::divideNearest(device.capacityBytes, 1024 * MiB)));
+}
+
 void DeviceCatalog::extend(StringRef csv, StringRef fileName) {
+  constexpr int64_t Gigabyte = 1'000'000'000;
   std::array<size_t, 3> columns{0, 1, 2};
+  std::vector<Device> own;
+  llvm::StringMap<size_t> places;
+  llvm::StringSet<> hidden;
   for (auto &[number, cells] : parseCsv(csv)) {
     auto columnOf = [&row = cells](StringRef title) -> size_t {
       return llvm::find_if(row, [&](StringRef cell) { return cell.equals_insensitive(title); }) -
@@ -110,68 +77,107 @@ void DeviceCatalog::extend(StringRef csv, StringRef fileName) {
       fields = {cells[columns[0]], cells[columns[1]], cells[columns[2]]};
     // A decimal comma. In a memory size it could as well mark thousands, and is refused.
     llvm::replace(fields[2], ',', '.');
-    std::optional<int64_t> memory = parseMemory(fields[1]);
-    if (!memory || *memory <= 0 || parseCapability(fields[2]) == 0 || normalized(fields[0]).empty())
+    std::optional<int64_t> memory = parseDeviceMemory(fields[1]);
+    StringRef name = fields[0];
+    if (!memory || *memory <= 0 || parseCapability(fields[2]) == 0 || name.empty())
       fail(Diag::InvalidSetting, "{}:{}: expected a line such as `my-gpu, 24 GiB, 8.6`", fileName,
            number);
-    const std::string &name = fields[0];
-    llvm::erase_if(devices,
-                   [&](const Device &other) { return normalized(other.name) == normalized(name); });
-    devices.push_back({name, name, *memory, UsualDriverMiB * MiB, parseCapability(fields[2])});
+    auto [entry, isNew] = places.try_emplace(name.lower(), own.size());
+    size_t place = entry->second;
+    if (isNew)
+      own.emplace_back();
+    else if (warnings.size() < limits::Errors)
+      warnings.push_back(fmt::format("{}:{}: `{}` is named again; this line replaces the earlier",
+                                     fileName, number, name));
+    own[place] = {name.str(),
+                  name.str(),
+                  *memory,
+                  UsualDriverMiB * MiB,
+                  parseCapability(fields[2]),
+                  static_cast<int64_t>(llvm::divideNearest(*memory, Gigabyte))};
+    hidden.insert(plainName(name));
   }
+  llvm::erase_if(devices,
+                 [&](const Device &card) { return hidden.contains(plainName(card.name)); });
+  builtInCount = devices.size();
+  llvm::append_range(devices, own);
 }
 
 Device DeviceCatalog::findLocal(StringRef name) const {
-  int index = 0;
-  if (name.contains(':') && name.split(':').second.trim().getAsInteger(10, index))
-    fail(Diag::InvalidSetting, "a local GPU is `local` or `local:N`, not `{}`", name);
-  std::vector<LocalGpu> gpus = queryLocal ? queryLocal() : std::vector<LocalGpu>();
-  auto gpu = llvm::find_if(gpus, [&](const LocalGpu &each) { return each.index == index; });
-  if (gpu == gpus.end())
-    fail(Diag::InvalidSetting, "there is no GPU {}; nvidia-smi lists {}", index,
-         counted(std::ssize(gpus), "GPU"));
-  if (!gpu->freeBytes)
-    fail(
-        Diag::InvalidSetting,
-        "nvidia-smi gives N/A for the free memory of GPU {} ({}); use `--budget`, or name a device",
-        index, gpu->product);
-  auto known = llvm::find_if(devices, [&](const Device &each) {
-    return normalized(each.product) == normalized(gpu->product);
-  });
-  return {fmt::format("local:{}", index), gpu->product, *gpu->freeBytes, 0,
-          gpu->capability == 0 && known != devices.end() ? known->capability : gpu->capability};
+  Device device = findLocalGpu(name, queryLocal ? queryLocal() : std::vector<LocalGpu>(), cuda);
+  for (const Device &known : devices)
+    if (device.capability == 0 && looseName(known.product) == looseName(device.product))
+      device.capability = known.capability;
+  return device;
+}
+
+static std::string namesOf(ArrayRef<const Device *> devices) {
+  auto nameOf = [](const Device *device) { return StringRef(device->name); };
+  return alternatives(llvm::to_vector(llvm::map_range(devices, nameOf)), "and");
+}
+
+/// Null if there is no match. Several are an error, unless nothing tells them apart.
+static const Device *soleMatch(StringRef name, ArrayRef<Device> devices,
+                               function_ref<bool(const Device &)> matches) {
+  SmallVector<const Device *> found;
+  for (const Device &device : devices)
+    if (matches(device))
+      found.push_back(&device);
+  for (const Device *other : found)
+    if (other->capacityBytes != found.front()->capacityBytes ||
+        other->capability != found.front()->capability)
+      fail(Diag::InvalidSetting, "`{}` comes in several {}: {}", name,
+           other->capacityBytes != found.front()->capacityBytes ? "sizes" : "kinds",
+           namesOf(found));
+  return found.empty() ? nullptr : found.front();
+}
+
+void DeviceCatalog::rejectName(StringRef name) const {
+  SmallVector<const Device *> otherSizes;
+  SpellingCorrector corrector(name);
+  std::string stem = looseName(lessItsSize(name));
+  for (const Device &device : devices) {
+    if (looseName(lessItsSize(device.name)) == stem)
+      otherSizes.push_back(&device);
+    corrector.consider(device.name);
+  }
+  std::string hint = "`willfit devices` lists them";
+  if (!otherSizes.empty())
+    hint = "it is known as " +
+           joinMapped(otherSizes,
+                      [](const Device *device) {
+                        return fmt::format("`{}` with {}", device->name,
+                                           formatBytes(device->capacityBytes));
+                      }) +
+           "; for another size, use `--budget` or `devices.csv`";
+  else if (!corrector.best().empty())
+    hint = fmt::format("did you mean `{}`? {}", corrector.best(), hint);
+  throw Failure{.id = Diag::InvalidSetting,
+                .message = fmt::format("there is no device `{}`", name),
+                .hint = hint};
 }
 
 Device DeviceCatalog::find(StringRef name) const {
   if (name.split(':').first.trim().equals_insensitive("local"))
     return findLocal(name);
-  std::string wanted = normalized(name);
-  std::vector<const Device *> sized;
-  SpellingCorrector corrector(name);
-  for (const Device &device : llvm::reverse(devices)) {
-    std::string own = normalized(device.name);
-    int64_t nominal =
-        std::llround(static_cast<double>(device.capacityBytes) / (1 << 30) / 4 + 0.3) * 4;
-    if (llvm::is_contained({own, normalized(device.product), fmt::format("{}{}gb", own, nominal)},
-                           wanted) ||
-        own == wanted + "b" || own == wanted + "gb")
-      return device;
-    if (StringRef(device.name).ends_with("gb") &&
-        normalized(StringRef(device.name).rsplit('-').first) == wanted)
-      sized.insert(sized.begin(), &device);
-    corrector.consider(device.name);
-  }
-  if (sized.size() == 1)
-    return *sized.front();
-  if (!sized.empty())
-    fail(Diag::InvalidSetting, "`{}` comes in several sizes: {}", name,
-         joinMapped(sized, [](const Device *each) { return "`" + each->name + "`"; }, " and "));
-  throw Failure{
-      .id = Diag::InvalidSetting,
-      .message = fmt::format("there is no device `{}`", name),
-      .hint =
-          (corrector.best().empty() ? "" : fmt::format("did you mean `{}`? ", corrector.best())) +
-          "`willfit devices` lists them"};
+  std::string plain = plainName(name);
+  std::string loose = looseName(name);
+  // From the closest kind of match to the loosest. At each, the user's devices come first.
+  const std::array<std::function<bool(const Device &)>, 4> rules{
+      [&](const Device &each) { return name.equals_insensitive(each.name); },
+      [&](const Device &each) { return plainName(each.name) == plain; },
+      [&](const Device &each) {
+        return plainName(each.product) == plain || isWithOwnSize(each, plain, plainName);
+      },
+      [&](const Device &each) {
+        return looseName(each.name) == loose || looseName(lessItsSize(each.name)) == loose ||
+               looseName(each.product) == loose || isWithOwnSize(each, loose, looseName);
+      }};
+  for (const auto &rule : ArrayRef(rules).take_front(loose.empty() ? 1 : rules.size()))
+    for (ArrayRef<Device> group : {all().drop_front(builtInCount), all().take_front(builtInCount)})
+      if (const Device *device = soleMatch(name, group, rule))
+        return *device;
+  rejectName(name);
 }
 
 } // namespace willfit

@@ -1,7 +1,7 @@
 #include "Driver/Devices.h"
 
 #include "Driver/Files.h"
-#include "Driver/Status.h"
+#include "Driver/Session.h"
 #include "Frontend/Workspace.h"
 #include "Support/Text.h"
 
@@ -15,6 +15,7 @@
 #include <chrono>
 #include <csignal>
 #include <future>
+#include <mutex>
 #include <thread>
 
 namespace willfit {
@@ -76,11 +77,20 @@ static std::pair<int, std::string> runNvidiaSmi(StringRef fields) {
 }
 
 static std::vector<LocalGpu> askNvidiaSmi() {
-  auto [status, output] = runNvidiaSmi(LocalGpuFields);
-  if (status != 0 && StringRef(output).contains("compute_cap"))
-    std::tie(status, output) = runNvidiaSmi(LocalGpuFields.rsplit(',').first);
+  SmallVector<StringRef> fields(ArrayRef<StringRef>{OptionalGpuFields});
+  int status = 0;
+  std::string output;
+  // An old driver refuses the first field that it does not know, by name.
+  for (size_t asked = SIZE_MAX; fields.size() < asked;) {
+    asked = fields.size();
+    std::tie(status, output) =
+        runNvidiaSmi(NeededGpuFields.str() +
+                     joinMapped(fields, [](StringRef field) { return "," + field.str(); }, ""));
+    llvm::erase_if(
+        fields, [&](StringRef field) { return status != 0 && StringRef(output).contains(field); });
+  }
   // One card that has fallen off the bus makes the status non-zero, and the rest are still listed.
-  std::vector<LocalGpu> gpus = parseLocalGpus(output);
+  std::vector<LocalGpu> gpus = parseLocalGpus(output, fields);
   if (!gpus.empty())
     return gpus;
   std::string said = printable(StringRef(output).trim().split('\n').first.trim().take_front(200));
@@ -109,6 +119,8 @@ static std::string userDevicesPath() {
 
 llvm::Error prepareCatalog(DeviceCatalog &catalog) {
   catalog.queryLocal = localGpus;
+  catalog.cuda = {llvm::sys::Process::GetEnv("CUDA_VISIBLE_DEVICES"),
+                  environment("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"};
   std::string path = userDevicesPath();
   if (path.empty())
     return llvm::Error::success();
@@ -120,6 +132,8 @@ llvm::Error prepareCatalog(DeviceCatalog &catalog) {
   } catch (const Failure &failure) {
     return llvm::createStringError(failure.message);
   }
+  static std::once_flag isSaid;
+  std::call_once(isSaid, [&] { llvm::for_each(catalog.warnings, printWarning); });
   return llvm::Error::success();
 }
 

@@ -8,7 +8,8 @@
 namespace willfit {
 
 /// Adds the user's devices, and lets the catalog ask nvidia-smi, which then runs at most once
-/// however many threads ask. Fails if the user's file is unreadable or malformed.
+/// however many threads ask. Fails if the user's file is unreadable or malformed. What is only
+/// odd in it is printed, once.
 llvm::Error prepareCatalog(DeviceCatalog &catalog);
 
 /// What nvidia-smi tells. Throws Failure.

@@ -3,10 +3,11 @@
 #include "Driver/Command.h"
 #include "Driver/Heap.h"
 #include "Driver/Session.h"
+#include "Support/Resources.h"
 #include "Support/Text.h"
 
+#include <llvm/Support/ErrorHandling.h>
 #include <llvm/Support/FileSystem.h>
-#include <llvm/Support/thread.h>
 
 #include <csignal>
 
@@ -59,13 +60,32 @@ static void reportingFailure(function_ref<void()> work) {
   } catch (const Failure &failure) {
     printError(failure.message);
   } catch (const std::bad_alloc &) {
-    printError("out of memory");
+    printError(outOfMemoryMessage());
   }
+}
+
+/// LLVM's containers would abort where the standard's throw, and so would a throw in a destructor.
+static void reportLackOfMemory() {
+  llvm::install_bad_alloc_error_handler([](void *, const char *, bool) { throw std::bad_alloc(); });
+  static const std::string Message = "willfit: error: " + outOfMemoryMessage() + "\n";
+  static const std::terminate_handler Usual = std::set_terminate([] {
+    try {
+      if (std::exception_ptr cause = std::current_exception())
+        std::rethrow_exception(cause);
+    } catch (const std::bad_alloc &) {
+      std::fputs(Message.c_str(), stderr);
+      std::_Exit(CannotRun);
+    } catch (...) {
+      Usual();
+    }
+    Usual();
+  });
 }
 
 int runDriver(ArrayRef<const char *> arguments, StringRef version) {
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  reportLackOfMemory();
   // `--help` and `--version` exit from inside LLVM. A handler runs before the streams made ahead of
   // it are destroyed, which is when LLVM would call their errors fatal.
   flushOutput();
@@ -92,11 +112,11 @@ int runDriver(ArrayRef<const char *> arguments, StringRef version) {
     if (!command)
       return;
     llvm::errs().SetBuffered();
-    llvm::thread(std::optional(StackBytes), [&] {
+    runOnLargeStacks(1, [&] {
       if (!kind->analysesManyTimes)
         useOneLargeHeap();
       reportingFailure([&] { status = command->run(); });
-    }).join();
+    });
   });
   return flushOutput() ? status : CannotRun;
 }

@@ -5,10 +5,6 @@
 
 namespace willfit {
 
-/// For each thread that analyses. The limits on nesting multiply, and at their worst need more
-/// stack than a process starts with.
-constexpr unsigned StackBytes = 512U << 20;
-
 /// `arguments` begin with the program's name. Gives the exit status.
 int runDriver(ArrayRef<const char *> arguments, StringRef version);
 

@@ -31,6 +31,7 @@ private:
   const Flag &stdinName;
   TrustFlag trust;
   const FlagList &dims;
+  const FlagList &lengths;
   /// In the order of `settingKinds`.
   std::vector<std::reference_wrapper<const FlagList>> settings;
 };

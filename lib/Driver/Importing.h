@@ -3,6 +3,7 @@
 
 #include "Driver/Options.h"
 #include "Support/LLVM.h"
+#include "Support/Source.h"
 
 namespace willfit {
 
@@ -16,7 +17,7 @@ struct ModelText {
 ModelText readModel(StringRef model, RemoteCode remoteCode);
 
 /// What diagnostics call the text that a file was imported as.
-inline std::string importedName(StringRef path) { return path.str() + " (imported)"; }
+inline std::string importedName(StringRef path) { return path.str() + ImportedSuffix.str(); }
 
 /// Text with a syntax error stays as it is, to be reported when it is loaded.
 std::string formatted(const std::string &text);

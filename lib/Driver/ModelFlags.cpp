@@ -1,5 +1,6 @@
 #include "Driver/Flags.h"
 
+#include "IR/Structure.h"
 #include "Scenario/SettingKind.h"
 
 namespace willfit {
@@ -14,7 +15,8 @@ ModelFlags::ModelFlags(CommandLine &line)
     : line(line), inputs(line.operands("MODEL")), importFolders(importFoldersFlag(line)),
       scenario(line.flag("scenario", "NAME", "Analyse this scenario alone")),
       stdinName(stdinNameFlag(line)), trust(line),
-      dims(line.setting("D", "DIM=N", "The value of a dim")) {
+      dims(line.setting("D", "DIM=N", "The value of a dim")),
+      lengths(line.setting(LengthDim, "N", "The length of a sequence: the same as -D seq=N")) {
   line.offerColour();
   for (const SettingKind &kind : settingKinds())
     settings.emplace_back(line.setting(flagNameOf(kind), kind.type.placeholder, kind.summary()));
@@ -26,13 +28,19 @@ ModelOptions ModelFlags::readSeveral() const {
   for (auto [kind, values] : llvm::zip(settingKinds(), settings))
     for (const std::string &value : values.get())
       options.settings.push_back({"--" + flagNameOf(kind), kind.name.str(), value});
-  for (StringRef definition : dims) {
+  // By their place on the command line, since the last value of a dim wins.
+  std::map<unsigned, SettingFlag> sizes;
+  for (auto [index, length] : llvm::enumerate(lengths))
+    sizes[lengths.getPosition(index)] = {"--" + LengthDim.str(), LengthDim.str(), length};
+  for (auto [index, text] : llvm::enumerate(dims)) {
+    StringRef definition = text;
     auto [name, value] = definition.split('=');
     if (!definition.contains('=') || (findSetting(name.trim()) && name.trim() != "batch"))
       throw UsageError{
           fmt::format("`-D` takes a dim and its value, as in `-D seq=512`, not `{}`", definition)};
-    options.settings.push_back({"-D", name.trim().str(), value.str()});
+    sizes[dims.getPosition(index)] = {"-D", name.trim().str(), value.str()};
   }
+  llvm::append_range(options.settings, llvm::make_second_range(sizes));
   line.requireModel(options.inputs);
   return options;
 }

@@ -7,6 +7,7 @@
 #include "Frontend/Suppressions.h"
 #include "Report/Annotations.h"
 #include "Scenario/SettingKind.h"
+#include "Support/Resources.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/VirtualFileSystem.h>
@@ -15,11 +16,14 @@ namespace willfit {
 
 static constexpr StringRef FlagFileName = "<command line>";
 
-void printError(StringRef message) {
+static void printPlaceless(StringRef severity, raw_ostream::Colors colour, StringRef message) {
   printBold(llvm::errs(), "willfit: ");
-  llvm::errs().changeColor(raw_ostream::RED, true) << "error: ";
+  llvm::errs().changeColor(colour, true) << severity << ": ";
   llvm::errs().resetColor() << printable(message) << '\n';
 }
+
+void printError(StringRef message) { printPlaceless("error", raw_ostream::RED, message); }
+void printWarning(StringRef message) { printPlaceless("warning", raw_ostream::MAGENTA, message); }
 
 StringRef Session::nameOf(StringRef path) const {
   return path != "-" ? path : options.stdinName.empty() ? StringRef("<stdin>") : options.stdinName;
@@ -32,6 +36,8 @@ void Session::forEachInput(function_ref<void(StringRef path)> visit) {
     } catch (const UsageError &error) {
       printError(error.message);
       failures.push_back(error.message);
+    } catch (const std::bad_alloc &) {
+      printError(failures.emplace_back(outOfMemoryMessage()));
     }
   };
   for (const std::string &input : options.inputs)
@@ -129,14 +135,17 @@ void Session::collect(Document &document) {
                     isCheck && options.settings.empty() && options.scenario.empty());
   for (Diagnostic &diagnostic : document.diagnostics.sorted())
     if (!reporting.warnings.silenced.contains(diagnostic.id) &&
-        seen.insert(sources.describe(diagnostic.range) + diagnostic.message).second)
+        seen.insert(sources.describe(diagnostic.range) + diagnostic.message).second) {
+      if (const SourceFile *input = document.workspace.program.mainFile)
+        diagnostic.origin = input->range(0, 0);
       diagnostics.push_back(std::move(diagnostic));
+    }
 }
 
 bool Session::blamesFlag(const Diagnostic &diagnostic) const {
   const SourceFile *file = sources.position(diagnostic.range.begin).file;
-  return diagnostic.isError() && diagnostic.id != Diag::EmptySelector && file &&
-         file->name == FlagFileName;
+  return diagnostic.isError() && diagnostic.id != Diag::EmptySelector &&
+         !diagnostic.isTracedToFlag && file && file->name == FlagFileName;
 }
 
 void Session::verify(Document &document) {

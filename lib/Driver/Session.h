@@ -7,6 +7,7 @@ namespace willfit {
 
 /// `willfit: error: ...` on standard error.
 void printError(StringRef message);
+void printWarning(StringRef message);
 
 /// A loaded file and what became of it.
 struct Document {

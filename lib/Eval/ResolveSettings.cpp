@@ -2,6 +2,7 @@
 
 #include "Eval/OptionalDim.h"
 #include "Eval/PropagateShapes.h"
+#include "IR/Structure.h"
 #include "Scenario/SettingKind.h"
 #include "Scenario/SettingValue.h"
 #include "Support/Text.h"
@@ -10,14 +11,27 @@ namespace willfit {
 
 static void reportUnknownSetting(const Program &program, const SettingSource &source,
                                  Diagnostics &diagnostics) {
-  diagnostics
-      .report(Diag::InvalidSetting, source.nameRange,
-              fmt::format("`{}` is neither a setting nor a dim", source.name))
-      .suggest(source.nameRange,
-               source.name == "batch_size" ? "batch" : nearestSetting(source.name, program));
+  std::string nearest =
+      source.name == "batch_size" ? "batch" : nearestSetting(source.name, program);
+  Diagnostic &error = diagnostics
+                          .report(Diag::InvalidSetting, source.nameRange,
+                                  fmt::format("`{}` is neither a setting nor a dim", source.name))
+                          .suggest(source.nameRange, nearest);
+  if (nearest.empty() && source.name == LengthDim) {
+    auto dims = llvm::to_vector(llvm::map_range(program.dims, std::mem_fn(&Function::name)));
+    error.note({}, dims.empty() ? "the model declares no `dim`"
+                                : "`-D` sets the model's dims: " + alternatives(dims, "and"));
+  }
 }
 
-static void applySetting(Settings &settings, const SettingSource &source, Evaluator &evaluator,
+static bool isSwitchedOff(const SettingValue &given) {
+  const Sequence *list = given.value.shared<Sequence>();
+  return given.isOff() || given.codeText.trim() == "None" || (list && list->items.empty());
+}
+
+/// `values` are those that the setting has had since it was last switched off, and gain this one.
+static void applySetting(Settings &settings, const SettingSource &source,
+                         std::vector<Object> &values, Evaluator &evaluator,
                          const Workspace &workspace) {
   if (source.name.starts_with(HyperparameterPrefix)) {
     settings.hyperparameters.emplace_back(source.name.drop_front(HyperparameterPrefix.size()),
@@ -36,11 +50,18 @@ static void applySetting(Settings &settings, const SettingSource &source, Evalua
       given.code = source.code;
       given.codeText = workspace.sources.text(source.valueRange);
       given.devices = &workspace.devices;
+      given.earlier = values;
       if (kind)
         kind->type.read(settings, given);
       else
         settings.dims[source.name.str()] =
             given.positive(isOptionalDim(*workspace.program.findDim(source.name)));
+      if (!kind || kind->name == "batch")
+        settings.sizeRanges[source.name.str()] = source.nameRange;
+      if (isSwitchedOff(given))
+        values.clear();
+      else
+        values.push_back(value);
     } catch (Failure &failure) {
       failure.range = failure.range ? failure.range : source.valueRange;
       throw;
@@ -49,15 +70,19 @@ static void applySetting(Settings &settings, const SettingSource &source, Evalua
   });
 }
 
-/// A setting that implies no mode must be given with one that it acts in.
-static void requireMode(const SettingSource &source, Mode mode, Diagnostics &diagnostics) {
-  const SettingKind *kind = findSetting(source.name);
-  if (!kind || kind->implies || kind->actsIn(mode))
-    return;
-  std::string wanted = joinMapped(
-      kind->modes, [](Mode each) { return fmt::format("`mode = {}`", nameOf(each)); }, " or ");
-  diagnostics.report(Diag::InvalidSetting, source.nameRange,
-                     fmt::format("`{}` needs {}", source.name, wanted));
+static std::string modesOf(const SettingKind &kind) {
+  return joinMapped(
+      kind.modes, [](Mode each) { return fmt::format("`mode = {}`", nameOf(each)); }, " or ");
+}
+
+static void warnIfIdle(const SettingKind &kind, const SettingSource &source,
+                       const Settings &settings, Diagnostics &diagnostics) {
+  std::optional<std::string> where = kind.whereIdle ? kind.whereIdle(settings) : std::nullopt;
+  if (!kind.actsIn(settings.mode))
+    where = fmt::format("with `mode = {}`; it needs {}", nameOf(settings.mode), modesOf(kind));
+  if (where)
+    diagnostics.report(Diag::NoEffect, source.nameRange,
+                       fmt::format("`{}` has no effect {}", kind.name, *where));
 }
 
 std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
@@ -77,20 +102,31 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
   SizeContext sizes(1);
   Specialization scratch(program, defaults, sizes, observer);
   scratch.evaluator.withinLimits([&] {
-    for (const SettingSource &source : all) {
+    std::map<StringRef, std::vector<Object>> values;
+    size_t firstFlag = all.size() - flags.size();
+    // A flag may ask what a scenario would need in another mode or runtime.
+    bool isRecast = isNamedIn(flags, "mode") || isNamedIn(flags, "runtime");
+    for (auto [index, source] : llvm::enumerate(all)) {
       const SettingKind *kind = findSetting(source.name);
       if (!kind && !program.findDim(source.name) && !source.name.starts_with(HyperparameterPrefix))
         reportUnknownSetting(program, source, scratch.diagnostics);
       else
-        applySetting(settings, source, scratch.evaluator, workspace);
+        applySetting(settings, source, values[source.name], scratch.evaluator, workspace);
       if (kind && kind->implies && !isNamedIn(all, "mode"))
-        settings.mode = *kind->implies;
+        isRecast |=
+            std::exchange(settings.mode, *kind->implies) != *kind->implies && index >= firstFlag;
     }
     settings.setParallel(settings.parallel);
-    // A flag may ask what a scenario of one mode needs in another.
-    if (!isNamedIn(flags, "mode"))
-      for (const SettingSource &source : all)
-        requireMode(source, settings.mode, scratch.diagnostics);
+    for (auto [index, source] : llvm::enumerate(all)) {
+      const SettingKind *kind = findSetting(source.name);
+      if (!kind)
+        continue;
+      if (!kind->implies && !kind->actsIn(settings.mode) && !isNamedIn(flags, "mode"))
+        scratch.diagnostics.report(Diag::InvalidSetting, source.nameRange,
+                                   fmt::format("`{}` needs {}", source.name, modesOf(*kind)));
+      else if (!values[source.name].empty() && (index >= firstFlag || !isRecast))
+        warnIfIdle(*kind, source, settings, scratch.diagnostics);
+    }
   });
   diagnostics.absorb(scratch.diagnostics);
   return scratch.diagnostics.hasErrors() ? std::nullopt : std::optional(std::move(settings));

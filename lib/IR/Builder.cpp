@@ -99,11 +99,17 @@ Tensor Kernel::overwrite() {
 }
 
 /// Operations are many and large, so their list grows in long strides. Room costs nothing unused.
+/// It keeps room for the release of each value, since a destructor must not run out of memory.
+static void makeRoom(Graph &graph) {
+  size_t needed = graph.operations.size() + graph.values.size() + 2;
+  if (needed > graph.operations.capacity())
+    graph.operations.reserve(
+        std::max<size_t>((needed < limits::Operators / 4 ? 4 : 2) * needed, 2048));
+}
+
 static void append(Graph &graph, Operation &&operation) {
-  std::vector<Operation> &operations = graph.operations;
-  if (operations.size() == operations.capacity() && operations.size() < limits::Operators)
-    operations.reserve(std::max<size_t>(4 * operations.size(), 2048));
-  operations.push_back(std::move(operation));
+  makeRoom(graph);
+  graph.operations.push_back(std::move(operation));
 }
 
 Builder::~Builder() {
@@ -130,6 +136,7 @@ CheckedType Builder::intern(const TensorType &type) {
 /// Adds a result to the operation. `storage` is used only if the operation allocates.
 Tensor Builder::define(Operation &operation, ArrayRef<Tensor> operands, const TensorType *type,
                        Storage storage) {
+  makeRoom(graph);
   StorageId id;
   if (operation.effect == Effect::Allocate) {
     storage.firstValue = ValueId(graph.values.size());
@@ -158,6 +165,12 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
   operatorCount += types.size();
   if (operatorCount > operatorLimit)
     fail(Diag::LimitExceeded, "the model runs more than {} operators", operatorLimit);
+  if (operatorLimit != SIZE_MAX &&
+      operatorCount + module.weights.size() + (limits::PartsOfLayer * module.layers.size()) >
+          limits::ModelParts)
+    fail(Diag::LimitExceeded,
+         "the model's {} operators, {} weights and {} layers are too many together", operatorCount,
+         module.weights.size(), module.layers.size());
   SmallVector<CheckedType, 3> interned;
   for (const TensorType &type : types)
     interned.push_back(intern(type));
@@ -232,12 +245,12 @@ void Builder::mark(Effect effect, StringRef name) {
 void Builder::release(TensorState *state) {
   --storageUsers[graph.values[state->value].storage];
   if (!isMuted)
-    append(graph, {.effect = Effect::Release,
-                   .kernel = at.kernel,
-                   .call = at.call,
-                   .range = at.range,
-                   .info = {"release"},
-                   .operands = {state->value}});
+    graph.operations.push_back({.effect = Effect::Release,
+                                .kernel = at.kernel,
+                                .call = at.call,
+                                .range = at.range,
+                                .info = {"release"},
+                                .operands = {state->value}});
   std::destroy_at(state);
   states.Deallocate(state);
 }

@@ -99,6 +99,12 @@ bool SizeContext::dependsOn(Size size, size_t symbol) const {
   return size.polynomial && (size.polynomial->symbols & symbolBit(symbol)) != 0;
 }
 
+bool SizeContext::isGuarded(size_t symbol) const {
+  return llvm::any_of(guards, [&](const Guard &guard) {
+    return dependsOn(guard.left, symbol) || dependsOn(guard.right, symbol);
+  });
+}
+
 Size SizeContext::substitute(Size size, size_t symbol, Size value) {
   if (!dependsOn(size, symbol))
     return size;

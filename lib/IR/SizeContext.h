@@ -44,6 +44,8 @@ public:
   ArrayRef<Symbol> symbols() const { return allSymbols; }
   std::vector<int64_t> presentValues() const;
   bool dependsOn(Size size, size_t symbol) const;
+  /// Whether a decision or a constant rests on the symbol's value.
+  bool isGuarded(size_t symbol) const;
   /// The size with `value` in the symbol's place.
   Size substitute(Size size, size_t symbol, Size value);
   std::optional<size_t> findSymbol(StringRef name) const;

@@ -13,6 +13,9 @@
 // model's output. That leaves routers and low-rank down-projections whole, as real systems do. The
 // token embedding, and a head as wide as it, are split by vocabulary. One walk, linear in the
 // graph.
+//
+// Where a region has fewer key and value heads than there are GPUs, each GPU keeps a copy of one,
+// as in vLLM. So the walk also follows which strand of its region each tensor belongs to.
 #include "Parallel/SplitTensors.h"
 
 #include "IR/Structure.h"
@@ -39,8 +42,18 @@ struct SplitRegion {
 
 constexpr unsigned Whole = 0;
 
+/// The tensors that follow from one product, or from one view of its features as heads.
+struct Strand {
+  /// 0 for a product's plain features.
+  int64_t heads = 0;
+  int64_t features = 0;
+  /// What its features are viewed as: several strands, if the projections are packed in one.
+  SmallVector<unsigned, 1> views = {};
+};
+
 struct Flow {
   unsigned region = Whole;
+  unsigned strand = 0;
   /// The features have been viewed as heads; until then they are the last axis.
   bool hasHeads = false;
 };
@@ -52,6 +65,7 @@ struct Facts {
   bool isData = false;
   bool isNoise = false;
   unsigned region = Whole;
+  unsigned strand = 0;
 };
 
 class Splitter {
@@ -107,7 +121,32 @@ private:
   void put(ValueId value, Flow flow) {
     flows[value] = flow;
     Facts &known = factsOf(value);
-    (known.weight ? factsOf(known.weight->value) : known).region = flow.region;
+    Facts &owner = known.weight ? factsOf(known.weight->value) : known;
+    owner.region = flow.region;
+    // A view changes nothing about how its storage is divided.
+    owner.strand = owner.strand ? owner.strand : flow.strand;
+  }
+
+  unsigned addStrand(Strand strand) {
+    strands.push_back(std::move(strand));
+    return static_cast<unsigned>(strands.size() - 1);
+  }
+
+  /// Into how many different parts the GPUs divide a strand's tensors. Rounded down, for packed
+  /// projections of which only some are copied.
+  int64_t partsOf(const Strand &strand) const {
+    int64_t gpus = parallel.tensor;
+    if (strand.heads > 0)
+      return gpus % strand.heads == 0 ? strand.heads : gpus;
+    int64_t whole = 0;
+    int64_t own = 0;
+    for (unsigned view : strand.views) {
+      whole += strands[view].features;
+      own += ceilDiv(Size(strands[view].features), partsOf(strands[view])).value();
+    }
+    bool isCopied =
+        llvm::any_of(strand.views, [&](unsigned view) { return partsOf(strands[view]) < gpus; });
+    return isCopied ? std::max<int64_t>(whole / own, 1) : gpus;
   }
 
   /// The weight that a matrix product multiplies by, if it does.
@@ -143,13 +182,14 @@ private:
     if (earlier != Whole && !isHead && !regionOf(earlier).isBroken)
       join(earlier, region);
     regionOf(region).isClosed |= isRows;
-    put(weight, {region});
+    Flow flow{region, isRows ? 0 : addStrand({})};
+    put(weight, flow);
     products.push_back({&operation, region, isRows});
     if (isRows)
       return;
-    put(result, {region});
+    put(result, flow);
     if (operation.info.has(trait::AddsFirst) && factsOf(operation.operands[0]).weight)
-      put(operation.operands[0], {region});
+      put(operation.operands[0], flow);
   }
 
   static bool isAttention(const Operation &operation) {
@@ -171,7 +211,7 @@ private:
   }
 
   /// Notes the number of heads where a view makes them, and where one merges them again.
-  bool hasHeadsAfter(const Operation &operation, Flow flow) {
+  bool hasHeadsAfter(const Operation &operation, Flow &flow) {
     if (!operation.info.has(trait::Reshapes))
       return flow.hasHeads;
     int64_t before = lastAxis(operation.operands[0]).value();
@@ -185,10 +225,23 @@ private:
     // Packed projections are first viewed as three, which are still plain features.
     if (!flow.hasHeads && before / after == 3 && isPacked(operation))
       return false;
-    if (!flow.hasHeads)
-      regionOf(flow.region)
-          .divided.push_back({isStated ? stated.value() : before / after, "heads", &operation});
+    if (flow.hasHeads)
+      return true;
+    int64_t heads = isStated ? stated.value() : before / after;
+    regionOf(flow.region).divided.push_back({heads, "heads", &operation});
+    unsigned view = addStrand({heads, before});
+    strands[std::exchange(flow.strand, view)].views.push_back(view);
     return true;
+  }
+
+  /// Key and value heads that are repeated for their queries divide as those do.
+  unsigned strandAfter(const Operation &operation, unsigned strand) {
+    int64_t heads = strands[strand].heads;
+    if (heads == 0 || !operation.info.is(OpClass::View))
+      return strand;
+    int64_t before = graph.typeOf(operation.operands[0]).numel().value();
+    int64_t after = graph.typeOf(operation.results[0]).numel().value();
+    return before > 0 && after > before ? addStrand({heads * (after / before)}) : strand;
   }
 
   bool isPacked(const Operation &operation) const {
@@ -225,7 +278,9 @@ private:
       }
       if (flow.region != Whole)
         join(flow.region, given.region);
-      flow = {given.region, flow.hasHeads || given.hasHeads};
+      // The first operand leads: attention's result divides as its queries do.
+      flow = {given.region, flow.region == Whole ? given.strand : flow.strand,
+              flow.hasHeads || given.hasHeads};
     }
     for (ValueId result : operation.results) {
       factsOf(result).isData |= isData;
@@ -263,25 +318,48 @@ private:
         put(value, flow);
     }
     flow.hasHeads = hasHeadsAfter(operation, flow);
+    flow.strand = strandAfter(operation, flow.strand);
     for (ValueId result : operation.results)
       put(result, flow);
   }
 
+  /// Whether they are key or value heads that the GPUs can share out by copying each alike.
+  bool canCopy(const Divided &few, const SplitRegion &region) const {
+    return few.what == "heads" && parallel.tensor % few.count == 0 &&
+           llvm::any_of(region.divided, [&](const Divided &queries) {
+             return queries.what == "heads" && queries.count % parallel.tensor == 0;
+           });
+  }
+
   void requireDivisible() {
+    const Divided *copied = nullptr;
     // One layer's line stands for all its repeats, and heads say more than features.
     for (StringRef what : {"heads", "features"})
       for (unsigned id = 1; id < regions.size(); ++id)
         for (const Divided &each : classes.findLeader(id) == id && isSplit(id)
                                        ? ArrayRef(regions[id].divided)
-                                       : ArrayRef<Divided>())
-          if (each.what == what && each.count % parallel.tensor != 0) {
-            diagnostics
-                .report(Diag::NotDivisible, each.at->range,
-                        fmt::format("the {} {} of `{}` do not divide among {} GPUs", each.count,
-                                    what, module.nameOf(each.at->call), parallel.tensor))
-                .note(parallel.range, "tensor parallelism splits them");
-            return;
+                                       : ArrayRef<Divided>()) {
+          if (each.what != what || each.count % parallel.tensor == 0)
+            continue;
+          if (canCopy(each, regions[id])) {
+            copied = copied ? copied : &each;
+            continue;
           }
+          diagnostics
+              .report(Diag::NotDivisible, each.at->range,
+                      fmt::format("the {} {} of `{}` do not divide among {} GPUs", each.count, what,
+                                  module.nameOf(each.at->call), parallel.tensor))
+              .note(parallel.range, "tensor parallelism splits them");
+          return;
+        }
+    if (copied)
+      diagnostics
+          .report(Diag::CopiedHeads, parallel.range,
+                  fmt::format("`{}` has {} key and value heads for {} GPUs, so each is copied to "
+                              "{}, as vLLM does",
+                              module.nameOf(copied->at->call), copied->count, parallel.tensor,
+                              parallel.tensor / copied->count))
+          .note({}, "the `tp_plan` of transformers cannot do that");
   }
 
   void apply() {
@@ -303,7 +381,10 @@ private:
       bool isAlongSequence =
           parallel.splitsSequence && storage.role > Role::Input && storage.role != Role::Cache &&
           graph.typeOf(storage.firstValue).rank() > 1 && (known.isData || known.isNoise);
-      if (isSplit((known.weight ? factsOf(known.weight->value) : known).region) || isAlongSequence)
+      const Facts &owner = known.weight ? factsOf(known.weight->value) : known;
+      if (isSplit(owner.region))
+        storage.split(partsOf(strands[owner.strand]));
+      else if (isAlongSequence)
         storage.split(parallel.tensor);
     }
     for (Operation &operation : graph.operations)
@@ -329,6 +410,8 @@ private:
   IdVector<StorageId, Facts> facts;
   std::vector<SplitRegion> regions{SplitRegion{.isBroken = true}};
   llvm::IntEqClasses classes{1};
+  /// The first stands for none.
+  std::vector<Strand> strands{1};
   std::vector<Product> products;
 };
 

@@ -8,13 +8,9 @@
 
 namespace willfit {
 
-static constexpr StringRef ImportedSuffix = " (imported)";
-
 Position CheckResults::placeInFile(SourceRange range) const {
   Position at = sources.position(range.begin);
-  bool isOnDisk = at.file && at.file->name != "<command line>" &&
-                  !at.file->name.starts_with("zoo:") && !at.file->name.ends_with(ImportedSuffix);
-  return isOnDisk ? at : Position();
+  return at.file && at.file->isOnDisk() ? at : Position();
 }
 
 std::string CheckResults::pathOf(StringRef name) const {
@@ -35,10 +31,11 @@ SourceRange CheckResults::anchorOf(const Diagnostic &diagnostic) const {
   return {};
 }
 
-StringRef CheckResults::importedFileOf(const Diagnostic &diagnostic) const {
-  const SourceFile *file = sources.position(diagnostic.range.begin).file;
+StringRef CheckResults::inputOf(const Diagnostic &diagnostic) const {
+  const SourceFile *file = sources.position(diagnostic.origin.begin).file;
   StringRef name = file ? StringRef(file->name) : "";
-  return name.consume_back(ImportedSuffix) ? name : "";
+  name.consume_back(ImportedSuffix);
+  return name;
 }
 
 /// A property's value must also have its `:` and `,` escaped.
@@ -71,7 +68,8 @@ void printGithubCommands(raw_ostream &out, const CheckResults &results) {
                            std::max(begin.column, end.column - 1));
       else
         out << fmt::format("endLine={},", end.line);
-    } else if (StringRef file = results.importedFileOf(diagnostic); !file.empty()) {
+    } else if (StringRef file = results.inputOf(diagnostic);
+               !file.empty() && !file.starts_with("zoo:")) {
       out << fmt::format("file={},", escapeCommand(printable(results.pathOf(file)), ":,"));
     }
     auto place = [&](SourceRange range) {

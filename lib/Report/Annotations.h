@@ -20,8 +20,9 @@ struct CheckResults {
   /// The diagnostic's own range if that is in a file, else the first of its notes' that is. So an
   /// error inside the zoo is shown at the user's call.
   SourceRange anchorOf(const Diagnostic &diagnostic) const;
-  /// The file in another format that it is about, if any. Its lines are not that file's.
-  StringRef importedFileOf(const Diagnostic &diagnostic) const;
+  /// The input that was being analysed, for a diagnostic that has no anchor: one about a flag, or
+  /// about a file in another format, whose lines are not ours.
+  StringRef inputOf(const Diagnostic &diagnostic) const;
 };
 
 /// GitHub Actions' workflow commands.

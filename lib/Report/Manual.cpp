@@ -145,7 +145,8 @@ void printSettingReference(raw_ostream &out) {
   printWrapped(
       out, "A [scenario](language.md#scenario-settings) gives these, and a positive integer for "
            "any dim. Each is also a [Python keyword](python.md#settings) and a flag (`--batch "
-           "64`, `--keep-output step`, `-D seq=2048`), which overrides the file. `None` "
+           "64`, `--keep-output step`, `-D side=320`, and `--seq 2048` for `-D seq=2048`), which "
+           "overrides the file. `None` "
            "switches off `lora`, `quantize` or `parallel`. This file is made by `tools/dev "
            "docs` from `lib/Scenario/SettingTable.cpp`.");
   out << "\n| Setting | Values | Default | Acts in | Implies |\n| --- | --- | --- | --- | --- |\n";

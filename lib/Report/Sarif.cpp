@@ -104,6 +104,14 @@ private:
     });
   }
 
+  /// Code scanning shows no result that lacks a line.
+  void startOf(StringRef file) {
+    json.attributeObject("physicalLocation", [&] {
+      artifact(file);
+      json.attributeObject("region", [&] { json.attribute("startLine", 1); });
+    });
+  }
+
   bool isInFile(SourceRange range) const { return results.placeInFile(range).file != nullptr; }
 
   void result(const Diagnostic &diagnostic) {
@@ -132,9 +140,8 @@ private:
     text("message", message);
     if (SourceRange anchor = results.anchorOf(diagnostic))
       soleObject("locations", [&] { physicalLocation(anchor); });
-    else if (StringRef file = results.importedFileOf(diagnostic); !file.empty())
-      soleObject("locations",
-                 [&] { json.attributeObject("physicalLocation", [&] { artifact(file); }); });
+    else if (StringRef file = results.inputOf(diagnostic); !file.empty())
+      soleObject("locations", [&] { startOf(file); });
     int64_t id = 0;
     if (!related.empty())
       objects("relatedLocations", related, [&](const Remark *note) {

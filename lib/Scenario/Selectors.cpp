@@ -102,4 +102,50 @@ Selection select(const Module &module, ArrayRef<Selector> selectors, bool includ
   return selection;
 }
 
+static bool overwritesItsInput(const Module &module, const Layer &layer) {
+  const Graph &graph = module.forward;
+  for (CallId id : layer.calls) {
+    const Call &call = module.calls[id];
+    for (const Operation &operation :
+         ArrayRef(graph.operations).slice(call.begin, call.end - call.begin))
+      if (operation.effect == Effect::Overwrite && llvm::any_of(call.inputs, [&](ValueId input) {
+            return graph.values[input].storage == graph.values[operation.operands[0]].storage;
+          }))
+        return true;
+  }
+  return false;
+}
+
+/// A stack of one type of layer counts as blocks. False if these cannot be checkpointed at all.
+static bool checkBlocks(const Module &module, const Selector &selector, Diagnostics &diagnostics) {
+  std::vector<LayerId> blocks = repeatedBlocks(module);
+  auto layerOf = [&](LayerId id) -> const Layer & { return module.layers[id]; };
+  auto layers = llvm::map_range(blocks, layerOf);
+  if (llvm::any_of(layers,
+                   [](const Layer &each) { return each.isModel || !each.children.empty(); }) ||
+      llvm::all_of(layers, [&](const Layer &each) { return each.type == layerOf(blocks[0]).type; }))
+    return true;
+  bool isPossible =
+      llvm::none_of(layers, [&](const Layer &each) { return overwritesItsInput(module, each); });
+  const Layer &first = layerOf(blocks[0]);
+  diagnostics
+      .report(isPossible ? Diag::NoBlocks : Diag::EmptySelector, selector.range,
+              fmt::format("`{}` has no repeated blocks, only single layers such as `{}`",
+                          layerOf(RootLayer).type, first.path))
+      .note({},
+            first.parent == RootLayer
+                ? "a checkpoint saves memory around a group of layers, such as a sub-model"
+                : fmt::format("a checkpoint saves memory around a group of layers, such as `{}`",
+                              layerOf(first.parent).path));
+  return isPossible;
+}
+
+std::vector<LayerId> selectCheckpoints(const Module &module, ArrayRef<Selector> selectors,
+                                       Diagnostics &diagnostics) {
+  for (const Selector &selector : selectors)
+    if (selector.text == "blocks" && !checkBlocks(module, selector, diagnostics))
+      return {};
+  return select(module, selectors, false, diagnostics).layers;
+}
+
 } // namespace willfit

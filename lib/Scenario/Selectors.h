@@ -18,4 +18,8 @@ struct Selection {
 Selection select(const Module &module, ArrayRef<Selector> selectors, bool includesWeights,
                  Diagnostics &diagnostics);
 
+/// The layers that `checkpoint` means. Reports it if `blocks` finds only assorted single layers.
+std::vector<LayerId> selectCheckpoints(const Module &module, ArrayRef<Selector> selectors,
+                                       Diagnostics &diagnostics);
+
 } // namespace willfit

@@ -57,6 +57,8 @@ struct SettingKind {
   std::vector<Mode> modes = {};
   /// Giving it makes this the default mode.
   std::optional<Mode> implies = {};
+  /// Where it does nothing for a reason other than the mode, as in "with `runtime = cpu`".
+  std::optional<std::string> (*whereIdle)(const Settings &) = nullptr;
   /// One line, for `--help` and the editor.
   StringRef help;
   /// The manual's cells for its values and its default, in Markdown.

@@ -4,6 +4,20 @@
 
 namespace willfit {
 
+static std::optional<std::string> withRuntimeUnless(bool acts, const Settings &settings) {
+  if (acts)
+    return std::nullopt;
+  return fmt::format("with `runtime = {}`", settings.runtime->name());
+}
+
+static std::optional<std::string> offTorchCuda(const Settings &settings) {
+  return withRuntimeUnless(settings.runtime == &runtimeCuda(), settings);
+}
+
+static std::optional<std::string> onTheHost(const Settings &settings) {
+  return withRuntimeUnless(settings.runtime->hasDeviceMemory(), settings);
+}
+
 ArrayRef<SettingKind> settingKinds() {
   using enum DType;
   using enum Mode;
@@ -49,12 +63,14 @@ ArrayRef<SettingKind> settingKinds() {
        .byDefault = "none"},
       {.name = "torch_version",
        .type = torchVersionType(),
+       .whereIdle = offTorchCuda,
        .help = "The release of PyTorch to follow on CUDA",
        .values =
            "the release of PyTorch 2 that [`cuda`](gpu.md#the-cuda-runtime) follows, in quotes",
        .byDefault = "`\"2.10\"`"},
       {.name = "allocator",
        .type = allocatorType(),
+       .whereIdle = offTorchCuda,
        .help = "A PYTORCH_ALLOC_CONF string",
        .values = "a `PYTORCH_ALLOC_CONF` string",
        .byDefault = "`\"\"`"},
@@ -69,7 +85,7 @@ ArrayRef<SettingKind> settingKinds() {
        .values = "[`NF4()`, `FP4()`, `Int8()`, `GPTQ()`, `AWQ()`, `FP8()`, "
                  "`MXFP4()`](large-models.md#quantization)"},
       {.name = "parallel",
-       .type = recordIn(&Settings::parallel, readParallel, ParallelCalls, "LAYOUT(...)"),
+       .type = parallelType(),
        .help = "DDP, ZeRO, FSDP, Tensor or Pipeline, or a list of them",
        .values = "[`DDP(n)`, `ZeRO(n)`, `FSDP(n)`, `Tensor(n)`, `Pipeline(n)`, "
                  "`ExpertParallel(n)`](parallel.md), alone or in a list",
@@ -145,6 +161,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = recordIn(&Settings::offload, readOffload, OffloadCalls, "Offload(...)"),
        .modes = {Train},
        .implies = Train,
+       .whereIdle = onTheHost,
        .help = "Keep saved activations in host memory",
        .values = "[`Offload(...)`](gpu.md#offloading)"},
       {.name = "ema",

@@ -174,6 +174,12 @@ SettingType allocatorType() {
           .isQuoted = true};
 }
 
+SettingType parallelType() {
+  SettingType type = recordIn(&Settings::parallel, readParallel, ParallelCalls, "LAYOUT(...)");
+  type.repeats = true;
+  return type;
+}
+
 SettingType optimizerType() {
   return {.form = SettingForm::Code,
           .placeholder = "OPTIMIZER(...)",

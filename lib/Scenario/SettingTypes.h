@@ -71,5 +71,6 @@ SettingType deviceType();
 SettingType torchVersionType();
 SettingType allocatorType();
 SettingType optimizerType();
+SettingType parallelType();
 
 } // namespace willfit

@@ -33,6 +33,8 @@ public:
   const Function *code = nullptr;
   StringRef codeText;
   const DeviceCatalog *devices = nullptr;
+  /// What the same flag was given before, since it was last switched off.
+  ArrayRef<Object> earlier;
 
 private:
   StringRef text;

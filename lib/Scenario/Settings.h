@@ -74,6 +74,8 @@ struct Settings {
   Mode mode = Mode::Infer;
   int64_t batch = 1;
   std::map<std::string, int64_t, std::less<>> dims;
+  /// Where the batch and each of those dims were given.
+  std::map<std::string, SourceRange, std::less<>> sizeRanges;
   const Runtime *runtime = runtimes().front();
   std::optional<DType> dtype;
   std::optional<DType> autocast;

@@ -5,6 +5,7 @@
 #include "Server/Input.h"
 #include "Server/References.h"
 #include "Server/Wire.h"
+#include "Support/Resources.h"
 
 namespace willfit::server {
 namespace {
@@ -20,6 +21,8 @@ std::optional<std::string> attempt(function_ref<void()> work) {
     return refusal.message;
   } catch (const Failure &failure) {
     return failure.message;
+  } catch (const std::bad_alloc &) {
+    return outOfMemoryMessage();
   } catch (const std::exception &error) {
     return fmt::format("internal error: {}", error.what());
   } catch (...) {

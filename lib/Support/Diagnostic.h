@@ -46,6 +46,10 @@ struct Remark {
 struct Diagnostic : Remark {
   Diag id;
   std::vector<Remark> notes;
+  /// The start of the file that was being analysed, which need not be where `range` is.
+  SourceRange origin = {};
+  /// It is placed at a flag that is sound in itself, and that the model cannot take.
+  bool isTracedToFlag = false;
 
   const DiagnosticKind &kind() const { return diagnosticKinds()[static_cast<size_t>(id)]; }
   bool isError() const { return kind().severity == Severity::Error; }

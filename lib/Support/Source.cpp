@@ -5,6 +5,10 @@
 
 namespace willfit {
 
+bool SourceFile::isOnDisk() const {
+  return name != "<command line>" && !name.starts_with("zoo:") && !name.ends_with(ImportedSuffix);
+}
+
 const SourceFile &SourceManager::add(std::string name, StringRef bytes) {
   SourceFile &file =
       files.emplace_back(SourceFile{std::move(name), decodeText(bytes), nextBase, {0}});

@@ -31,7 +31,12 @@ struct SourceFile {
     return {base + static_cast<uint32_t>(begin), base + static_cast<uint32_t>(end)};
   }
   bool contains(SourceRange other) const { return range(0, text.size()).contains(other); }
+  /// False for a flag, a file of the zoo, and the text that another format was turned into.
+  bool isOnDisk() const;
 };
+
+/// Ends the name of the text that a file in another format was turned into.
+constexpr StringRef ImportedSuffix = " (imported)";
 
 struct Position {
   const SourceFile *file = nullptr;

@@ -4,6 +4,7 @@
 
 #include "Support/Limits.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -12,22 +13,37 @@ namespace willfit {
 class StepBudget {
 public:
   /// Holds for this thread while it lives. With none, steps are free.
-  StepBudget() : outer(std::exchange(left, limits::EvaluationSteps)) {}
+  StepBudget() : granted(grant()), outer(std::exchange(left, granted)) {}
   StepBudget(const StepBudget &) = delete;
   StepBudget &operator=(const StepBudget &) = delete;
-  ~StepBudget() { left = outer; }
+  ~StepBudget() { leftForFile -= granted - std::exchange(left, outer); }
+
+  /// While it lives, this thread's budgets also draw on one total.
+  class ForFile {
+  public:
+    ForFile() { leftForFile = limits::FileSteps; }
+    ForFile(const ForFile &) = delete;
+    ForFile &operator=(const ForFile &) = delete;
+    ~ForFile() { leftForFile = INT64_MAX; }
+  };
 
   /// Fails once the budget is spent.
   static void spend(size_t steps) {
     left -= static_cast<int64_t>(steps);
-    if (left < 0)
+    if (left < 0 || reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) < stackFloor)
       exhaust();
   }
 
+  /// Spending also fails once this thread's stack has grown down to here.
+  static inline thread_local uintptr_t stackFloor = 0;
+
 private:
+  static int64_t grant() { return std::clamp<int64_t>(leftForFile, 0, limits::EvaluationSteps); }
   [[noreturn]] static void exhaust();
 
   static inline thread_local int64_t left = INT64_MAX;
+  static inline thread_local int64_t leftForFile = INT64_MAX;
+  int64_t granted;
   int64_t outer;
 };
 

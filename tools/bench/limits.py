@@ -20,6 +20,8 @@ BODIES = {
     "layers": ENDLESS.format("x = x |> Linear(8, 8)"),
     "weights": ENDLESS.format("x, state = x |> LSTM(8, 8, 1000)"),
     "batch norms": ENDLESS.format("x = x |> BatchNorm1d(8)"),
+    "several at once": "for i in range(150000) { x = x |> Linear(8, 8) }\n"
+    + ENDLESS.format("x = relu(x)"),
     "transformer layers": ENDLESS.format("x = x |> TransformerEncoderLayer(8, 2)"),
 }
 

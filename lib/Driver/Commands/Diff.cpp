@@ -55,8 +55,12 @@ std::array<Side, 2> parseSides(const ModelOptions &options,
                      "with `--set-b NAME=VALUE`"};
   std::array sides{parseSide(options.inputs.front(), options),
                    parseSide(options.inputs.back(), options)};
+  auto isLayout = [](const SettingFlag &flag) { return flag.name == "parallel"; };
   for (auto [side, own] : llvm::zip(sides, sideSettings)) {
     side.settings = options.settings;
+    // A side's layout replaces the shared one, where a repeated flag would join it.
+    if (llvm::any_of(own, isLayout))
+      llvm::erase_if(side.settings, isLayout);
     llvm::append_range(side.settings, own);
   }
   return sides;

@@ -5,6 +5,7 @@
 #include "Frontend/Zoo.h"
 #include "Server/Server.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
@@ -49,6 +50,8 @@ struct LspCommand : Command {
     }
     if (llvm::Error error = prepareCatalog(environment.devices))
       environment.warning = llvm::toString(std::move(error));
+    else
+      environment.warning = llvm::join(environment.devices.warnings, "\n");
     llvm::errs().SetUnbuffered();
     return server::serve(stdin, llvm::outs(), litTest, environment) ? Success : Findings;
   }

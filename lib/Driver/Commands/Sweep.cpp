@@ -4,19 +4,19 @@
 // Lowering a candidate's values adds to the program, so each thread has a workspace of its own.
 // Threads share only the source of candidates and the printer, each under its own lock: a thread
 // that waits for a search's next line must not hold back the row that the search is waiting for.
+#include "Analysis/IdleSizes.h"
 #include "Driver/Candidates.h"
 #include "Driver/Command.h"
-#include "Driver/Driver.h"
 #include "Driver/Files.h"
 #include "Driver/Session.h"
 #include "Driver/SweepRows.h"
 #include "Eval/ResolveSettings.h"
 #include "Frontend/Suppressions.h"
 #include "Scenario/SettingKind.h"
+#include "Support/Resources.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/Threading.h>
-#include <llvm/Support/thread.h>
 
 #include <atomic>
 #include <chrono>
@@ -122,6 +122,7 @@ private:
       analysis->settings.range = analysis->specialization->root->model->range;
     }
     reportVerdict(*analysis, diagnostics);
+    reportIdleSizes(analysis, diagnostics);
     return analysis;
   }
 
@@ -201,12 +202,7 @@ public:
 
   ExitStatus run() {
     size_t cores = llvm::hardware_concurrency().compute_thread_count();
-    std::vector<llvm::thread> helpers;
-    while (helpers.size() + 1 < std::min(cores, candidates.total().value_or(cores)))
-      helpers.emplace_back(std::optional(StackBytes), [this] { work(); });
-    work();
-    for (llvm::thread &helper : helpers)
-      helper.join();
+    runOnLargeStacks(std::min(cores, candidates.total().value_or(cores)), [this] { work(); });
     progress.clear();
     if (failure)
       std::rethrow_exception(failure);

@@ -46,13 +46,35 @@ static void addDataParallelism(const Arguments &a, int64_t gpus, ParallelSetting
   }
 }
 
+/// The layouts of a repeated flag. A later one replaces one of its kind, and joins the others.
+static std::vector<const Arguments *> layoutsIn(const SettingValue &given) {
+  auto kindOf = [](const Arguments *layout) {
+    StringRef name = layout->signature->name;
+    return name == "ZeRO" ? "FSDP" : name;
+  };
+  std::vector<const Arguments *> layouts;
+  for (const Object &value : llvm::concat<const Object>(given.earlier, ArrayRef(given.value))) {
+    std::vector<const Arguments *> added;
+    value.forEachLeaf([&](const Object &part) {
+      added.push_back(&requireRecord(part, given.name, ParallelCalls, "[Tensor(8), FSDP(4)]"));
+    });
+    if (added.empty())
+      fail(Diag::InvalidSetting, "`parallel` lists nothing; `None` turns it off");
+    llvm::erase_if(layouts, [&](const Arguments *earlier) {
+      return llvm::is_contained(llvm::map_range(added, kindOf), kindOf(earlier));
+    });
+    llvm::append_range(layouts, added);
+  }
+  return layouts;
+}
+
 ParallelSettings readParallel(const SettingValue &given) {
   constexpr int64_t MostStages = 256;
   ParallelSettings parallel{"", given.range};
   std::vector<std::string> parts;
   llvm::StringSet<> seen;
-  given.value.forEachLeaf([&](const Object &part) {
-    const Arguments &a = requireRecord(part, given.name, ParallelCalls, "[Tensor(8), FSDP(4)]");
+  std::vector<const Arguments *> layouts = layoutsIn(given);
+  for (const Arguments &a : llvm::make_pointee_range(layouts)) {
     StringRef name = a.signature->name;
     if (!seen.insert(name).second)
       fail(Diag::InvalidSetting, "`{}` is given twice", name);
@@ -72,9 +94,7 @@ ParallelSettings readParallel(const SettingValue &given) {
     }
     if (parallel.gpus() > MostGpus)
       fail(Diag::InvalidSetting, "a layout can have {} GPUs at most", MostGpus);
-  });
-  if (parts.empty())
-    fail(Diag::InvalidSetting, "`parallel` lists nothing; `None` turns it off");
+  }
   parallel.text =
       parts.size() == 1 ? parts.front() : "[" + joinMapped(parts, std::identity()) + "]";
   return parallel;
