@@ -4,19 +4,14 @@
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
-#include <llvm/Support/Regex.h>
 
 namespace willfit {
-
-bool endsWithName(StringRef path, StringRef name) {
-  return path.consume_back(name) && (path.empty() || path.ends_with("."));
-}
 
 static bool endsWithAny(StringRef path, ArrayRef<std::string> names) {
   return llvm::any_of(names, [&](StringRef name) { return endsWithName(path, name); });
 }
 
-static const Layer *headLayer(const Module &module) {
+const Layer *headLayer(const Module &module) {
   const Operation *head = findHead(module);
   return head ? &module.layers[module.calls[head->call].layer] : nullptr;
 }
@@ -58,29 +53,36 @@ static bool isInBlocks(StringRef path, ArrayRef<int64_t> blocks) {
   return blocks.empty();
 }
 
-static void reportNoTarget(const Module &module, StringRef name, SourceRange range,
-                           Diagnostics &diagnostics) {
+static std::string nearestTarget(const Module &module, StringRef name) {
   SpellingCorrector corrector(name);
   for (const Layer &layer : module.layers)
     if (isAdaptable(layer))
       corrector.consider(StringRef(layer.path).substr(layer.path.rfind('.') + 1));
+  return std::string(corrector.best());
+}
+
+void Adaptation::warnOfNoLayer(const Module &plain, StringRef argument, StringRef name) {
+  warnings
+      .report(Diag::UnmatchedName, lora->range,
+              fmt::format("`{}` names `{}`, which matches no layer", argument, printable(name)))
+      .suggest({}, nearestTarget(plain, name));
+}
+
+void Adaptation::addCaveat(std::string text) {
+  if (!llvm::is_contained(caveats, text))
+    caveats.push_back(std::move(text));
+}
+
+static void reportNoTarget(const Module &module, StringRef name, SourceRange range,
+                           Diagnostics &diagnostics) {
   diagnostics
       .report(Diag::EmptySelector, range,
               name.empty() ? "`LoRA` has no default targets for this model"
                            : fmt::format("the LoRA target `{}` matches no layer", name))
-      .suggest({}, corrector.best())
+      .suggest({}, nearestTarget(module, name))
       .note({},
             "`targets` is `\"all-linear\"`, or a list of the ends of paths that `report --depth "
             "full` shows");
-}
-
-/// peft's and transformers' patterns are Python's, whose commonest classes POSIX spells otherwise.
-static llvm::Regex pythonRegex(std::string pattern) {
-  for (auto [python, posix] :
-       {std::pair{"\\d", "[0-9]"}, {"\\w", "[A-Za-z0-9_]"}, {"(?:", "("}, {"*?", "*"}, {"+?", "+"}})
-    for (size_t at = 0; (at = pattern.find(python, at)) != std::string::npos;)
-      pattern.replace(at, strlen(python), posix);
-  return {pattern};
 }
 
 static bool hasStackedExperts(const Module &module) {
@@ -182,70 +184,17 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
                          "adapters unless `target_parameters` names them.");
   if (adapted.empty() && (!hasParameters || !names.empty()))
     reportNoTarget(plain, names.empty() ? lora->pattern : names.front(), lora->range, diagnostics);
-}
-
-namespace {
-
-/// As configs list the layers to leave alone. A name, or a path with `*`, covers all inside it;
-/// after `re:` comes a regular expression for the start of a path.
-class SkipList {
-public:
-  SkipList(const QuantizeSettings &quantize, Diagnostics &diagnostics) {
-    for (StringRef name : quantize.skipped) {
-      if (!name.consume_front("re:"))
-        paths.emplace_back(llvm::split(name, '.'));
-      else if (!patterns.emplace_back(pythonRegex("^(" + name.str() + ")")).isValid())
-        diagnostics.report(Diag::InvalidSetting, quantize.range,
-                           fmt::format("cannot read the pattern `{}` in `skip`", name));
-    }
-  }
-
-  bool covers(StringRef weight) const {
-    SmallVector<StringRef> parts(llvm::split(weight, '.'));
-    auto isAlike = [](StringRef part, StringRef wanted) { return wanted == "*" || part == wanted; };
-    return llvm::any_of(paths,
-                        [&](ArrayRef<StringRef> path) {
-                          return !std::ranges::search(parts, path, isAlike).empty();
-                        }) ||
-           llvm::any_of(patterns, [&](const llvm::Regex &pattern) {
-             return pattern.match(weight.rsplit('.').first);
-           });
-  }
-
-private:
-  std::vector<SmallVector<StringRef>> paths;
-  std::vector<llvm::Regex> patterns;
-};
-
-} // namespace
-
-void Adaptation::planQuantization(const Module &plain, Diagnostics &diagnostics) {
-  const Layer *head = headLayer(plain);
-  SkipList skipped(*quantize, diagnostics);
-  bool packsStackedExperts = false;
-  bool hasExperts =
-      llvm::any_of(plain.layers, [](const Layer &layer) { return layer.experts > 0; });
-  for (const Weight &weight : plain.weights) {
-    const Layer &owner = plain.layers[weight.owner];
-    int rank = plain.forward.typeOf(weight.value).rank();
-    bool isExpert = plain.expertsOf(weight) != nullptr;
-    bool isMatrix = (isDense(owner) && rank == 2) || (isExpert && rank == 3);
-    std::string name = plain.nameOf(weight);
-    // Models that ship in MXFP4 keep all but their experts whole.
-    if (isMatrix && !weight.isBuffer && &owner != head && !skipped.covers(name) &&
-        !copied.contains(name) &&
-        (isExpert || !hasExperts || quantize->format != QuantizeSettings::Format::MXFP4)) {
-      packed[name] = quantize;
-      packsStackedExperts |= rank == 3;
-    }
-  }
-  if (packsStackedExperts && quantize->isBitsAndBytes())
-    caveats.emplace_back("The stacked experts are quantized too. transformers 5.17 leaves them "
-                         "whole under bitsandbytes, as `skip=[\"experts\"]` does.");
-  if (packed.empty())
-    diagnostics.report(
-        Diag::EmptySelector, quantize->range,
-        "there is nothing to quantize: no linear layer but the head and those skipped");
+  // peft passes over these in silence.
+  for (auto [argument, given] :
+       {std::pair{"target_modules", &lora->targets}, {"exclude_modules", &lora->excluded}})
+    for (StringRef name : *given)
+      if (llvm::none_of(plain.layers,
+                        [&](const Layer &layer) { return endsWithName(layer.path, name); }))
+        warnOfNoLayer(plain, argument, name);
+  for (int64_t block : lora->blocks)
+    if (llvm::none_of(plain.layers,
+                      [&](const Layer &layer) { return isInBlocks(layer.path, block); }))
+      warnOfNoLayer(plain, "layers_to_transform", std::to_string(block));
 }
 
 Adaptation::Adaptation(const Module &plain, const Settings &settings, Diagnostics &diagnostics)
@@ -255,7 +204,7 @@ Adaptation::Adaptation(const Module &plain, const Settings &settings, Diagnostic
   if (lora)
     planLora(plain, diagnostics);
   if (quantize)
-    planQuantization(plain, diagnostics);
+    planQuantization(plain, settings, diagnostics);
 }
 
 bool Adaptation::hasAdapter(const Instance &layer) const {
@@ -289,6 +238,7 @@ WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtyp
                              adapted.contains(owner.parent->path())));
   plan.isAdapter |= name.starts_with(AdapterPrefix) && hasAdapter(owner, name.split('.').second);
   plan.format = packed.lookup(path);
+  plan.formerFormat = unpacked.lookup(path);
   plan.keepsOriginal = copied.contains(path);
   if (lora || plan.format)
     plan.isTrainable =

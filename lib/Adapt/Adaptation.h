@@ -2,6 +2,7 @@
 // the head does, so they are planned from one run of shape propagation and applied in another.
 #pragma once
 
+#include "Adapt/Names.h"
 #include "Ops/Core/Instance.h"
 #include "Scenario/Settings.h"
 
@@ -15,6 +16,8 @@ struct WeightPlan {
   bool isAdapter = false;
   /// Null unless it is quantized.
   const QuantizeSettings *format = nullptr;
+  /// Null unless it was stored so and has been unpacked, which leaves its scales.
+  const QuantizeSettings *formerFormat = nullptr;
   /// peft trains a copy of a module that it is to save, and keeps the frozen one too.
   bool keepsOriginal = false;
 };
@@ -30,6 +33,8 @@ public:
   const QuantizeSettings *quantize = nullptr;
   /// For the report.
   std::vector<std::string> caveats;
+  std::vector<std::string> doubts;
+  Diagnostics warnings;
 
   bool hasAdapter(const Instance &layer) const;
   bool hasAdapter(const Instance &owner, StringRef weight) const;
@@ -43,7 +48,13 @@ private:
   void planCopies(const Module &plain, Diagnostics &diagnostics);
   void planParameter(const Module &plain, StringRef name, Diagnostics &diagnostics);
   void planLora(const Module &plain, Diagnostics &diagnostics);
-  void planQuantization(const Module &plain, Diagnostics &diagnostics);
+  void warnOfNoLayer(const Module &plain, StringRef argument, StringRef name);
+  void addCaveat(std::string text);
+
+  // QuantizationPlan.cpp
+  void planQuantization(const Module &plain, const Settings &settings, Diagnostics &diagnostics);
+  /// Whether loading undoes the format in this scenario. Says so, or what keeping it assumes.
+  bool isUnpacked(const QuantizeSettings &format, const Settings &settings);
 
   bool isTraining;
   /// Paths of layers, and of weights.
@@ -53,14 +64,17 @@ private:
   llvm::StringSet<> trained;
   llvm::StringSet<> copied;
   llvm::StringMap<const QuantizeSettings *> packed;
+  llvm::StringMap<const QuantizeSettings *> unpacked;
 };
 
-/// peft's rule: the path is the name, or ends with a dot and the name.
-bool endsWithName(StringRef path, StringRef name);
+/// Null if the model has none.
+const Layer *headLayer(const Module &module);
 
 // Quantization.cpp
 /// Gives the weight's storage the format's size.
 void pack(const Tensor &weight, const QuantizeSettings &format);
+/// Of the scales and zero points of a matrix.
+Size scaleBytes(ArrayRef<Size> shape, const QuantizeSettings &format);
 Tensor quantizedLinear(Instance &layer, const Tensor &input, const QuantizeSettings &format);
 
 } // namespace willfit

@@ -3,34 +3,52 @@
 #include "Adapt/Adaptation.h"
 #include "Ops/Operators.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 namespace willfit {
 
 using enum QuantizeSettings::Format;
 
-/// Of one matrix, with its scales and zero points.
-static Size packedBytes(Size rows, Size columns, const QuantizeSettings &format) {
-  Size count = rows * columns;
+constexpr int64_t MxBlock = 32;
+
+static int64_t bitsOf(const QuantizeSettings &format) {
+  return format.format == Int8 || format.format == FP8 ? 8 : format.bits;
+}
+
+Size scaleBytes(ArrayRef<Size> shape, const QuantizeSettings &format) {
+  Size rows = shape.end()[-2];
+  Size columns = shape.back();
   Size groups = format.group > 0 ? ceilDiv(columns, format.group) : 1;
   switch (format.format) {
   case NF4: {
     constexpr int64_t ScalesInBlock = 256;
-    Size scales = ceilDiv(count, format.group);
-    return ceilDiv(count, 2) +
-           (format.quantizesScales ? scales + 4 * ceilDiv(scales, ScalesInBlock) : 4 * scales);
+    Size scales = ceilDiv(rows * columns, format.group);
+    return format.quantizesScales ? scales + 4 * ceilDiv(scales, ScalesInBlock) : 4 * scales;
   }
   case Int8:
-    return count + 4 * rows;
+    return 4 * rows;
   case GPTQ:
   case AWQ:
-    return ceilDiv(count * format.bits, 8) + 2 * groups * rows +
-           ceilDiv(groups * rows * format.bits, 8) + (format.format == GPTQ ? 4 * columns : 0);
+    return 2 * groups * rows + ceilDiv(groups * rows * format.bits, 8) +
+           (format.format == GPTQ ? 4 * columns : 0);
   case FP8:
-    return count + 4 * groups * (format.group > 0 ? ceilDiv(rows, format.group) : 1);
+    return 4 * (format.scalesRows  ? rows
+                : format.group > 0 ? groups * ceilDiv(rows, format.group)
+                                   : 1) +
+           (format.scalesInput ? 4 : 0);
+  case NVFP4:
+    // An f32 for the matrix, and one for its input.
+    return rows * groups + 8;
   case MXFP4:
     break;
   }
-  constexpr int64_t Block = 32;
-  return rows * ceilDiv(columns, Block) * ((Block / 2) + 1);
+  return rows * ceilDiv(columns, MxBlock);
+}
+
+/// Of one matrix, with its scales and zero points.
+static Size packedBytes(ArrayRef<Size> shape, const QuantizeSettings &format) {
+  Size columns = format.format == MXFP4 ? MxBlock * ceilDiv(shape.back(), MxBlock) : shape.back();
+  return ceilDiv(shape.end()[-2] * columns * bitsOf(format), 8) + scaleBytes(shape, format);
 }
 
 /// Below this many rows, the format's own kernel reads the packed weight.
@@ -44,26 +62,42 @@ static int64_t expandsFromRows(const QuantizeSettings &format) {
 void pack(const Tensor &weight, const QuantizeSettings &format) {
   Builder &builder = weight.builder();
   Storage &storage = builder.storageOf(weight);
-  storage.bytes = product(ArrayRef(weight.shape()).drop_back(2)) *
-                  packedBytes(weight.size(-2), weight.size(-1), format);
+  storage.bytes =
+      product(ArrayRef(weight.shape()).drop_back(2)) * packedBytes(weight.shape(), format);
   storage.format = {expandsFromRows(format)};
   builder.module.hasQuantizedWeights = true;
+}
+
+/// bitsandbytes' `MatMul8bitLt`. It quantizes a copy of the input in f16, multiplies in i32, and
+/// answers in the input's dtype whatever autocast says.
+static Tensor int8Linear(const Tensor &input, const Tensor &weight, const Tensor &bias) {
+  llvm::SaveAndRestore autocast(input.builder().modes.autocast, std::optional<DType>());
+  Tensor rows = ops::contiguous(input);
+  if (rows.isTracked())
+    rows = Kernel({"int8_input", OpClass::View, &PassesThrough, trait::HoldsOperand}, rows)
+               .alias(rows.type());
+  Tensor half = ops::to(ops::detach(rows), DType::F16);
+  Tensor narrow = Kernel({"quantize", OpClass::Pointwise}, half).make({DType::I8, rows.shape()});
+  half = {};
+  Tensor wide =
+      Kernel({"int8_product", OpClass::Product}, narrow)
+          .make({DType::I32, {product(ArrayRef(rows.shape()).drop_back()), weight.size(0)}});
+  return ops::linear(rows, ops::to(weight, rows.dtype()),
+                     bias ? ops::to(bias, rows.dtype()) : bias);
 }
 
 Tensor quantizedLinear(Instance &layer, const Tensor &input, const QuantizeSettings &format) {
   Tensor weight = layer.weight("weight");
   Tensor bias = layer.weight("bias");
   ops::requireFloating(input, "linear");
-  Tensor cast = ops::to(input, weight.dtype());
-  // The eight-bit formats multiply quantized inputs, and int8's product comes out in i32.
-  Tensor narrow;
-  Tensor wide;
-  if (format.format == Int8 || format.format == FP8)
-    narrow = Kernel({"quantize", OpClass::Pointwise}, cast)
-                 .make({format.format == Int8 ? DType::I8 : DType::F8E4M3, cast.shape()});
   if (format.format == Int8)
-    wide = Kernel({"int8_product", OpClass::Product}, narrow)
-               .make({DType::I32, {product(ArrayRef(cast.shape()).drop_back()), weight.size(0)}});
+    return int8Linear(input, weight, bias);
+  Tensor cast = ops::to(input, weight.dtype());
+  // These multiply quantized inputs.
+  Tensor narrow;
+  if (format.format == FP8 || format.format == NVFP4)
+    narrow = Kernel({"quantize", OpClass::Pointwise}, cast)
+                 .make({format.format == FP8 ? DType::F8E4M3 : DType::U4, cast.shape()});
   Tensor result = ops::linear(cast, weight, bias ? ops::to(bias, weight.dtype()) : bias);
   return format.format == NF4 || !layer.builder().modes.autocast ? ops::to(result, input.dtype())
                                                                  : result;

@@ -146,6 +146,8 @@ std::shared_ptr<Node> Tape::record(const Operation &operation, ArrayRef<Variable
     needed |= node->next.back().node && index < 32 ? 1U << index : 0;
   }
   node->sequence = nextSequence++;
+  if (operation.info.has(trait::HoldsOperand))
+    markSaved(node->kept.emplace_back(operands[0]->tensor), operation.call);
   const Saves &saves = operation.info.derivative->saves;
   uint32_t &mask = savedOperands[&operation - source.operations.data()];
   for (auto [index, operand] : llvm::enumerate(operands)) {
@@ -289,6 +291,8 @@ void Tape::recompute(Checkpoint &checkpoint) {
       break;
     if (operation.info.name == StashOperator)
       checkpoint.stash->entries[&operation] = values[operation.operands[0].index];
+    if (operation.info.has(trait::HoldsOperand))
+      history->saved.push_back(operands[0]);
     if (operation.effect == Effect::Overwrite)
       values.erase(operation.operands[0].index);
     // Stopping interrupts the last kernel, so the results that it has not saved never leave it.

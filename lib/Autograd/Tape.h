@@ -80,7 +80,7 @@ struct Node {
   WeightId weight;
   SmallVector<Edge, 3> next;
   SmallVector<SavedTensor, 2> saved;
-  /// A leaf's.
+  /// A leaf's, and what `trait::HoldsOperand` asks for.
   SmallVector<Tensor, 0> kept;
 
   // The engine's.

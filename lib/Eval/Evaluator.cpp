@@ -141,6 +141,7 @@ Object Evaluator::runModel(Instance &model, Arguments &inputs) {
   StepBudget::spend(function.registers.size() / 8);
   llvm::SaveAndRestore speculation(reporter.speculation);
   llvm::SaveAndRestore muted(builder.isMuted);
+  llvm::SaveAndRestore running(builder.runningModel, model.id);
   Frame frame(function, &model);
   bind(frame, function.hyperparameters, model.hyperparameters.values);
   for (const Formal &formal : function.hyperparameters)

@@ -255,6 +255,22 @@ static std::optional<T> inherited(const Instance &layer, std::optional<T> Instan
   return std::nullopt;
 }
 
+/// The strictest `keep_in_f32` that names the weight, among those of the models around it.
+static std::optional<KeptInF32> findKeptInF32(const Module &module, const Instance &owner,
+                                              StringRef name) {
+  std::optional<KeptInF32> found;
+  for (const Instance *outer = &owner; outer; outer = outer->parent) {
+    ArrayRef<KeptInF32> declared = module.layers[outer->id].keptInF32;
+    if (declared.empty())
+      continue;
+    std::string path = fmt::format("{}.{}", owner.path().substr(outer->path().size()), name);
+    for (const KeptInF32 &kept : declared)
+      if ((!found || kept.isStrict) && containsPattern(path, kept.pattern))
+        found = kept;
+  }
+  return found;
+}
+
 Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Role role) {
   if (module.weights.size() >= limits::Weights)
     fail(Diag::LimitExceeded, "a model may have {} weights at most", limits::Weights);
@@ -267,6 +283,11 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
            formatShape(type.shape));
   if (isFloating(type.dtype))
     type.dtype = settings.dtype.value_or(inherited(owner, &Instance::dtype).value_or(type.dtype));
+  std::optional<KeptInF32> kept = findKeptInF32(module, owner, name);
+  // FSDP's `param_dtype` casts what has been loaded, all alike.
+  if (kept && (type.dtype == DType::F16 || (kept->isStrict && isHalf(type.dtype))) &&
+      !(settings.parallel && settings.parallel->parameterDType))
+    type.dtype = DType::F32;
   WeightPlan plan = adaptation ? adaptation->planFor(owner, name, type.dtype, role) : WeightPlan();
   type.dtype = plan.dtype.value_or(type.dtype);
   Tensor tensor;
@@ -280,12 +301,16 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
         plan.isTrainable.value_or(inherited(owner, &Instance::requiresGrad).value_or(true)) &&
         !(index < frozen.size() && frozen[index]);
     tensor = builder.resident(role, name, type, isTrainable);
-    weightIds[tensor.operator->()] = module.weights.add(
-        {name, owner.id, tensor->value, role == Role::Buffer, isTrainable, plan.isAdapter});
+    weightIds[tensor.operator->()] =
+        module.weights.add({name, owner.id, tensor->value, role == Role::Buffer, isTrainable,
+                            plan.isAdapter, kept.has_value()});
     if (plan.format)
       pack(tensor, *plan.format);
   }
   owner.weights.emplace_back(name, tensor);
+  if (plan.formerFormat)
+    addWeight(owner, name.str() + "_scale", {DType::U8, scaleBytes(type.shape, *plan.formerFormat)},
+              Role::Buffer);
   if (plan.keepsOriginal)
     addWeight(owner, OriginalPrefix.str() + name.str(), type, role);
   return tensor;

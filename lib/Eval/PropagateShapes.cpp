@@ -41,11 +41,33 @@ static Instance *makeRoot(Evaluator &evaluator, const Function &source,
   return root;
 }
 
+/// Rotary positions run at any length, so only a stated limit can tell of one that is too long.
+static void checkContextLength(Specialization &run, const Program &program,
+                               const Settings &settings) {
+  const Function *dim = program.findDim("seq");
+  Object seq = dim && settings.contextLength > 0 ? run.evaluator.evaluate(*dim) : Object();
+  if (!seq.isInteger())
+    return;
+  int64_t prompt = seq.size("`seq`").value();
+  int64_t added = settings.mode == Mode::Generate ? settings.newTokens : 0;
+  if (prompt > settings.contextLength - added)
+    run.diagnostics
+        .report(Diag::PastContextLength, settings.range,
+                fmt::format("{} past the {} tokens that the model was made for",
+                            added > 0 ? fmt::format("`seq` = {} and `new_tokens` = {} are together",
+                                                    prompt, added)
+                                      : fmt::format("`seq` = {} is", prompt),
+                            settings.contextLength))
+        .note({}, "the figures hold, but its output may not; if its positions are scaled, set "
+                  "`context_length`");
+}
+
 static void runScenario(Specialization &run, const Program &program, const Settings &settings) {
   Evaluator &evaluator = run.evaluator;
   Builder &builder = evaluator.builder;
   for (const Function *dim : program.dims)
     evaluator.evaluate(*dim);
+  checkContextLength(run, program, settings);
   run.root = makeRoot(evaluator, *settings.model, std::nullopt, settings);
   if (!run.root)
     return;
@@ -174,6 +196,9 @@ private:
                   "quantized weights get no gradient, so only the others are trained")
           .note({}, "set `lora` to adapt them, or `--quantize None` to train them all");
     llvm::append_range(run->module.caveats, run->adaptation->caveats);
+    for (StringRef doubt : run->adaptation->doubts)
+      run->evaluator.builder.addDoubt(doubt);
+    run->diagnostics.absorb(run->adaptation->warnings);
   }
 
   const Program &program;

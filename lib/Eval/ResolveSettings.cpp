@@ -96,6 +96,9 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
   std::vector<SettingSource> all;
   llvm::copy_if(scenario.settings, std::back_inserter(all),
                 [&](const SettingSource &source) { return !isNamedIn(flags, source.name); });
+  // The scenario's limit is that of its own model.
+  if (isNamedIn(flags, "model"))
+    llvm::erase_if(all, [](const SettingSource &each) { return each.name == "context_length"; });
   llvm::append_range(all, flags);
 
   const Settings defaults;

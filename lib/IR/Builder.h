@@ -155,6 +155,8 @@ public:
 
   Origin at;
   Modes modes;
+  /// The layer whose body is being evaluated, even while muted.
+  LayerId runningModel;
   /// While set, operations are checked but not kept.
   bool isMuted = false;
   /// Each cached weight cast, by the value of its weight.

@@ -19,6 +19,16 @@ struct Weight {
   bool isTrainable;
   /// Added by LoRA.
   bool isAdapter = false;
+  /// A `keep_in_f32` names it, so it is never quantized.
+  bool isKeptInF32 = false;
+};
+
+/// One name of a `keep_in_f32`. It holds under f16, and if it is strict under bf16 too.
+struct KeptInF32 {
+  StringRef pattern;
+  bool isStrict;
+
+  bool operator==(const KeptInF32 &) const = default;
 };
 
 struct Layer {
@@ -41,6 +51,7 @@ struct Layer {
   /// If not zero, its weights are this many experts, of which each token uses `chosenExperts`.
   int64_t experts = 0;
   int64_t chosenExperts = 0;
+  std::vector<KeptInF32> keptInF32 = {};
 };
 
 struct Call {

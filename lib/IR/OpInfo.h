@@ -69,6 +69,9 @@ constexpr uint16_t MakesLeaf = 1 << 8;
 constexpr uint16_t IsBackwardKernel = 1 << 9;
 /// It reads a quantized weight as it is packed.
 constexpr uint16_t ReadsPacked = 1 << 10;
+/// Its node holds its operand as an attribute, which lasts as long as the graph does: neither a
+/// checkpoint, nor offloading, nor the backward pass frees it.
+constexpr uint16_t HoldsOperand = 1 << 11;
 } // namespace trait
 
 struct OpInfo {

@@ -26,11 +26,25 @@ struct LoraSettings {
   std::vector<std::string> modulesToSave = {};
   /// The numbers of the blocks to adapt; all of them if it is empty.
   std::vector<int64_t> blocks = {};
+  /// The lists that those blocks are in; any, if it is empty.
+  std::vector<std::string> blockLists = {};
+  /// Set if `excluded` is one regular expression.
+  std::string excludedPattern = {};
   bool trainsHead = false;
+  /// Regular expressions for the ends of paths, each with its own rank. The first match holds.
+  std::vector<std::pair<std::string, int64_t>> ranks = {};
+  /// The rows to train of the embeddings whose paths end so. No name is the model's input
+  /// embedding.
+  std::vector<std::pair<std::string, int64_t>> trainedTokens = {};
+  /// A saved embedding's copy is also what its tied layers use.
+  bool keepsTies = false;
+  bool hasAdapterBias = false;
+  /// The arguments that take memory which is not counted.
+  std::vector<std::string> uncounted = {};
 };
 
 struct QuantizeSettings {
-  enum class Format : uint8_t { NF4, Int8, GPTQ, AWQ, FP8, MXFP4 };
+  enum class Format : uint8_t { NF4, Int8, GPTQ, AWQ, FP8, MXFP4, NVFP4 };
 
   std::string text;
   SourceRange range;
@@ -42,10 +56,23 @@ struct QuantizeSettings {
   /// In training, what is left alone becomes f32.
   bool upcasts = false;
   std::optional<DType> computeDType = {};
-  /// Layers to leave alone, besides the head.
+  /// FP8's scale is for each row, and there is one for the input.
+  bool scalesRows = false;
+  bool scalesInput = false;
+  bool packsHead = false;
+  /// Whether it applies to stacked experts.
+  bool packsExperts = false;
+  /// The weights are unpacked once they are loaded, and their scales stay.
+  bool dequantizes = false;
+  /// Layers to leave alone; and, unless it is empty, the only ones to quantize.
   std::vector<std::string> skipped = {};
+  std::vector<std::string> only = {};
+  /// The formats to try in turn for a layer that this one leaves alone.
+  std::vector<QuantizeSettings> others = {};
 
-  bool isBitsAndBytes() const { return format == Format::NF4 || format == Format::Int8; }
+  bool packsConv1D() const {
+    return format == Format::NF4 || format == Format::Int8 || format == Format::GPTQ;
+  }
 };
 
 constexpr int64_t DdpBucketMiB = 25;

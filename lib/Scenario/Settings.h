@@ -101,6 +101,8 @@ struct Settings {
   bool ema = false;
   bool clipsGradients = false;
 
+  /// The longest sequence that the model was made for; 0 if that is unknown.
+  int64_t contextLength = 0;
   int64_t newTokens = 0;
   std::optional<DType> cacheDType;
   std::optional<LoraSettings> lora;

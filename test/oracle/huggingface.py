@@ -11,6 +11,7 @@ import copy
 import json
 import re
 import sys
+import tempfile
 import types
 import warnings
 from pathlib import Path
@@ -37,7 +38,21 @@ def build(config: Config, dtype: torch.dtype = torch.float32) -> Any:
     model_class = getattr(transformers, name)
     if model_class.config_class is type(parsed.get_text_config()):
         parsed = parsed.get_text_config()
-    return model_class._from_config(parsed, dtype=dtype)
+    model = model_class._from_config(parsed, dtype=dtype)
+    has_own_head = kind == "t5" and config.get("tie_word_embeddings") is False
+    return with_own_head(model) if has_own_head and hasattr(model, "lm_head") else model
+
+
+def with_own_head(model: Any) -> Any:
+    """T5's class always ties its head. Only loading a checkpoint that has its own unties it."""
+    transformers.logging.disable_progress_bar()
+    model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
+    with tempfile.TemporaryDirectory() as folder:
+        model.save_pretrained(folder)
+        loaded = type(model).from_pretrained(folder, dtype=model.dtype)
+    for weight in loaded.parameters():
+        weight.data = weight.data.clone()  # out of the mapped file
+    return loaded
 
 
 def inputs_of(model: Any, is_training: bool) -> dict[str, torch.Tensor]:

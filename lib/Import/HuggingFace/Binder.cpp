@@ -87,6 +87,8 @@ Object Binder::readInner(const Config &section, StringRef usualType) {
   llvm::append_range(usedFiles, family.binder->files());
   for (const std::string &note : family.binder->notes())
     run.evaluator.builder.addCaveat(note);
+  for (const auto &output : family.binder->outputs)
+    outputs.try_emplace(output.first(), output.second);
   innerBinders.push_back(std::move(family.binder));
   return family.parts;
 }
@@ -187,6 +189,7 @@ Object Binder::bindAndRun(StringRef reader, const Config &config) {
   }
   Object output = run.evaluator.layers.applyAt(*instance, {}, code->range);
   refuseOnError(spellings);
+  outputs.try_emplace(instance->model->name, output);
   return output;
 }
 

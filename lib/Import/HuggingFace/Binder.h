@@ -27,6 +27,8 @@ public:
   ArrayRef<std::string> notes() const { return run.module.caveats; }
   /// The zoo's files that its values are declared in.
   ArrayRef<StringRef> files() const { return usedFiles; }
+  /// What the reader of this name gave when it first ran; None if it has not.
+  Object outputOf(StringRef reader) const { return outputs.lookup(reader); }
 
 private:
   struct KeyKind;
@@ -50,6 +52,7 @@ private:
   const Settings settings;
   SizeContext sizes{1};
   Specialization run;
+  llvm::StringMap<Object> outputs;
 };
 
 } // namespace willfit::huggingface

@@ -40,6 +40,14 @@ Config Config::section(StringRef key) const {
   return Config(*inner, fmt::format("{}{}.", prefix, key));
 }
 
+std::vector<StringRef> Config::keyNames() const {
+  std::vector<StringRef> names;
+  for (const auto &entry : *keys)
+    names.push_back(entry.first);
+  llvm::sort(names);
+  return names;
+}
+
 int64_t Config::size(StringRef key, int64_t fallback, int64_t least, int64_t most) const {
   std::optional<int64_t> value = keys->get(key) ? keys->getInteger(key) : fallback;
   if (!value || *value < least || *value > most)

@@ -27,8 +27,8 @@ public:
   StringRef either(StringRef key, StringRef alias) const { return has(alias) ? alias : key; }
   /// Empty if it is absent.
   Config section(StringRef key) const;
-  size_t keyCount() const { return keys->size(); }
-  StringRef firstKey() const { return keys->begin()->first; }
+  /// In alphabetical order.
+  std::vector<StringRef> keyNames() const;
 
   int64_t size(StringRef key, int64_t fallback, int64_t least = 1,
                int64_t most = LargestSize) const;

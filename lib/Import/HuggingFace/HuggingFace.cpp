@@ -137,13 +137,12 @@ std::string writePreamble(StringRef className, ArrayRef<StringRef> files, const 
   return text;
 }
 
-std::string writeScenario(std::string settings, const Config &config, StringRef quantize) {
-  // What MXFP4 leaves alone is stored in bf16, and such a config may name no dtype.
-  if (StringRef dtype = storedDType(config, quantize.starts_with("MXFP4") ? "bfloat16" : "float32");
-      !dtype.empty())
+std::string writeScenario(std::string settings, const Config &config,
+                          const Quantization &quantization) {
+  if (StringRef dtype = storedDType(config, quantization.usualDType); !dtype.empty())
     settings += fmt::format("  dtype = {}\n", dtype);
-  if (!quantize.empty())
-    settings += fmt::format("  quantize = {}\n", quantize);
+  if (!quantization.setting.empty())
+    settings += fmt::format("  quantize = {}\n", quantization.setting);
   return settings.empty() ? "" : fmt::format("\nscenario stored {{\n{}}}\n", settings);
 }
 
@@ -161,7 +160,7 @@ std::string importFromZoo(const Config &config) {
   readCommonKeys(config, notes);
   if (architectures.empty() && isBare)
     notes.emplace_back("The config has no `architectures`, so the model has no head.");
-  std::string quantize = readQuantization(config, notes);
+  Quantization quantization = readQuantization(config, notes);
 
   std::string text = writePreamble(name, binder.files(), classes);
   std::string settings;
@@ -180,7 +179,9 @@ std::string importFromZoo(const Config &config) {
     const Instance &model = *(pair ? pair->items[0] : head).instance();
     text += "\n" + copyHead(model, name, std::move(renamed), notes, binder, config);
   }
-  return text + writeScenario(settings, config, quantize);
+  if (Object limit = binder.outputOf("HfContextConfig"); limit.isInteger())
+    settings += fmt::format("  context_length = {}\n", writeValue(limit));
+  return text + writeScenario(settings, config, quantization);
 }
 
 std::string importByTracing(const Config &config, const ConfigTracer &trace, StringRef reason) {

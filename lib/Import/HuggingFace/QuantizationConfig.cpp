@@ -1,139 +1,277 @@
 #include "Import/HuggingFace/QuantizationConfig.h"
 
-#include "Import/HuggingFace/Construction.h"
+#include "Adapt/Names.h"
+#include "Import/HuggingFace/QuantizationFormats.h"
 #include "Import/Names.h"
 #include "Support/Text.h"
 
-#include <llvm/ADT/StringSwitch.h>
+#include <llvm/ADT/MapVector.h>
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringSet.h>
 
 namespace willfit::huggingface {
 namespace {
 
-constexpr int64_t LargestGroup = 1 << 20;
-constexpr size_t LongestName = 100;
+constexpr size_t LongestMethod = 100;
 
-/// Nothing for a variant that `quantize` has no value for.
-using Format = std::optional<Construction>;
-
-Format bitsAndBytes(const Config &keys) {
-  if (keys.flag(keys.either("load_in_8bit", "_load_in_8bit"), false))
-    return keys.flag("llm_int8_has_fp16_weight", false) ? Format() : Construction{"Int8"};
-  if (!keys.flag(keys.either("load_in_4bit", "_load_in_4bit"), false))
-    return {};
-  StringRef type = keys.word("bnb_4bit_quant_type", "fp4");
-  if (type != "nf4" && type != "fp4")
-    keys.reject("bnb_4bit_quant_type", "`nf4` or `fp4`");
-  StringRef dtype = llvm::StringSwitch<StringRef>(keys.word("bnb_4bit_compute_dtype", "float32"))
-                        .Case("float32", "f32")
-                        .Case("bfloat16", "bf16")
-                        .Case("float16", "f16")
-                        .Default("");
-  if (dtype.empty())
-    keys.reject("bnb_4bit_compute_dtype", "`float32`, `bfloat16` or `float16`");
-  Construction format{type == "nf4" ? "NF4" : "FP4"};
-  format.set("double_quant", keys.flag("bnb_4bit_use_double_quant", false));
-  format.setText("compute_dtype", dtype.str());
-  return format;
-}
-
-/// A group of -1 is a whole row.
-Format grouped(StringRef name, const Config &keys, StringRef bitsKey, int64_t usualGroup) {
-  int64_t bits = keys.size(bitsKey, 4);
-  StringRef groupKey = keys.either("group_size", "q_group_size");
-  int64_t group = keys.has(groupKey) ? keys.size(groupKey, 1, -1, LargestGroup) : usualGroup;
-  if (group == 0)
-    keys.reject(groupKey, "a positive integer, or -1");
-  if (!llvm::is_contained({2, 3, 4, 8}, bits))
-    return {};
-  Construction format{name};
-  format.set("bits", bits);
-  format.set("group", group);
-  return format;
-}
-
-/// Without a block, a matrix has one scale.
-Format fp8(const Config &keys, StringRef blockKey, bool hasBlocks) {
-  auto [rows, columns] =
-      keys.has(blockKey) ? keys.extent(blockKey, 1) : std::array<int64_t, 2>{128, 128};
-  if (rows != columns || rows > LargestGroup)
-    return {};
-  Construction format{"FP8"};
-  format.setText("block", hasBlocks ? literal(rows) : "None");
-  return format;
-}
-
-Format compressedTensors(const Config &keys, std::vector<std::string> &notes) {
-  Config groups = keys.section("config_groups");
-  if (groups.keyCount() != 1)
-    return {};
-  Config group = groups.section(groups.firstKey());
-  if (!group.has("weights") || group.words("targets") != std::vector<StringRef>{"Linear"})
-    return {};
-  Config weights = group.section("weights");
-  int64_t bits = weights.size("num_bits", 8);
-  bool isFloat = weights.word("type", "int") == "float";
+/// A format, and the layers that it is for, by their names in the checkpoint.
+struct StoredScheme {
   Format format;
-  if (isFloat && bits == 8)
-    format = fp8(weights, "block_structure", weights.has("block_structure"));
-  else if (isFloat && bits == 4 && weights.optionalSize("group_size") == 32)
-    format = Construction{"MXFP4"};
-  else if (!isFloat && bits == 8 && group.has("input_activations"))
-    format = Construction{"Int8"};
-  else if (!isFloat)
-    format = grouped("AWQ", weights, "num_bits", -1);
-  if (format)
-    notes.push_back(fmt::format("The config's compressed-tensors scheme is counted as `{}`, whose "
-                                "scales and zero points may differ a little.",
-                                format->type));
-  return format;
+  std::vector<std::string> only = {};
+  std::vector<std::string> skipped = {};
+  /// More arguments, each `True` or `False`.
+  std::vector<std::pair<StringRef, bool>> switches = {};
+};
+
+using StoredSchemes = std::vector<StoredScheme>;
+
+/// A part of a path that transformers renames as it loads. No type stands for every type.
+struct Renaming {
+  StringRef modelType;
+  StringRef stored;
+  StringRef loaded;
+};
+
+constexpr auto Renamings = std::to_array<Renaming>({{"", "block_sparse_moe", "mlp"},
+                                                    {"deepseek_v4", "attn", "self_attn"},
+                                                    {"deepseek_v4", "ffn", "mlp"},
+                                                    {"deepseek_v4", "head", "lm_head"}});
+
+/// What a layer of the checkpoint may be called in the model. A stack stands for each of its
+/// experts, and the wrappers before the blocks, which differ in their order, are left out.
+SmallVector<std::string, 2> loadedNames(StringRef name, StringRef modelType) {
+  if (name.starts_with("re:"))
+    return {name.str()};
+  for (StringRef wrapper : {"language_model.model.", "language_model.", "backbone."})
+    if (name.consume_front(wrapper))
+      break;
+  if (auto [stack, rest] = name.split("experts."); !rest.empty() && llvm::isDigit(rest.front()))
+    name = name.take_front(stack.size() + strlen("experts"));
+  auto rename = [&](StringRef part) {
+    for (const Renaming &each : Renamings)
+      if (part.rtrim('*') == each.stored &&
+          llvm::is_contained({StringRef(), modelType}, each.modelType))
+        return (each.loaded + part.drop_front(each.stored.size())).str();
+    return part.str();
+  };
+  std::string renamed = joinMapped(llvm::split(name, '.'), rename, ".");
+  // Some families keep the name that others lose.
+  if (renamed != name && name.contains("block_sparse_moe"))
+    return {renamed, name.str()};
+  return {renamed};
 }
 
-Format readFormat(StringRef method, const Config &keys, std::vector<std::string> &notes) {
+std::string writeNames(ArrayRef<std::string> stored, StringRef modelType) {
+  std::vector<std::string> names;
+  llvm::StringSet<> seen;
+  for (StringRef each : stored)
+    for (const std::string &name : loadedNames(each, modelType))
+      if (seen.insert(name).second)
+        names.push_back(stringLiteral(name));
+  return "[" + llvm::join(names, ", ") + "]";
+}
+
+std::vector<std::string> listed(const Config &keys, ArrayRef<StringRef> lists) {
+  std::vector<std::string> names;
+  for (StringRef key : lists)
+    for (StringRef name : keys.words(key))
+      names.push_back(name.str());
+  return names;
+}
+
+/// transformers reads a name in these lists as a regular expression for the start of a path. And a
+/// list takes the place of its own, which is what spares the head.
+StoredScheme withTransformersSkips(Format format, const Config &keys, bool sparesHead = false) {
+  StringRef key = keys.either("modules_to_not_convert", "llm_int8_skip_modules");
+  StoredScheme scheme{std::move(format), {}, listed(keys, {key})};
+  for (std::string &name : scheme.skipped)
+    if (StringRef(name).starts_with("re:"))
+      continue;
+    else if (name.find_first_of("\\()[]|^$+?") != std::string::npos || name.starts_with("."))
+      name.insert(0, "re:");
+    else if (StringRef(name).contains('.') && llvm::isDigit(name.back()))
+      name += '*';
+  auto namesHead = [](StringRef name) { return name.contains("lm_head"); };
+  if (!sparesHead && keys.has(key) && llvm::none_of(scheme.skipped, namesHead))
+    scheme.switches.emplace_back("head", true);
+  llvm::append_range(scheme.skipped, listed(keys, {"ignored_layers"}));
+  if (!keys.has("quantized_layers"))
+    llvm::append_range(scheme.skipped, listed(keys, {"ignore"}));
+  return scheme;
+}
+
+/// `dynamic` maps regular expressions to other sizes, or after `-:` to no quantization.
+StoredSchemes gptqSchemes(const Config &keys, const Config &config) {
+  StoredScheme usual = withTransformersSkips(groupedFormat("GPTQ", keys, 4, 128), keys, true);
+  if (keys.flag("lm_head", false))
+    usual.switches.emplace_back("head", true);
+  // Only the language model's blocks are calibrated.
+  if (config.has("vision_config"))
+    llvm::append_values(usual.skipped, "visual", "vision*", "*projector");
+  if (constexpr StringRef Key = "modules_in_block_to_quantize"; keys.has(Key)) {
+    std::vector<std::vector<std::string>> stages;
+    if (llvm::json::Path::Root root; !llvm::json::fromJSON(keys[Key], stages, root))
+      keys.reject(Key, "a list of lists of strings");
+    for (const std::vector<std::string> &stage : stages)
+      llvm::append_range(usual.only, stage);
+  }
+  StoredSchemes schemes;
+  Config overrides = keys.section("dynamic");
+  for (StringRef key : overrides.keyNames()) {
+    StringRef pattern = key;
+    if (pattern.consume_front("-:")) {
+      usual.skipped.push_back("re:" + pattern.str());
+      continue;
+    }
+    pattern.consume_front("+:");
+    int64_t group = keys.has("group_size") ? keys.size("group_size", 1, -1) : 128;
+    schemes.push_back({groupedFormat("GPTQ", overrides.section(key), keys.size("bits", 4), group),
+                       {"re:" + pattern.str()}});
+  }
+  for (StoredScheme &scheme : schemes)
+    scheme.skipped = usual.skipped;
+  schemes.push_back(usual);
+  return schemes;
+}
+
+/// Under mixed precision each layer is listed with its own algorithm.
+StoredSchemes modelOptSchemes(const Config &keys) {
+  std::vector<std::string> skipped = listed(keys, {"ignore", "exclude_modules"});
+  if (!keys.has("quantized_layers"))
+    return {{modelOptFormat(keys), {}, skipped}};
+  llvm::MapVector<std::string, StoredScheme, llvm::StringMap<unsigned>> byFormat;
+  Config layers = keys.section("quantized_layers");
+  for (StringRef name : layers.keyNames()) {
+    Format format = modelOptFormat(layers.section(name));
+    StoredScheme &scheme = byFormat[format ? format->str() : ""];
+    scheme.format = format;
+    scheme.only.push_back(name.str());
+  }
+  return {llvm::make_second_range(byFormat).begin(), llvm::make_second_range(byFormat).end()};
+}
+
+StoredSchemes compressedSchemes(const Config &keys, std::vector<std::string> &notes) {
+  StoredSchemes schemes;
+  Config groups = keys.section("config_groups");
+  bool isUnpacked = false;
+  for (StringRef name : groups.keyNames()) {
+    // A list here is the targets of a preset, which the library never saves so.
+    if (!groups[name].getAsObject())
+      return {};
+    Config group = groups.section(name);
+    StoredScheme scheme{compressedFormat(group), listed(group, {"targets"}),
+                        listed(keys, {"ignore"})};
+    if (llvm::is_contained(scheme.only, "Linear"))
+      scheme.only.clear();
+    bool hasKernels = scheme.format && scheme.format->type == "FP8" &&
+                      keys.flag("use_optimized_inference", false) &&
+                      keys.flag("run_compressed", true);
+    scheme.switches.emplace_back(hasKernels ? "experts" : "dequantize", !hasKernels);
+    isUnpacked |= !hasKernels;
+    // A group that names its layers goes before one for every `Linear`.
+    schemes.insert(scheme.only.empty() ? schemes.end() : schemes.begin(), scheme);
+  }
+  if (isUnpacked && !schemes.empty())
+    notes.emplace_back("transformers unpacks a compressed-tensors checkpoint at its first call. To "
+                       "count it as a server holds it, give `quantize` the same value with "
+                       "`experts=True` in place of `dequantize=True`.");
+  return schemes;
+}
+
+StoredSchemes readSchemes(StringRef method, const Config &keys, const Config &config,
+                          std::vector<std::string> &notes) {
   if (method == "bitsandbytes")
-    return bitsAndBytes(keys);
-  if (method == "gptq" || method == "awq")
-    return grouped(method == "gptq" ? "GPTQ" : "AWQ", keys, keys.either("bits", "w_bit"), 128);
-  if (method == "fp8")
-    return fp8(keys, "weight_block_size", !keys.isNull("weight_block_size"));
+    return {withTransformersSkips(bitsAndBytesFormat(keys), keys)};
+  if (method == "gptq")
+    return gptqSchemes(keys, config);
+  if (method == "awq")
+    return {withTransformersSkips(groupedFormat("AWQ", keys, 4, 128), keys, true)};
   if (method == "mxfp4")
-    return Construction{"MXFP4"};
+    return {withTransformersSkips(Construction{"MXFP4"}, keys, true)};
   if (method == "compressed-tensors")
-    return compressedTensors(keys, notes);
-  return {};
+    return compressedSchemes(keys, notes);
+  if (method == "fbgemm_fp8") {
+    notes.emplace_back("transformers loads `fbgemm_fp8` only from compute capability 9.0.");
+    StoredScheme scheme = withTransformersSkips(rowFp8Format(), keys);
+    scheme.switches.emplace_back("experts", config.word("model_type", "").starts_with("llama4"));
+    return {scheme};
+  }
+  if (method == "modelopt") {
+    notes.emplace_back("transformers 5.17 cannot load ModelOpt's formats by itself. The weights "
+                       "count as they are stored.");
+    return modelOptSchemes(keys);
+  }
+  if (method != "fp8")
+    return {};
+  StoredSchemes schemes = keys.has("quantized_layers") ? modelOptSchemes(keys) : StoredSchemes();
+  StoredScheme rest = withTransformersSkips(blockFp8Format(keys), keys);
+  // DeepSeek-V4's experts have four bits, and a scale of one byte for each 32.
+  if (schemes.empty() && config.word("expert_dtype", "") == "fp4")
+    schemes.push_back({Construction{"MXFP4"}, {"experts"}, rest.skipped});
+  schemes.push_back(rest);
+  return schemes;
+}
+
+bool canBeWritten(const StoredScheme &scheme) {
+  auto isReadable = [](StringRef name) {
+    return !name.consume_front("re:") || pythonRegex("^(" + name.str() + ")").isValid();
+  };
+  return scheme.format && llvm::all_of(scheme.only, isReadable) &&
+         llvm::all_of(scheme.skipped, isReadable);
+}
+
+std::string writeScheme(const StoredScheme &scheme, StringRef modelType) {
+  Construction call = scheme.format.value_or(Construction());
+  for (auto [name, isOn] : scheme.switches)
+    call.set(name, isOn);
+  for (auto [name, layers] : {std::pair{"only", &scheme.only}, {"skip", &scheme.skipped}})
+    if (!layers->empty())
+      call.setText(name, writeNames(*layers, modelType));
+  return call.str();
+}
+
+/// The first bitsandbytes checkpoints name none, and nor did ModelOpt's.
+std::string methodOf(const Config &keys) {
+  std::string method = keys.word("quant_method", "").lower();
+  if (method.empty() && (keys.has("load_in_4bit") || keys.has("load_in_8bit")))
+    return "bitsandbytes";
+  return (method.empty() && keys.has("quant_algo")) || method.starts_with("modelopt") ? "modelopt"
+                                                                                      : method;
 }
 
 } // namespace
 
-std::string readQuantization(const Config &config, std::vector<std::string> &notes) {
-  if (!config.has("quantization_config"))
-    return config.has("text_config") ? readQuantization(config.section("text_config"), notes) : "";
-  Config keys = config.section("quantization_config");
-  // The first bitsandbytes checkpoints name no method.
-  bool isOld = keys.has("load_in_4bit") || keys.has("load_in_8bit");
-  std::string method = keys.word("quant_method", isOld ? "bitsandbytes" : "").lower();
+Quantization readQuantization(const Config &config, std::vector<std::string> &notes) {
+  constexpr StringRef Key = "quantization_config";
+  Config keys = (config.has(Key) ? config : config.section("text_config")).section(Key);
+  if (!config.has(Key) && keys.keyNames().empty())
+    return {};
+  std::string method = methodOf(keys);
+  Quantization found;
+  // Such a config may name no dtype, as gpt-oss's does not.
+  if (llvm::is_contained({"mxfp4", "fp8", "fbgemm_fp8", "modelopt"}, method))
+    found.usualDType = "bfloat16";
   if (keys.flag("dequantize", false))
-    return "";
-  Format format = readFormat(method, keys, notes);
-  if (!format) {
+    return found;
+  std::vector<std::string> remarks;
+  StoredSchemes schemes = readSchemes(method, keys, config, remarks);
+  if (schemes.empty() || !llvm::all_of(schemes, canBeWritten)) {
     notes.push_back(fmt::format("The config's `quantization_config` is not applied: this `{}` "
                                 "scheme is unknown. Unless `quantize` is set, the weights count in "
                                 "full.",
-                                StringRef(method).take_front(LongestName)));
-    return "";
+                                StringRef(method).take_front(LongestMethod)));
+    return found;
   }
-  for (StringRef key :
-       {"modules_in_block_to_quantize", "modules_to_convert", "dynamic", "kv_cache_scheme"})
+  llvm::append_range(notes, remarks);
+  for (StringRef key : {"modules_to_convert", "kv_cache_scheme", "kv_cache_quant_algo"})
     if (keys.has(key))
       notes.push_back(fmt::format("The config's `quantization_config.{}` is not applied.", key));
-  if (keys.flag("lm_head", false))
-    notes.emplace_back("The config's `quantization_config.lm_head` is not applied.");
-  std::vector<StringRef> skipped;
-  for (StringRef key :
-       {"modules_to_not_convert", "llm_int8_skip_modules", "ignore", "ignored_layers"})
-    llvm::append_range(skipped, keys.words(key));
-  if (!skipped.empty())
-    format->setText("skip", "[" + joinMapped(skipped, stringLiteral) + "]");
-  return format->str();
+  found.setting = joinMapped(schemes, [&](const StoredScheme &scheme) {
+    return writeScheme(scheme, config.word("model_type", ""));
+  });
+  if (schemes.size() > 1)
+    found.setting = "[" + found.setting + "]";
+  return found;
 }
 
 } // namespace willfit::huggingface

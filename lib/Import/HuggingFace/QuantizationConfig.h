@@ -5,7 +5,14 @@
 
 namespace willfit::huggingface {
 
-/// Empty if there is none, or if it cannot be applied. Whatever is left out gets a note.
-std::string readQuantization(const Config &config, std::vector<std::string> &notes);
+struct Quantization {
+  /// Empty if there is none, or if it cannot be applied.
+  std::string setting;
+  /// Of the weights that it leaves alone, for a config that names none.
+  StringRef usualDType = "float32";
+};
+
+/// Whatever is left out gets a note.
+Quantization readQuantization(const Config &config, std::vector<std::string> &notes);
 
 } // namespace willfit::huggingface

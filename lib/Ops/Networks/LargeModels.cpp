@@ -25,7 +25,25 @@ static Object routed(Arguments &a) {
   return {};
 }
 
+static Object keepInF32(Arguments &a) {
+  Builder &builder = *a.builder;
+  if (!builder.runningModel)
+    fail(Diag::InvalidArgument, "`keep_in_f32` belongs in a model");
+  std::vector<KeptInF32> &kept = builder.module.layers[builder.runningModel].keptInF32;
+  a["names"].forEachLeaf([&](const Object &name) {
+    KeptInF32 entry{builder.module.strings.save(name.string("each of `names`")), a.flag("strict")};
+    if (!llvm::is_contained(kept, entry))
+      kept.push_back(entry);
+  });
+  return {};
+}
+
 void registerLargeModels(Registry &registry) {
+  registry.describe("Large models",
+                    "Says that the weights of this model whose paths contain one of `names` stay "
+                    "in f32 when it is loaded in f16, or with `strict` in bf16 too, and are never "
+                    "quantized. It must come before they are made.");
+  registry.function(Python, "keep_in_f32(names, strict=False)", keepInF32);
   registry.describe("Large models",
                     "Says that each token uses `top_k` of some experts: a list of layers, or the "
                     "number that this model's own weights hold. It gives the active parameters, "
@@ -43,15 +61,25 @@ void registerLargeModels(Registry &registry) {
             "target_parameters=None, modules_to_save=None, layers_to_transform=None, "
             "task_type=None, use_dora=False, "
             "use_rslora=False, fan_in_fan_out=False, init_lora_weights=True)");
-  registry.describe("Large models",
-                    "Values for the `quantize` setting. `skip` names layers to leave alone.");
-  for (StringRef signature :
-       {"NF4(double_quant=False, upcast=True, *, compute_dtype=None, block=64, skip=None)",
-        "FP4(double_quant=False, upcast=True, *, compute_dtype=None, block=64, skip=None)",
-        "Int8(upcast=True, *, skip=None)", "GPTQ(bits=4, group=128, *, skip=None)",
-        "AWQ(bits=4, group=128, *, skip=None)", "FP8(block=128, *, skip=None)",
-        "MXFP4(*, skip=None)"})
-    registry.record(Python, signature);
+  registry.describe(
+      "Large models",
+      "Values for the `quantize` setting, alone or in a list. `skip` names layers to "
+      "leave alone, and `only` the ones to quantize. `head` and `experts` say whether "
+      "the head and stacked experts are. `dequantize` unpacks them once loaded.");
+  constexpr StringRef FourBits = "double_quant=False, upcast=True, *, compute_dtype=None, block=64";
+  for (auto [name, own, packsExperts] : std::to_array<std::tuple<StringRef, StringRef, bool>>(
+           {{"NF4", FourBits, false},
+            {"FP4", FourBits, false},
+            {"Int8", "upcast=True, *", false},
+            {"GPTQ", "bits=4, group=128, *", false},
+            {"AWQ", "bits=4, group=128, *", false},
+            {"FP8", "block=128, *, per_row=False, input_scale=False", true},
+            {"MXFP4", "*", true},
+            {"NVFP4", "group=16, *", true}}))
+    registry.record(
+        Python,
+        fmt::format("{}({}, skip=None, only=None, head=False, experts={}, dequantize=False)", name,
+                    own, packsExperts ? "True" : "False"));
   registry.describe("Large models", "Values for the `parallel` setting, alone or in a list.");
   for (StringRef signature :
        {"DDP(gpus, *, gradient_as_bucket_view=False, bucket_cap_mb=25)",

@@ -19,6 +19,7 @@ class ScenarioSettings(TypedDict, total=False):
     lora: values.Code
     quantize: values.Code
     parallel: values.Code
+    context_length: int | None
     new_tokens: int | None
     cache_dtype: values.DType
     optimizer: values.Constructor
