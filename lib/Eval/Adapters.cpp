@@ -1,5 +1,6 @@
 // LoRA's forward pass, with the casts and lifetimes of peft's layers.
 #include "Eval/LayerTree.h"
+#include "Ops/Networks/Multimodal.h"
 #include "Ops/Operators.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -78,14 +79,10 @@ void LayerTree::retie(Instance &layer) {
 
 /// With checkpointing, peft asks for the gradient of what a transformers model embeds.
 void LayerTree::trackEmbedding(const Instance &layer, Tensor &result) {
-  if (!settings.isTraining() || settings.checkpoint.empty() || result.requiresGrad() ||
-      !isFloating(result.dtype()) ||
-      !llvm::is_contained({"embed_tokens", "embed_in", "wte", "word_embeddings"},
-                          StringRef(layer.name)))
-    return;
-  result->requiresGrad = true;
-  result = Kernel({"requires_grad_", OpClass::View, &PassesThrough, trait::MakesLeaf}, result)
-               .alias(result.type());
+  if (settings.isTraining() && !settings.checkpoint.empty() &&
+      llvm::is_contained({"embed_tokens", "embed_in", "wte", "word_embeddings"},
+                         StringRef(layer.name)))
+    result = requireGradient(result);
 }
 
 /// A layer that is never called, as in a vision tower given no image, has its adapter too.
@@ -93,13 +90,15 @@ void LayerTree::addIdleAdapters() {
   if (!adaptation || !adaptation->lora)
     return;
   for (Instance &layer : instances) {
-    if (layer.isUsed || layer.isSpeculative || layer.typeName() != "Linear" ||
-        !adaptation->hasAdapter(layer) || layer.findChild("lora_A"))
+    // A layer inside a model that is never called has been run, but only to find its weights.
+    Tensor weight = layer.kind && !layer.isSpeculative ? layer.weight("weight") : Tensor();
+    if (!weight || !adaptation->hasAdapter(layer) || layer.findChild("lora_A") ||
+        layer.weight("lora_embedding_A"))
       continue;
     llvm::SaveAndRestore at(builder.at.range, layer.range);
-    Tensor weight = layer.weight("weight");
+    Size inputs = product(ArrayRef(weight.shape()).drop_front());
     int64_t rank = adaptation->lora->rank;
-    addWeight(layer, "lora_A.weight", {DType::F32, {rank, weight.size(1)}}, Role::Parameter);
+    addWeight(layer, "lora_A.weight", {DType::F32, {rank, inputs}}, Role::Parameter);
     addWeight(layer, "lora_B.weight", {DType::F32, {weight.size(0), rank}}, Role::Parameter);
     if (adaptation->lora->usesDora)
       addWeight(layer, "lora_magnitude_vector", {DType::F32, weight.size(0)}, Role::Parameter);

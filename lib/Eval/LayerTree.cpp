@@ -294,6 +294,9 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
   if (owner.isSpeculative || (reporter.speculation > 0 && owner.model)) {
     llvm::SaveAndRestore mute(builder.isMuted, true);
     tensor = Kernel(name, builder).make(type);
+    // A later call makes the real one.
+    if (!owner.isSpeculative)
+      return tensor;
   } else {
     size_t index = module.weights.size();
     bool isTrainable =

@@ -12,6 +12,19 @@ static const Formal *findHyperparameter(const Function &function, StringRef name
   return found == function.hyperparameters.end() ? nullptr : &*found;
 }
 
+/// A hyperparameter that holds no layer, of a model that `owner` was given. That model's class has
+/// an attribute for it only if its own `forward` reads it.
+static std::optional<Object> plainHyperparameter(const Instance &owner, StringRef given,
+                                                 StringRef name) {
+  const Instance *layer = owner.members.lookup(given).instance();
+  if (!layer || !layer->model || !findHyperparameter(*layer->model, name))
+    return std::nullopt;
+  Object value = layer->members.lookup(name);
+  bool holdsLayer = false;
+  value.forEachLeaf([&](const Object &leaf) { holdsLayer |= leaf.instance() != nullptr; });
+  return holdsLayer ? std::nullopt : std::optional(value);
+}
+
 bool ForwardWriter::isVariable(StringRef text) const {
   return assignments.contains(text) || llvm::is_contained(comprehensionVariables, text);
 }
@@ -203,6 +216,8 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
     needs.helpers.insert("BloomGelu");
     return "BloomGelu.apply(" + joined(0) + ")";
   }
+  if (name == "require_gradient")
+    return "torch.Tensor.requires_grad_(" + joined(0) + ")";
   if (name == "submodule")
     return "nn.Module.get_submodule(" + joined(0) + ")";
   if (llvm::is_contained({"autocast", "extra_input", "substitute"}, name)) {
@@ -334,6 +349,9 @@ std::string ForwardWriter::expression(const Expr &expr) {
   case ExprKind::Slice:
     return part(0) + ":" + part(1) + (expr.operands[2] ? ":" + part(2) : "");
   case ExprKind::Attribute: {
+    if (expr[0].is(ExprKind::Name) && !isVariable(expr[0].text))
+      if (std::optional<Object> stated = plainHyperparameter(model, expr[0].text, expr.text))
+        return literal(*stated);
     std::optional<Object> known = resolve(expr);
     return known && known->is<DType>() ? literal(*known) : part(0) + "." + expr.text.str();
   }

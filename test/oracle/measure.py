@@ -196,6 +196,7 @@ def measure(exported: ModuleType, settings: dict[str, Any], device: str) -> Meas
         peak_with_scratch = max(peak_with_scratch, everything)
         if event.phase == "forward":
             after_forward = live
+    held += getattr(exported, "extra_inputs", {}).values()
     figures = {
         "parameters": sum(p.numel() for p in parameters),
         "trainable_parameters": sum(p.numel() for p in parameters if p.requires_grad),

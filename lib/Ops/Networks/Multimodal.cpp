@@ -57,6 +57,14 @@ static Object extraInput(Arguments &a) {
                           type, false);
 }
 
+Tensor requireGradient(const Tensor &input) {
+  if (input.requiresGrad() || !isFloating(input.dtype()) || !input.builder().modes.gradEnabled)
+    return input;
+  input->requiresGrad = true;
+  return Kernel({"requires_grad_", OpClass::View, &PassesThrough, trait::MakesLeaf}, input)
+      .alias(input.type());
+}
+
 /// The source's gradient is selected from the result's.
 static constexpr Derivative MaskedScattering{saves::input(1), [](Backward &b) {
                                                if (b.needs(0))
@@ -90,6 +98,10 @@ void registerMultimodal(Registry &registry) {
   registry.function(Functional, "substitute(layer, result)", substitute);
   registry.describe(Title, "The layer at a path of names, as `get_submodule` finds it.");
   registry.function(Functional, "submodule(layer, path)", submodule);
+  registry.describe(Title, "Gives its input a gradient of its own, unless it has one. transformers "
+                           "does so to a frozen model's embeddings when it checkpoints.");
+  registry.function(Functional, "require_gradient(input)",
+                    [](Arguments &a) -> Object { return requireGradient(a.input()); });
 }
 
 } // namespace willfit

@@ -190,6 +190,7 @@ TEXT_ONLY: dict[str, tuple[str, list[Config]]] = {
 }
 # peft cannot adapt Llama 4's router, nor the wrappers in Gemma 4's tower.
 LORA: Config = {"target_modules": r".*(language_model.*q_proj|qkv|fc1|linear_1|input_proj)"}
+TEXT_LORA: Config = {"target_modules": r".*language_model.*[qv]_proj"}
 
 
 def with_images(
@@ -216,10 +217,15 @@ def towered_cases(kind: str) -> Iterator[Trial]:
     first, second = (bare | config for config in configs)
     yield families.step(f"{kind} 2", second, TRAIN, WITHIN)
     yield families.generation(f"{kind} 2", second, "bf16", (3, 96, 2))
+    if kind == "qwen3_vl":
+        # The tower's adapters count though it is not called.
+        targets = {"target_modules": ["proj", "pos_embed", "q_proj"]}
+        yield families.adapted(f"{kind} 1", first, targets, WITHIN)
     batch = Batch(2, 64, 2, *size)
     for settings in (TRAIN, CHECKPOINT | {"autocast": "bf16"}, {"mode": "generate"} | BF16):
         yield with_images(f"{kind} 1", first, settings, batch)
     yield with_images(f"{kind} 1", first, TRAIN | BF16, batch, LORA)
+    yield with_images(f"{kind} 1", first, CHECKPOINT | BF16, batch, TEXT_LORA)
     text = "language_model" if kind == "llama4" else "model.language_model"
     for settings in (INFER, CHECKPOINT | BF16, TRAIN | {"freeze": text}):
         yield with_images(f"{kind} 2", second, settings, Batch(3, 40, 1, *size))
@@ -232,6 +238,8 @@ def more_cases() -> Iterator[Trial]:
     pixtral = both(GROUPED | {"model_type": "mistral"}, TOWER | {"model_type": "pixtral"})
     pixtral |= {"vision_feature_layer": -1, "vision_feature_select_strategy": "full"}
     yield with_images("llava pixtral", llava | pixtral, TRAIN, Batch(2, 64, 2, 22, 16))
+    frozen = CHECKPOINT | {"freeze": "model.language_model"}
+    yield with_images("llava pixtral", llava | pixtral, frozen, Batch(2, 64, 2, 22, 16))
     neox = both(GROUPED | {"model_type": "gpt_neox"}, TOWER)
     yield with_images("llava gpt_neox", llava | neox, TRAIN, Batch(2, 80, 1, 0, 0))
     for kind, (prefix, configs) in TEXT_ONLY.items():
