@@ -189,7 +189,8 @@ Object Binder::bindAndRun(StringRef reader, const Config &config) {
   }
   Object output = run.evaluator.layers.applyAt(*instance, {}, code->range);
   refuseOnError(spellings);
-  outputs.try_emplace(instance->model->name, output);
+  if (Object &first = outputs[instance->model->name]; first.is<None>())
+    first = output;
   return output;
 }
 

@@ -27,7 +27,7 @@ public:
   ArrayRef<std::string> notes() const { return run.module.caveats; }
   /// The zoo's files that its values are declared in.
   ArrayRef<StringRef> files() const { return usedFiles; }
-  /// What the reader of this name gave when it first ran; None if it has not.
+  /// What the reader of this name first gave, other than None.
   Object outputOf(StringRef reader) const { return outputs.lookup(reader); }
 
 private:
