@@ -91,7 +91,7 @@ private:
                           "half-precision arithmetic",
                           [field, dtype = half](Settings &settings) { settings.*field = dtype; }}},
                .part = PrecisionPart,
-               .weightBits = given.isTraining() ? 0 : 16,
+               .weightBits = given.isTraining() ? INT_MAX : 16,
                .mayCostMemory = given.isTraining()});
   }
 
@@ -249,7 +249,7 @@ private:
                         settings.autocast = dtype;
                       }}},
            .part = PrecisionPart,
-           .weightBits = 4});
+           .weightBits = FewestWeightBits});
   }
 
   void addQuantizedLoads() {

@@ -17,12 +17,14 @@ struct Lever {
   std::vector<Change> steps;
   /// Two levers that name the same part of the run exclude each other.
   StringRef part = {};
-  /// The width that it gives to weights; 0 if it leaves them alone.
-  int weightBits = 0;
+  /// No weight is wider than this after it.
+  int weightBits = INT_MAX;
   bool mayCostMemory = false;
   /// Its milder steps are worth offering only when it is the whole remedy.
   bool isWholeInCompany = false;
 };
+
+constexpr int FewestWeightBits = 4;
 
 struct Levers {
   /// Other ways to hold the model, as LoRA and quantization are. The first leaves it as it is.

@@ -50,9 +50,11 @@ void record(Remedy &remedy, StringRef name, const Settings &before, const Settin
 class Doctor {
 public:
   Doctor(Workspace &workspace, const Analysis &analysis)
-      : workspace(workspace), analysis(analysis), levers(findLevers(workspace, analysis)) {}
+      : workspace(workspace), analysis(analysis) {}
 
   std::vector<Remedy> run() && {
+    if (weightBytesIn(FewestWeightBits) <= capacity())
+      levers = findLevers(workspace, analysis);
     bool hasSingle = false;
     for (const Lever &approach : levers.approaches) {
       // Where one small change will do, a new approach is worth offering only if it is enough.
@@ -114,19 +116,30 @@ private:
 
   bool isCompatible(LeverSet set) const { return withoutClashes(set) == set; }
 
-  bool areWeightsTooLarge(const Lever &approach, LeverSet set) const {
-    int present = info(analysis.mainDType()).bits;
-    int least = approach.weightBits > 0 ? std::min(present, approach.weightBits) : present;
-    for (size_t index : membersOf(set))
-      if (int bits = levers.savings[index].weightBits; bits > 0)
-        least = std::min(least, bits);
+  int64_t capacity() const {
+    std::optional<DeviceFit> fit = judge(analysis);
+    return fit ? fit->capacityBytes : 0;
+  }
+
+  int64_t residentBytes(Role role) const {
     int64_t bytes = 0;
     for (StorageId id : analysis.worst().memory.liveAfterForward)
-      if (const Storage &storage = analysis.worst().graph().storages[id];
-          storage.role == Role::Parameter)
+      if (const Storage &storage = analysis.worst().graph().storages[id]; storage.role == role)
         bytes += storage.bytes.value();
-    std::optional<DeviceFit> fit = judge(analysis);
-    return !fit || bytes / present * least > fit->capacityBytes;
+    return bytes;
+  }
+
+  /// No less than this, if no weight had more than `bits`.
+  int64_t weightBytesIn(int bits) const {
+    int present = info(analysis.mainDType()).bits;
+    return residentBytes(Role::Parameter) / present * std::min(bits, present);
+  }
+
+  bool areWeightsTooLarge(const Lever &approach, LeverSet set) const {
+    int least = approach.weightBits;
+    for (size_t index : membersOf(set))
+      least = std::min(least, levers.savings[index].weightBits);
+    return weightBytesIn(least) > capacity();
   }
 
   /// Whether some of these levers could be enough.
@@ -213,9 +226,12 @@ private:
     const Settings &given = analysis.settings;
     if (!given.device || given.budget)
       return;
+    int64_t state =
+        residentBytes(Role::OptimizerState) +
+        (given.quantize ? weightBytesIn(FewestWeightBits) : residentBytes(Role::Parameter));
     std::vector<Device> cards = workspace.devices.all();
     llvm::erase_if(cards, [&](const Device &card) {
-      return card.capacityBytes <= given.device->capacityBytes ||
+      return card.capacityBytes <= std::max(given.device->capacityBytes, state) ||
              (card.capability > 0 && card.capability < std::min(given.device->capability, Ampere));
     });
     llvm::stable_sort(
@@ -243,7 +259,7 @@ private:
 
   Workspace &workspace;
   const Analysis &analysis;
-  const Levers levers;
+  Levers levers;
   std::map<Changes, Remedy> tried;
   std::vector<Remedy> found;
 };

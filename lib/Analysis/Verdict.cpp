@@ -16,10 +16,10 @@ namespace {
 /// Past this a scenario is hopeless on any card, and the allocator's sums could overflow.
 constexpr int64_t BeyondAnyCard = int64_t{1} << 56;
 
-Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Valuation &valuation) {
+Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Valuation &valuation,
+                    int64_t peak) {
   const Settings &settings = analysis.settings;
   const Module &module = analysis.module();
-  int64_t peak = rank.curve().at(valuation);
   Workload work{rank.graph(), rank.events,   rank.memory,       valuation,
                 peak,         module.target, settings.allocator};
   // A budget is for the process, which the driver's own memory is no part of.
@@ -56,7 +56,7 @@ DeviceFit findFit(const Analysis &analysis) {
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
   DeviceFit fit{.name = analysis.settings.device ? analysis.settings.device->name : "budget"};
   for (const Rank &rank : analysis.ranks) {
-    Workload work = workloadOf(analysis, rank, present);
+    Workload work = workloadOf(analysis, rank, present, rank.memory.peakBytes);
     std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
     Expectation expected = bounds->expected();
     fit.capacityBytes = work.capacityBytes;
@@ -89,7 +89,7 @@ std::optional<DeviceFit> judge(const Analysis &analysis) {
 
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted) {
   return llvm::all_of(analysis.ranks, [&](const Rank &rank) {
-    Workload work = workloadOf(analysis, rank, valuation);
+    Workload work = workloadOf(analysis, rank, valuation, rank.curve().at(valuation));
     std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
     if (bounds->lower() > work.capacityBytes)
       return false;
@@ -101,7 +101,7 @@ bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdic
 int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuation) {
   int64_t most = 0;
   for (const Rank &rank : analysis.ranks) {
-    Workload work = workloadOf(analysis, rank, valuation);
+    Workload work = workloadOf(analysis, rank, valuation, rank.curve().at(valuation));
     most = std::max(most, boundsOf(analysis, work)->expected().totalBytes);
   }
   return most;
@@ -109,7 +109,8 @@ int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuatio
 
 std::vector<int64_t> reservedOverStep(const Analysis &analysis) {
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
-  Workload work = workloadOf(analysis, analysis.worst(), present);
+  Workload work =
+      workloadOf(analysis, analysis.worst(), present, analysis.worst().memory.peakBytes);
   return boundsOf(analysis, work)->reservedOverStep();
 }
 
