@@ -9,6 +9,7 @@
 #include "Analysis/Fit.h"
 
 #include "Analysis/Neighbours.h"
+#include "IR/Structure.h"
 
 namespace willfit {
 
@@ -133,6 +134,11 @@ Solution solve(const Program &program, const Analysis &analysis, size_t symbol) 
   solution.expected = search.unbroken(Verdict::Likely, solution.safe, solution.impossibleAbove);
   if (solution.best() > 0)
     solution.expectedBytes = search.expectedBytesAt(solution.best());
+  const Settings &settings = analysis.settings;
+  int64_t room =
+      settings.contextLength - (settings.mode == Mode::Generate ? settings.newTokens : 0);
+  if (solution.symbol == LengthDim && room > 0)
+    solution.longestUseful = room;
   return solution;
 }
 

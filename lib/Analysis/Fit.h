@@ -17,6 +17,8 @@ struct Solution {
   std::string modelLimit = {};
   /// If no size depends on the symbol, the answers are for the model as it is written.
   bool hasEffect = true;
+  /// For the length, what the `context_length` leaves of itself after the new tokens.
+  std::optional<int64_t> longestUseful = {};
   /// Of the run at `best()`.
   int64_t expectedBytes = 0;
 

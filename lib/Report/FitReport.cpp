@@ -50,6 +50,8 @@ static std::string flagsFor(StringRef symbol, int64_t value) {
 static std::string nextStepAfter(const Summary &summary, const Solution &solution) {
   if (!solution.hasEffect && solution.best() > 0)
     return "";
+  if (solution.longestUseful && solution.best() > *solution.longestUseful)
+    return flagsFor(solution.symbol, *solution.longestUseful) + "  # the model's own length";
   if (solution.best() > 0)
     return flagsFor(solution.symbol, solution.best());
   if (!summary.remedies.empty())

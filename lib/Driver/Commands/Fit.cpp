@@ -38,6 +38,21 @@ bool takeEveryCardFlag(std::vector<SettingFlag> &flags) {
   return true;
 }
 
+void warnOfSolution(const Analysis &analysis, const Solution &solution, Diagnostics &diagnostics) {
+  const Settings &settings = analysis.settings;
+  if (!solution.hasEffect && !diagnostics.has(Diag::NoEffect))
+    diagnostics.report(
+        Diag::NoEffect, settings.range,
+        fmt::format("no size depends on `{}`, so the answer is for the model as it is written",
+                    solution.symbol));
+  if (solution.longestUseful && solution.expected > *solution.longestUseful &&
+      !diagnostics.has(Diag::PastContextLength))
+    diagnostics.report(Diag::PastContextLength, settings.range,
+                       fmt::format("a `{}` above {} is past the model's own length of {}",
+                                   solution.symbol, *solution.longestUseful,
+                                   settings.contextLength));
+}
+
 /// These two give whether anything is expected to fit.
 bool answerForEveryCard(Summary &summary, const Workspace &workspace, const FitOptions &options) {
   summary.fit.reset();
@@ -55,6 +70,7 @@ bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &
   const Settings &settings = analysis.settings;
   size_t symbol = findSymbol(analysis, options.model.solved);
   const Solution &solution = summary.solution.emplace(solve(workspace.program, analysis, symbol));
+  warnOfSolution(analysis, solution, workspace.diagnostics);
   if (summary.fit->verdict > Verdict::Likely)
     summary.remedies = findRemedies(workspace, analysis);
   if (options.plansLayouts || (solution.expected == 0 && settings.device && !settings.parallel &&

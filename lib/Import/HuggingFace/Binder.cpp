@@ -87,6 +87,8 @@ Object Binder::readInner(const Config &section, StringRef usualType) {
   llvm::append_range(usedFiles, family.binder->files());
   for (const std::string &note : family.binder->notes())
     run.evaluator.builder.addCaveat(note);
+  for (const std::string &doubt : family.binder->doubts())
+    run.evaluator.builder.addDoubt(doubt);
   for (const auto &output : family.binder->outputs)
     outputs.try_emplace(output.first(), output.second);
   innerBinders.push_back(std::move(family.binder));

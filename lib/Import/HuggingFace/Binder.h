@@ -25,6 +25,7 @@ public:
   StringRef textOf(const ast::Expr &expr) const { return sources.text(expr.range); }
   /// What the readers have passed to `note`.
   ArrayRef<std::string> notes() const { return run.module.caveats; }
+  ArrayRef<std::string> doubts() const { return run.module.doubts; }
   /// The zoo's files that its values are declared in.
   ArrayRef<StringRef> files() const { return usedFiles; }
   /// What the reader of this name first gave, other than None.

@@ -69,7 +69,7 @@ static std::string renameIn(StringRef line, const llvm::StringMap<std::string> &
 }
 
 std::string copyHead(const Instance &head, StringRef name, llvm::StringMap<std::string> renamed,
-                     ArrayRef<std::string> notes, Binder &binder, const Config &config) {
+                     ArrayRef<std::string> statements, Binder &binder, const Config &config) {
   const Function &model = *head.model;
   const Arguments &given = head.hyperparameters;
   Object backbone = given.takes(BackboneName) ? given[BackboneName] : Object();
@@ -102,8 +102,8 @@ std::string copyHead(const Instance &head, StringRef name, llvm::StringMap<std::
   std::string text = fmt::format("model {} {{\n", signature.str());
   for (StringRef line : llvm::split(body.rtrim(), '\n')) {
     if (!line.starts_with("  input "))
-      for (const std::string &note : std::exchange(notes, {}))
-        text += fmt::format("  note({})\n", stringLiteral(note));
+      for (const std::string &statement : std::exchange(statements, {}))
+        text += fmt::format("  {}\n", statement);
     text += renameIn(line, renamed) + '\n';
   }
   return text + "}\n";

@@ -110,18 +110,20 @@ StringRef storedDType(const Config &config, StringRef fallback) {
 }
 
 /// Keys of every family that change what transformers builds or keeps.
-void readCommonKeys(const Config &config, std::vector<std::string> &notes) {
+void readCommonKeys(const Config &config, Remarks &remarks) {
   if (config.flag("add_cross_attention", false))
     refuse("`add_cross_attention` makes it half of a larger model; {}", OtherWay);
   if (config.has("is_causal") && !config.flag("is_causal", true))
-    notes.emplace_back("The config's `is_causal` is not applied.");
+    remarks.doubt("the config's `is_causal` is not applied");
   for (StringRef key : {"output_hidden_states", "output_attentions"})
     if (config.flag(key, false))
-      notes.push_back(fmt::format("The config's `{}` is not applied.", key));
-  StringRef attention = config.either("attn_implementation", "_attn_implementation");
-  if (config.word(attention, "sdpa") != "sdpa")
-    notes.push_back(fmt::format(
-        "The config's `{}` is not applied: attention is transformers' default.", attention));
+      remarks.doubt(fmt::format("the config's `{}` is not applied", key));
+  StringRef key = config.either("attn_implementation", "_attn_implementation");
+  if (StringRef attention = config.word(key, "sdpa"); attention.contains("flash"))
+    remarks.note(
+        fmt::format("The config's `{}` is not applied: attention is transformers' default.", key));
+  else if (attention != "sdpa")
+    remarks.doubt(fmt::format("the config's `{}` is not applied", key));
 }
 
 std::string writePreamble(StringRef className, ArrayRef<StringRef> files, const Object &classes) {
@@ -152,20 +154,24 @@ std::string importFromZoo(const Config &config) {
   Binder binder(family.zooFile);
   Object classes = binder.read(family.reader.str() + "()", config);
   auto [name, head, isBare] = findArchitecture(classes, architectures);
-  std::vector<std::string> notes = binder.notes().vec();
+  Remarks remarks;
+  for (const std::string &note : binder.notes())
+    remarks.note(note);
+  for (const std::string &doubt : binder.doubts())
+    remarks.doubt(doubt);
   if (StringRef type = config.word("model_type", ""); type != family.type)
-    notes.push_back(fmt::format("The `model_type` `{}` is unknown, so the model is taken to be "
-                                "transformers' {}, which `architectures` names.",
-                                printable(validUtf8(type.take_front(100))), name));
-  readCommonKeys(config, notes);
+    remarks.note(fmt::format("The `model_type` `{}` is unknown, so the model is taken to be "
+                             "transformers' {}, which `architectures` names.",
+                             printable(validUtf8(type.take_front(100))), name));
+  readCommonKeys(config, remarks);
   if (architectures.empty() && isBare)
-    notes.emplace_back("The config has no `architectures`, so the model has no head.");
-  Quantization quantization = readQuantization(config, notes);
+    remarks.note("The config has no `architectures`, so the model has no head.");
+  Quantization quantization = readQuantization(config, remarks);
 
   std::string text = writePreamble(name, binder.files(), classes);
   std::string settings;
-  // A backbone is the root itself, unless a model is needed to hold the notes.
-  if (isBare && notes.empty()) {
+  // A backbone is the root itself, unless a model is needed to hold the remarks.
+  if (isBare && remarks.statements.empty()) {
     settings +=
         fmt::format("  model = {}\n", writeValue(head.instance()->hyperparameters[BackboneName]));
   } else {
@@ -177,7 +183,7 @@ std::string importFromZoo(const Config &config) {
       for (const auto &[from, to] : entriesOf(names))
         renamed[from] = to.string("a layer's name").str();
     const Instance &model = *(pair ? pair->items[0] : head).instance();
-    text += "\n" + copyHead(model, name, std::move(renamed), notes, binder, config);
+    text += "\n" + copyHead(model, name, std::move(renamed), remarks.statements, binder, config);
   }
   if (Object limit = binder.outputOf("HfContextConfig"); limit.isInteger())
     settings += fmt::format("  context_length = {}\n", writeValue(limit));
@@ -187,14 +193,13 @@ std::string importFromZoo(const Config &config) {
 std::string importByTracing(const Config &config, const ConfigTracer &trace, StringRef reason) {
   if (!trace)
     refuse("{}; {}", reason, OtherWay);
-  std::vector<std::string> notes;
-  readCommonKeys(config, notes);
-  std::string scenario = writeScenario("", config, readQuantization(config, notes));
+  Remarks remarks;
+  readCommonKeys(config, remarks);
+  std::string scenario = writeScenario("", config, readQuantization(config, remarks));
   std::string text = trace(reason);
   // They join the root's own.
-  for (const std::string &note : notes)
-    text.insert(std::min(text.rfind("\nnote("), text.size()),
-                fmt::format("\nnote({})", stringLiteral(note)));
+  for (const std::string &statement : remarks.statements)
+    text.insert(std::min(text.rfind("\nnote("), text.size()), "\n" + statement);
   return text + scenario;
 }
 

@@ -241,7 +241,7 @@ std::string methodOf(const Config &keys) {
 
 } // namespace
 
-Quantization readQuantization(const Config &config, std::vector<std::string> &notes) {
+Quantization readQuantization(const Config &config, Remarks &remarks) {
   constexpr StringRef Key = "quantization_config";
   Config keys = (config.has(Key) ? config : config.section("text_config")).section(Key);
   if (!config.has(Key) && keys.keyNames().empty())
@@ -253,19 +253,22 @@ Quantization readQuantization(const Config &config, std::vector<std::string> &no
     found.usualDType = "bfloat16";
   if (keys.flag("dequantize", false))
     return found;
-  std::vector<std::string> remarks;
-  StoredSchemes schemes = readSchemes(method, keys, config, remarks);
+  std::vector<std::string> notes;
+  StoredSchemes schemes = readSchemes(method, keys, config, notes);
   if (schemes.empty() || !llvm::all_of(schemes, canBeWritten)) {
-    notes.push_back(fmt::format("The config's `quantization_config` is not applied: this `{}` "
-                                "scheme is unknown. Unless `quantize` is set, the weights count in "
-                                "full.",
-                                StringRef(method).take_front(LongestMethod)));
+    remarks.note(fmt::format("The config's `quantization_config` is not applied: this `{}` "
+                             "scheme is unknown. Unless `quantize` is set, the weights count in "
+                             "full.",
+                             StringRef(method).take_front(LongestMethod)));
     return found;
   }
-  llvm::append_range(notes, remarks);
-  for (StringRef key : {"modules_to_convert", "kv_cache_scheme", "kv_cache_quant_algo"})
+  for (const std::string &note : notes)
+    remarks.note(note);
+  if (keys.has("modules_to_convert"))
+    remarks.doubt("the config's `quantization_config.modules_to_convert` is not applied");
+  for (StringRef key : {"kv_cache_scheme", "kv_cache_quant_algo"})
     if (keys.has(key))
-      notes.push_back(fmt::format("The config's `quantization_config.{}` is not applied.", key));
+      remarks.note(fmt::format("The config's `quantization_config.{}` is not applied.", key));
   found.setting = joinMapped(schemes, [&](const StoredScheme &scheme) {
     return writeScheme(scheme, config.word("model_type", ""));
   });

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Import/HuggingFace/Config.h"
+#include "Import/HuggingFace/Remarks.h"
 
 namespace willfit::huggingface {
 
@@ -13,6 +14,6 @@ struct Quantization {
 };
 
 /// Whatever is left out gets a note.
-Quantization readQuantization(const Config &config, std::vector<std::string> &notes);
+Quantization readQuantization(const Config &config, Remarks &remarks);
 
 } // namespace willfit::huggingface

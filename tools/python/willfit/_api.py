@@ -29,6 +29,8 @@ class Settings(ScenarioSettings, total=False):
 SETTINGS = get_type_hints(Settings, include_extras=True)
 # The errors that leave the figures standing.
 VERDICTS = ("over-budget", "out-of-memory")
+# The warnings that the answer may not be for the run that was meant.
+WARNED_OF = ("placeholder", "no-effect", "unmatched-name", "past-context-length", "copied-heads")
 
 
 def flags_for(settings: Mapping[str, Any]) -> list[str]:
@@ -77,7 +79,7 @@ class Question:
             self.settings["checkpoint"], self.checkpointed = self.checkpointed, []
             return self.answer(command)
         for each in diagnostics:
-            if each.code == "placeholder":
+            if each.code in WARNED_OF:
                 warnings.warn(each.message, WillfitWarning, stacklevel=3)
         return scenario, diagnostics
 
