@@ -326,7 +326,11 @@ Tensor LayerTree::declareWeight(Instance &owner, StringRef name, const Site &sit
   Tensor weight = addWeight(owner, uniqueName(owner, name, site, false), type, role);
   if (reporter.speculation == 0)
     owner.made[site] = weight;
-  recordMember(owner, name, site, weight);
+  {
+    // This may drop a stand-in from an undecided call, which the graph never had.
+    llvm::SaveAndRestore mute(builder.isMuted, true);
+    recordMember(owner, name, site, weight);
+  }
   return withAdapter(owner, weight);
 }
 
