@@ -190,12 +190,23 @@ std::string importFromZoo(const Config &config) {
   return text + writeScenario(settings, config, quantization);
 }
 
+/// Nothing if the type spells it in a way of its own.
+std::string writeContextLength(const Config &config) try {
+  Binder binder("hf_config");
+  Object limit = binder.read("HfContextConfig()",
+                             config.has("text_config") ? config.section("text_config") : config);
+  return limit.isInteger() ? fmt::format("  context_length = {}\n", writeValue(limit)) : "";
+} catch (const ImportError &) {
+  return "";
+}
+
 std::string importByTracing(const Config &config, const ConfigTracer &trace, StringRef reason) {
   if (!trace)
     refuse("{}; {}", reason, OtherWay);
   Remarks remarks;
   readCommonKeys(config, remarks);
-  std::string scenario = writeScenario("", config, readQuantization(config, remarks));
+  std::string scenario =
+      writeScenario(writeContextLength(config), config, readQuantization(config, remarks));
   std::string text = trace(reason);
   // They join the root's own.
   for (const std::string &statement : remarks.statements)

@@ -1,6 +1,7 @@
 """Making the model that a config describes, with no weights."""
 
 import copy
+import re
 from fnmatch import fnmatch
 from typing import Any
 
@@ -20,6 +21,7 @@ IGNORED_KEYS = (
     *("output_attentions", "return_dict", "torchscript", "gradient_checkpointing"),
     *("_attn_implementation_internal", "_experts_implementation_internal"),
 )
+STRICTLY_KEPT = "_keep_in_fp32_modules_strict"
 STORED_DTYPES = {"bfloat16": torch.bfloat16, "float16": torch.float16}
 
 
@@ -80,6 +82,15 @@ def classes_of(config: Config, trusted_folder: str | None) -> tuple[Any, Any]:
     raise TraceError(f"transformers {transformers.__version__} does not have {what}; {advice}")
 
 
+def weightless(model_class: Any, parsed: Any, dtype: Any) -> Any:
+    try:
+        with torch.device("meta"):
+            return model_class._from_config(parsed, dtype=dtype)
+    except (RuntimeError, NotImplementedError):  # its constructor reads a tensor
+        with Weightless():
+            return model_class._from_config(parsed, dtype=dtype)
+
+
 def build(config: Config, trusted_folder: str | None = None) -> Any:
     """In f32. The code in `trusted_folder` is run if the config names any."""
     config_class, model_class = classes_of(config, trusted_folder)
@@ -89,12 +100,15 @@ def build(config: Config, trusted_folder: str | None = None) -> Any:
         is_part = type(parsed.get_text_config()) is model_class.config_class
         parsed = parsed.get_text_config() if is_part else parsed
     parsed.use_cache = parsed.get_text_config().use_cache = False
-    try:
-        with torch.device("meta"):
-            model = model_class._from_config(parsed)
-    except (RuntimeError, NotImplementedError):  # its constructor reads a tensor
-        with Weightless():
-            model = model_class._from_config(parsed)
+    halved = weightless(model_class, copy.deepcopy(parsed), torch.bfloat16)
+    model = weightless(model_class, parsed, torch.float32)
+    # What the class makes in f32 whatever the dtype, such as rotary frequencies, stays so.
+    always = {
+        re.sub(r"(?<=\.)\d+(?=\.)", "*", path)
+        for path, each in (*halved.named_parameters(), *halved.named_buffers())
+        if each.dtype == torch.float32
+    }
+    model._keep_in_fp32_modules_strict = always.union(getattr(model, STRICTLY_KEPT, None) or ())
     for module in model.modules():
         # Frequencies that are worked out again for a long input take the room of the old ones.
         kinds = getattr(module, "rope_type", None)
@@ -120,7 +134,9 @@ def keep_in_f32_lines(model: Any, prefix: str = "") -> list[str]:
 
 def kept_in_f32(model: Any, dtype: Any) -> set[int]:
     """The ids of those that loading in this dtype leaves in f32."""
-    names = [*(getattr(model, "_keep_in_fp32_modules_strict", None) or ())]
+    if not isinstance(model, transformers.PreTrainedModel):
+        return {each for part in model.children() for each in kept_in_f32(part, dtype)}
+    names = [*(getattr(model, STRICTLY_KEPT, None) or ())]
     if dtype == torch.float16:
         names += getattr(model, "_keep_in_fp32_modules", None) or ()
     weights = (*model.named_parameters(), *model.named_buffers())

@@ -26,7 +26,9 @@ State = tuple[Value, Any]
 class Caches:
     """Those of one call."""
 
-    def __init__(self, recorder: Recorder, seq: int, past: int) -> None:
+    def __init__(self, recorder: Recorder, seq: int, past: int, given: Any) -> None:
+        """`given` is the cache that the model is called with, if any."""
+        self.given = given
         self.recorder = recorder
         self.seq = seq
         self.past = past
@@ -43,17 +45,29 @@ class Caches:
         ]
         if indexed := getattr(cache_utils, "DynamicIndexedLayer", None):
             patches.append((indexed, "update_indexer", self.update_indexer))
-        return patches
+        return [(owner, name, self.if_kept(patch)) for owner, name, patch in patches]
 
-    def length_of(self, _: Any, layer: Any) -> Any:
-        is_updated = (id(layer), "keys") in self.members
-        if self.past:
-            past = self.recorder.symbol("past", self.past)
-            return past + 1 if is_updated else past
-        return self.recorder.symbol("seq", self.seq) if is_updated else 0
+    def if_kept(self, patch: Callable[..., Any]) -> Callable[..., Any]:
+        """A model that is given a cache and makes another keeps that for one call only."""
 
-    def window_sizes(self, _: Any, layer: Any, queries: Any) -> tuple[Any, Any]:
-        length = self.length_of(None, layer)
+        def chosen(original: Any, layer: Any, *args: Any, **kwargs: Any) -> Any:
+            if layer in getattr(self.given, "layers", [layer]):
+                return patch(layer, *args, **kwargs)
+            return original(layer, *args, **kwargs)
+
+        return chosen
+
+    def length_of(self, layer: Any) -> Any:
+        """A model may put tokens of its own before the prompt's."""
+        length = getattr(layer, "cumulative_length", 0)
+        if not length:
+            return 0
+        name, size = ("past", self.past) if self.past else ("seq", self.seq)
+        symbol = self.recorder.symbol(name, size)
+        return symbol if length == size else symbol + (length - size)
+
+    def window_sizes(self, layer: Any, queries: Any) -> tuple[Any, Any]:
+        length = self.length_of(layer)
         kept = derive(Form.FUNCTION, "min", min, length, layer.sliding_window - 1)
         return kept + queries, length - kept
 
@@ -87,8 +101,10 @@ class Caches:
             )
         return tensor
 
-    def update(self, _: Any, layer: Any, keys: Any, values: Any, *__: Any, **___: Any) -> Any:
+    def update(self, layer: Any, keys: Any, values: Any, *_: Any, **__: Any) -> Any:
         layer.is_initialized = True
+        with torch._C.DisableTorchFunction():
+            layer.cumulative_length = getattr(layer, "cumulative_length", 0) + keys.shape[-2]
         # With a window, the old keys stay until the values have grown too.
         held = [
             self.read(self.member(layer, name), getattr(layer, name))
@@ -99,7 +115,7 @@ class Caches:
         del held
         return grown
 
-    def update_indexer(self, _: Any, layer: Any, keys: Any) -> Any:
+    def update_indexer(self, layer: Any, keys: Any) -> Any:
         layer.is_indexer_initialized = True
         return self.append(layer, "indexer_keys", keys, 1)
 

@@ -99,6 +99,7 @@ class PlainCall(Tracer):
     def patches(self) -> Iterator[None]:
         sources = {type(node.module).__module__ for node in self.tree.nodes.values()}
         self.recorder.most_statements = MOST_STATEMENTS
+        self.mode.compares_counts = True
         self.mode.routing = Routing(self.recorder, self.mode)
         with super().patches(), contextlib.ExitStack() as stack:
             for source in sources & sys.modules.keys():
@@ -144,13 +145,14 @@ class GenerationCall(PlainCall):
             name = "cache_params" if takes(model, "cache_params") else "past_key_values"
             config = model.config.get_text_config(decoder=True)
             self.carried[name] = transformers.DynamicCache(config=config)
+        self.first_cache = next(iter(self.carried.values()), None)
         self.states: list[State] = []
         # The tensor that has taken each of these weights' places.
         self.recast: dict[Value, Any] = {}
 
     def run(self, example: Example, sizes: dict[str, int]) -> Trace:
         prompt = sizes.get("past") or sizes["seq"]
-        self.caches = Caches(self.recorder, prompt, 0)
+        self.caches = Caches(self.recorder, prompt, 0, self.first_cache)
         trace = super().run(example, {"batch": sizes["batch"], "seq": prompt})
         if "past" not in sizes:
             return trace
@@ -158,7 +160,7 @@ class GenerationCall(PlainCall):
         for weight in self.tree.weights.values():
             if weight.value in self.recast:
                 self.recorder.weights[id(self.recast[weight.value])] = weight
-        self.caches = Caches(self.recorder, 1, prompt)
+        self.caches = Caches(self.recorder, 1, prompt, self.first_cache)
         return super().run(example, {"batch": sizes["batch"], "seq": 1})
 
     def replacements(self) -> list[tuple[Any, str, Callable[..., Any]]]:

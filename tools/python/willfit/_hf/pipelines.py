@@ -6,13 +6,15 @@ from typing import Any
 import diffusers
 import torch
 import transformers
+from diffusers.models.upsampling import Upsample2D
 
 from .._errors import TraceError
 from .._torch.branches import Branches
 from .._torch.execution import Shapes
 from .._torch.generalize import Generalizer
-from .._torch.graph import Form, Statement, walk
+from .._torch.graph import Form, Frame, Kind, Statement, Value, walk
 from .._torch.inputs import Example
+from .._torch.leftovers import count_uses, withdraw
 from .._torch.members import Members
 from .._torch.recorder import MustOpen
 from .._torch.scopes import close
@@ -23,6 +25,7 @@ from .._torch.tracer import Trace, Tracer
 from .._torch.tree import Tree
 from .._torch.writer import Writer
 from .building import Config, build, keep_in_f32_lines, traced_with
+from .dtypes import in_each_dtype
 from .pipeline_steps import PIPELINES, Pipeline
 
 SIDES = ("height", "width")
@@ -45,8 +48,28 @@ class PipelineCall(Tracer):
 
 
 class PipelineSession(Session):
+    dtype: Any = None
+
     def make_tracer(self, dtype: Any, branches: Branches) -> Tracer:
-        return PipelineCall(self.tree, self.shapes, self.is_training, dtype, branches)
+        return PipelineCall(self.tree, self.shapes, self.is_training, dtype or self.dtype, branches)
+
+
+def is_harmless(frame: Frame, guard: Statement) -> bool:
+    """Unless its halvings were exact, a UNet tells its upsamplers their sizes, at no cost."""
+    if isinstance(frame.node.module, Upsample2D):  # which compares the two sides' scales
+        return all(isinstance(each, Value) for each in guard.args)
+    return isinstance(frame.node.module, diffusers.UNet2DConditionModel)
+
+
+def drop_unread_states(root: Frame) -> None:
+    """A text encoder gives the states of all its layers, of which a pipeline reads one."""
+    uses = count_uses(root)
+    for call in root.statements:
+        if not call.callee or not call.callee.node.key.startswith("text_encoder"):
+            continue
+        for value in list(call.results):
+            if value.kind is Kind.TENSOR and value.death is not None and not uses[value]:
+                withdraw(value)
 
 
 class ImageGeneralizer(Generalizer):
@@ -55,12 +78,7 @@ class ImageGeneralizer(Generalizer):
     def __init__(self, trace: Trace, sizes: dict[str, int], session: Session, step: int) -> None:
         super().__init__(trace.root, sizes, session.retrace)
         self.step = step
-        # Unless its halvings were exact, a UNet tells its upsamplers their sizes, at no cost.
-        self.harmless = {
-            statement
-            for frame, statement in walk(trace.root)
-            if isinstance(frame.node.module, diffusers.UNet2DConditionModel)
-        }
+        self.harmless = {each for frame, each in walk(trace.root) if is_harmless(frame, each)}
 
     def is_negligible(self, guard: Statement) -> bool:
         return guard in self.harmless or self.only_excludes_one(guard)
@@ -128,21 +146,31 @@ def write_models(pipeline: Pipeline, opened: set[str], head: list[str]) -> list[
     step = pipeline.side_unit * 2 ** len(getattr(pipeline.denoiser, "down_blocks", ()))
     # A side that the UNet cannot halve exactly takes the way that holds for any.
     sizes = {"batch": TRACED_BATCH, "height": 2 * step + pipeline.side_unit, "width": 4 * step}
-    traces = []
-    for is_training in (False, True):
-        session = PipelineSession(tree, example, shapes, is_training)
-        traces.append(trace := session.trace(sizes))
-        if pinned := ImageGeneralizer(trace, sizes, session, step).run().pinned:
-            raise TraceError(f"it can be traced at one size of `{min(pinned)}` only")
-        close(trace)
-        for _, statement in walk(trace.root):
-            if statement.form is Form.GUARD:
-                statement.kwargs = {"doubt": BEYOND_TRACE}
-    constants = [each for trace in traces for each in trace.constants]
+
+    def trace_in(dtype: Any) -> tuple[list[Trace], bool]:
+        traces, branches_on_dtype = [], False
+        for is_training in (False, True):
+            session = PipelineSession(tree, example, shapes, is_training)
+            session.dtype = dtype
+            traces.append(trace := session.trace(sizes))
+            found = ImageGeneralizer(trace, sizes, session, step).run()
+            if found.pinned:
+                raise TraceError(f"it can be traced at one size of `{min(found.pinned)}` only")
+            branches_on_dtype |= found.branches_on_dtype
+            close(trace)
+            drop_unread_states(trace.root)
+            for _, statement in walk(trace.root):
+                if statement.form is Form.GUARD:
+                    statement.kwargs = {"doubt": BEYOND_TRACE}
+        return traces, branches_on_dtype
+
+    by_dtype, requirements = in_each_dtype(tree, None, trace_in)
+    cases = [(trace, dtype) for dtype, traces in by_dtype.items() for trace in traces]
+    constants = [each for trace, _ in cases for each in trace.constants]
     writer = Writer(tree.root, Members(tree.root, constants, SIDES))
-    for trace in traces:
-        writer.add_trace(trace.root)
-    return writer.write([f"input tokens: i64[-1, {length}]", *head])
+    for trace, dtype in cases:
+        writer.add_trace(trace.root, dtype)
+    return writer.write([f"input tokens: i64[-1, {length}]", *head, *requirements])
 
 
 def pipeline_source(index: Config, parts: dict[str, Config]) -> str:
@@ -150,9 +178,12 @@ def pipeline_source(index: Config, parts: dict[str, Config]) -> str:
         pipeline = build_pipeline(index, parts)
     except Exception as error:
         raise TraceError(explain(error)) from None
-    head = list(remarks(pipeline, index, parts))
-    for name, part in pipeline.named_children():
-        head += keep_in_f32_lines(part, f"{name}.*")
+    head = [
+        line
+        for name, part in pipeline.named_children()
+        for line in keep_in_f32_lines(part, f"{name}.*")
+    ]
+    head += remarks(pipeline, index, parts)
     opened: set[str] = set()
     while True:
         try:

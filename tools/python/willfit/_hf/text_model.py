@@ -1,5 +1,6 @@
 """From the config of a model of text to a model file that holds in each mode and at any size."""
 
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -19,8 +20,9 @@ from .._torch.source import TRACED_BATCH
 from .._torch.text import quoted
 from .._torch.tree import Tree
 from .._torch.writer import Writer
-from .building import Config, build, keep_in_f32_lines, kept_in_f32, stored_dtype, traced_with
+from .building import Config, build, keep_in_f32_lines, stored_dtype, traced_with
 from .calls import DECODING, GPU_DECODING, INFERENCE, MODES, CallSession, Mode, Subject, takes
+from .dtypes import in_each_dtype
 
 DEFAULT_LENGTH = 2048
 UNLIMITED_LENGTH = 1 << 20
@@ -97,18 +99,33 @@ def trace_modes(subject: Subject, model: Any) -> tuple[dict[Mode, list[Regime]],
 
 
 def write_models(subject: Subject, model: Any) -> list[str]:
-    traced, failures = trace_modes(subject, model)
-    traces = [regime.trace for regimes in traced.values() for regime in regimes]
+    failures: dict[str, str] = {}
+
+    def trace_in(dtype: Any) -> tuple[dict[Mode, list[Regime]], bool]:
+        traced, failed = trace_modes(replace(subject, dtype=dtype), model)
+        if dtype == subject.dtype:
+            failures.update(failed)
+        elif reasons := [failed[name] for name in failed if name not in failures]:
+            raise TraceError(reasons[0])
+        return traced, any(each.branches_on_dtype for part in traced.values() for each in part)
+
+    by_dtype, requirements = in_each_dtype(subject.tree, subject.dtype, trace_in)
+    cases = [
+        (regime.trace, (dtype, mode.condition, str(regime.condition)))
+        for dtype, traced in by_dtype.items()
+        for mode, regimes in traced.items()
+        for regime in regimes
+    ]
+    traces = [trace for trace, _ in cases]
     for trace in traces:
         declare_experts(trace.root)
         close(trace)
     root = subject.tree.root
     constants = [each for trace in traces for each in trace.constants]
     writer = Writer(root, Members(root, constants, subject.example.dims))
-    for mode, regimes in traced.items():
-        for regime in regimes:
-            writer.add_trace(regime.trace.root, mode.condition, str(regime.condition))
-    head = ["input input_ids: i64[-1, seq]", *keep_in_f32_lines(model)]
+    for trace, conditions in cases:
+        writer.add_trace(trace.root, *conditions)
+    head = ["input input_ids: i64[-1, seq]", *keep_in_f32_lines(model), *requirements]
     for name, reason in failures.items():
         head.append(f"require not {ASKED_BY[name]}, {quoted(f'{name} was not traced: {reason}')}")
     notes = [traced_with(transformers)]
@@ -132,7 +149,7 @@ def config_source(config: Config, trusted_folder: str | None = None) -> str:
     shapes, dtype = Shapes(), stored_dtype(config)
     while True:
         try:
-            tree = Tree(model, opened, kept_in_f32(model, dtype))
+            tree = Tree(model, opened)
             models = write_models(Subject(tree, example, shapes, dtype, unrolled), model)
             break
         except MustOpen as needed:

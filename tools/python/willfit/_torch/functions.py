@@ -56,6 +56,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         self.shapes = shapes
         # Unless it is set, a size that depends on data takes its worst case.
         self.routing: Routing | None = None
+        # An unknown integer is then read as an unknown real, which serves an assertion but no size.
+        self.compares_counts = False
 
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -119,13 +121,16 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         sizes = [traced(each, recorder) for each in values_in(first.maker.results)]
         return sizes[0] if axis else torch.Size(sizes)
 
-    def read(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    def read(
+        self, func: Any, name: str, args: Any, kwargs: dict[str, Any], is_size: bool = False
+    ) -> Any:
         recorder = self.recorder
         recorder.describe(args)
         cases = recorder.contents.evaluate(func, args, kwargs)
         if cases and all(repr(each) == repr(cases[0]) for each in cases):
             return cases[0]
-        if name == "item" and args[0].is_floating_point():
+        is_count = self.compares_counts and not is_size and args[0].dtype == torch.long
+        if name == "item" and (args[0].is_floating_point() or is_count):
             # As a factor or a term, one number takes the same memory as another.
             return traced(recorder.note(Form.OPERATOR, "", [Code("0.5")], 0.5), recorder, True)
         if name in CONDITIONS or (name == "item" and args[0].dtype == torch.bool):
@@ -157,7 +162,7 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
 
     def number_in(self, item: Any) -> Any:
         is_scalar = isinstance(item, torch.Tensor) and item.dim() == 0
-        return self.read(torch.Tensor.item, "item", [item], {}) if is_scalar else item
+        return self.read(torch.Tensor.item, "item", [item], {}, is_size=True) if is_scalar else item
 
     def apply(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         recorder = self.recorder

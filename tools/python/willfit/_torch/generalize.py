@@ -225,12 +225,14 @@ class Generalizer:
         # The symbols for which the trace holds only at the traced size.
         self.pinned: set[str] = set()
         self.constrains_batch = False
+        self.branches_on_dtype = False
 
     def run(self) -> "Generalizer":
         for name, size in self.sizes.items():
             self.sample(name, size)
         samples = [each for name in self.sizes for each in self.samples[name].values()]
         dtypes = self.compare_dtypes()
+        self.branches_on_dtype = bool(dtypes and not dtypes.is_alike)
         for place in dict.fromkeys(place for each in samples for place in each.wrong):
             self.repair(place)
         self.follow_dtypes(dtypes)

@@ -53,7 +53,9 @@ def size_builtins(recorder: Any, unrolled: set[LoopSite]) -> dict[str, Any]:
         span, caller = range(*bounds), sys._getframe(1)
         site = (caller.f_code.co_filename, caller.f_lineno)
         may_fold = not recorder.open_loops and site not in unrolled
-        if live and span and may_fold and is_looped_over(caller):
+        if not live or not is_looped_over(caller):
+            return span
+        if span and may_fold:
             return trips(recorder, site, list(bounds))
         for each in live:
             recorder.note(Form.GUARD, "==", [each, plain(each)])

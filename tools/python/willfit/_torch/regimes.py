@@ -45,6 +45,7 @@ class Condition:
 class Regime:
     condition: Condition
     trace: Trace
+    branches_on_dtype: bool
 
 
 class LengthGeneralizer(Generalizer):
@@ -136,7 +137,7 @@ def trace_regimes(session: Session, name: str, batch: int, longest: int) -> list
             if regimes:
                 break
             raise
-        regimes.append(Regime(found.condition(name), trace))
+        regimes.append(Regime(found.condition(name), trace, found.branches_on_dtype))
         conditions = [each.condition for each in regimes]
         lengths = sorted({each for one in conditions for each in one.lengths(LONGEST_TRACED)})
         left = [n for n in lengths if not any(each.holds_at(n) for each in conditions)]

@@ -26,6 +26,9 @@ DTYPE_NAMES = {
 }
 DTYPES = {getattr(torch, long): short for long, short in DTYPE_NAMES.items()}
 
+# An empty buffer, which has the dtype that the weights were cast to.
+DTYPE_PROBE = "cast_like"
+
 # Words that the language takes, or that the written code needs to keep their meaning.
 RESERVED = frozenset(
     {

@@ -13,12 +13,10 @@ from .text import Line
 
 
 class Tree:
-    def __init__(self, module: Any, opened: Collection[str], uncast: Collection[int] = ()) -> None:
-        """The layers whose paths are in `opened` are traced into even if they are built in.
-
-        The weights whose ids are in `uncast` keep their dtype when the module is traced in another.
-        """
-        self.uncast = uncast
+    def __init__(self, module: Any, opened: Collection[str]) -> None:
+        """The layers whose paths are in `opened` are traced into even if they are built in."""
+        # The ids of the weights that keep their dtype when the module is traced in another.
+        self.uncast: Collection[int] = ()
         self.opened = opened
         self.nodes: dict[int, Node] = {}
         self.weights: dict[int, Weight] = {}

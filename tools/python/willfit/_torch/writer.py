@@ -10,7 +10,7 @@ from .folding import fold_entries, fold_items
 from .graph import Frame, Node, Role, Weight
 from .members import LAYER_METHODS, Members, needed_children
 from .merging import Case, Hyperparameters, Slot, align, choose_case, choose_lines, likeness
-from .text import DTYPES, STATEMENT_WORDS, Constant, Line, block, joined, spell, unique
+from .text import DTYPE_PROBE, DTYPES, STATEMENT_WORDS, Constant, Line, block, joined, spell, unique
 from .vocabulary import vocabulary
 
 # The share of an instance's lines that a model must have already, for the instance to join it.
@@ -107,6 +107,9 @@ class Writer:
         taken = {*words, *STATEMENT_WORDS, *LAYER_METHODS, *self.members.reserved(model.nodes[0])}
         hyperparameters = Hyperparameters([each.module for each in model.nodes], taken)
         lines = [*inputs, *map(spell, hyperparameters.write(model.slots))]
+        if any(f"{DTYPE_PROBE}.dtype" in each for each in lines):
+            earlier = sum(each.startswith(("input ", "keep_in_f32(")) for each in inputs)
+            lines.insert(earlier, f"buffer {DTYPE_PROBE}: [0]")
         text = "\n".join([f"model {name}{hyperparameters.signature()} {{", *lines, "}"])
         self.texts.append(NEEDLESS_PARENTHESES.sub(r"\1", text))
         for index, node in enumerate(model.nodes):
