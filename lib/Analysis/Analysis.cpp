@@ -31,8 +31,11 @@ static Rank analyzeRank(Module &module, const Settings &settings, const Stage &s
   rank.memory = accountMemory(rank.graph(), rank.events);
   for (const CacheUse &cache : module.caches)
     if (const Storage &storage = module.forward.storages[cache.storage];
-        stage.runs(module.calls[storage.call].begin))
-      rank.cacheBytes += ceilDiv(cache.bytes, storage.shards);
+        stage.runs(module.calls[storage.call].begin)) {
+      Size bytes = ceilDiv(cache.bytes, storage.shards);
+      rank.cacheBytes += bytes;
+      rank.fixedCacheBytes += cache.isFixed ? bytes : 0;
+    }
   return rank;
 }
 

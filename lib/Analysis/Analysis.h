@@ -24,6 +24,8 @@ struct Rank {
   std::vector<MemoryEvent> events;
   MemoryAccount memory;
   Size cacheBytes = 0;
+  /// The part of them that more tokens would not add to.
+  Size fixedCacheBytes = 0;
   /// Made when it is first needed.
   mutable std::optional<PeakCurve> knownCurve = {};
 
@@ -31,6 +33,7 @@ struct Rank {
     return knownCurve ? *knownCurve : knownCurve.emplace(graph(), events, memory.firstEvent);
   }
 
+  Size growingCacheBytes() const { return cacheBytes - fixedCacheBytes; }
   const Graph &graph() const { return step ? *step : *forward; }
   /// The peak of the follower at this distance, and its phase.
   std::pair<int64_t, StringRef> peakOfFollower(int64_t distance) const;

@@ -94,6 +94,9 @@ void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> 
     decoder.finish();
     return Object();
   });
+  if (settings.cacheDType && !decoder.hasGrown())
+    run.diagnostics.report(Diag::NoEffect, settings.range,
+                           "`cache_dtype` has no effect: the model appends to no cache");
 }
 
 } // namespace willfit

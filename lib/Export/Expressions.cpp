@@ -204,7 +204,7 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
   if (name == "placeholder")
     throw Failure{
         .id = Diag::Untranslated, .message = "a placeholder cannot be exported", .range = range};
-  if (name == "routed" || name == "keep_in_f32")
+  if (name == "routed" || name == "keep_in_f32" || name == "separable")
     return "None";
   if (name == "solve_triangular")
     return "torch.linalg.solve_triangular(" + joined(0) + ")";

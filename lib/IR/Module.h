@@ -51,6 +51,8 @@ struct Layer {
   /// If not zero, its weights are this many experts, of which each token uses `chosenExperts`.
   int64_t experts = 0;
   int64_t chosenExperts = 0;
+  /// If not zero, it works on this many groups of features apart, between its projections.
+  int64_t separateGroups = 0;
   std::vector<KeptInF32> keptInF32 = {};
 };
 
@@ -69,10 +71,8 @@ struct Call {
 struct CacheUse {
   StorageId storage;
   Size bytes;
-  /// What one more token would add.
-  Size growth = 0;
-  /// Each step overwrites it, so its size never depends on the length.
-  bool isState = false;
+  /// More tokens would add nothing: it is a state, or a window that is full.
+  bool isFixed = false;
 };
 
 struct CheckedType {

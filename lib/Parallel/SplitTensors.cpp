@@ -16,6 +16,8 @@
 //
 // Where a region has fewer key and value heads than there are GPUs, each GPU keeps a copy of one,
 // as in vLLM. So the walk also follows which strand of its region each tensor belongs to.
+//
+// Inside a model that says it is `separable`, features stay split through any operator.
 #include "Parallel/SplitTensors.h"
 
 #include "IR/Structure.h"
@@ -260,11 +262,41 @@ private:
     }
   }
 
+  /// The innermost layer around the operation that is `separable`, if there is one.
+  const Layer *separableAround(const Operation &operation) const {
+    for (LayerId id = operation.call ? module.calls[operation.call].layer : LayerId(); id;
+         id = module.layers[id].parent)
+      if (module.layers[id].separateGroups > 0)
+        return &module.layers[id];
+    return nullptr;
+  }
+
+  bool dividesGroups(const Layer &layer) const {
+    return layer.separateGroups % parallel.tensor == 0;
+  }
+
+  void noteSeparable() {
+    for (const Layer &layer : module.layers) {
+      if (layer.separateGroups == 0)
+        continue;
+      std::string caveat =
+          dividesGroups(layer)
+              ? fmt::format("`{}` is split by its groups, as in Megatron. The `tp_plan` of "
+                            "transformers keeps its activations whole.",
+                            layer.type)
+              : fmt::format("`{}` is whole on each GPU, since {} GPUs do not divide its {}.",
+                            layer.type, parallel.tensor, counted(layer.separateGroups, "group"));
+      if (!llvm::is_contained(module.caveats, caveat))
+        module.caveats.push_back(std::move(caveat));
+    }
+  }
+
   void visit(Operation &operation) {
     if (operation.info.is(OpClass::Lookup))
       return visitLookup(operation);
     if (ValueId weight = weightOperand(operation))
       return visitProduct(operation, weight);
+    const Layer *separable = separableAround(operation);
     bool isData = false;
     Flow flow;
     for (ValueId value : operation.operands) {
@@ -272,7 +304,8 @@ private:
       if (!isInRegion(value) || factsOf(value).weight)
         continue;
       Flow given = flows[value];
-      if (!regionOf(given.region).isVocabulary && !allowsSplit(operation, value)) {
+      if (!regionOf(given.region).isVocabulary &&
+          !(separable ? dividesGroups(*separable) : allowsSplit(operation, value))) {
         regionOf(given.region).isBroken = true;
         continue;
       }
@@ -290,8 +323,12 @@ private:
           graph.typeOf(result).numel().identical(graph.typeOf(operation.operands[0]).numel()))
         factsOf(result).weight = factsOf(operation.operands[0]).weight;
     }
-    if (flow.region != Whole)
-      spread(operation, flow);
+    if (flow.region == Whole)
+      return;
+    if (!separable)
+      return spread(operation, flow);
+    for (ValueId result : operation.results)
+      put(result, flow);
   }
 
   /// Gives the region to the operation's results, and to the operands that match them.
@@ -371,6 +408,7 @@ private:
           .note({},
                 "it needs two linear layers with only elementwise operators or attention between");
     requireDivisible();
+    noteSeparable();
     // Around a split product, a split sequence is whole for as long as the kernel runs.
     for (const Product &each : parallel.splitsSequence ? ArrayRef(products) : ArrayRef<Product>())
       for (ValueId value :

@@ -158,6 +158,8 @@ private:
          {"optimizer_bytes", summary.optimizerBytes},
          {"ema_bytes", summary.emaBytes},
          {"kv_cache_bytes", analysis.worst().cacheBytes.value()},
+         {"growing_cache_bytes", analysis.worst().growingCacheBytes().value()},
+         {"fixed_cache_bytes", analysis.worst().fixedCacheBytes.value()},
          {"prefill_peak_bytes", memory.peakIn(phase::Prefill)},
          {"decode_peak_bytes", memory.peakIn(phase::Decode)},
          {"after_forward_bytes", memory.afterForwardBytes},

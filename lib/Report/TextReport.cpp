@@ -76,6 +76,12 @@ private:
     rows.add({"kv cache", style.bytes(analysis.worst().cacheBytes.value()),
               settings.cacheDType ? fmt::format("after the last token, in {}", *settings.cacheDType)
                                   : "after the last token"});
+    if (const Rank &rank = analysis.worst(); rank.fixedCacheBytes.value() > 0) {
+      rows.add({"  growing", style.bytes(rank.growingCacheBytes().value()),
+                "in proportion to the length"});
+      rows.add({"  fixed", style.bytes(rank.fixedCacheBytes.value()),
+                "states and full windows, which more tokens do not add to"});
+    }
     rows.printText(out, 2);
   }
 

@@ -16,14 +16,14 @@ public:
   Tensor store(ArrayRef<Argument> arguments, Builder &builder);
   /// What it holds, in the dtype that it was given; undefined if it is empty.
   virtual Tensor contents() const { return {}; }
+  bool hasGrown() const { return usage == Use::Appended; }
+  bool isState() const { return usage == Use::Stored; }
 
 protected:
   virtual Tensor grow(const Tensor &added, int /*axis*/, std::optional<Size> /*window*/) {
     return added;
   }
   virtual void overwrite(const Tensor & /*state*/) {}
-
-  bool isState() const { return usage == Use::Stored; }
 
 private:
   enum class Use : uint8_t { None, Appended, Stored };

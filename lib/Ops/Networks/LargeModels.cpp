@@ -38,6 +38,14 @@ static Object keepInF32(Arguments &a) {
   return {};
 }
 
+static Object separable(Arguments &a) {
+  Builder &builder = *a.builder;
+  if (!builder.runningModel)
+    fail(Diag::InvalidArgument, "`separable` belongs in a model");
+  builder.module.layers[builder.runningModel].separateGroups = a.positive("groups").pin();
+  return {};
+}
+
 void registerLargeModels(Registry &registry) {
   registry.describe("Large models",
                     "Says that the weights of this model whose paths contain one of `names` stay "
@@ -49,6 +57,11 @@ void registerLargeModels(Registry &registry) {
                     "number that this model's own weights hold. It gives the active parameters, "
                     "and what `quantize` and `ExpertParallel` take for experts.");
   registry.function(Python, "routed(experts, top_k)", routed);
+  registry.describe("Large models",
+                    "Says that, between its projections in and out, this model works on each of "
+                    "some groups of features apart. `Tensor` then splits it by those groups, "
+                    "whatever its operators.");
+  registry.function(Python, "separable(groups)", separable);
   registry.describe("Large models",
                     "The value of the `lora` setting, with peft's arguments. `targets`, `alpha` "
                     "and `dropout` are short for three of them.");

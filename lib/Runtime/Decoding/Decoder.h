@@ -11,6 +11,8 @@ public:
 
   virtual std::shared_ptr<Cache> makeCache() = 0;
   virtual bool hasCaches() const = 0;
+  /// Whether any was appended to.
+  virtual bool hasGrown() const = 0;
 
   /// `tokens` is the first input, if it is a prompt's token ids, and otherwise undefined.
   virtual void beginPrefill(const Tensor &tokens) = 0;

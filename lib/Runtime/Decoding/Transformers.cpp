@@ -14,10 +14,7 @@ public:
   explicit DynamicCache(std::optional<DType> dtype) : dtype(dtype) {}
 
   Tensor contents() const override { return held ? ops::to(held, givenDType) : held; }
-  void beginStep() {
-    isDecoding = true;
-    lastGrowth = 0;
-  }
+  void beginStep() { lastGrowth = 0; }
 
   /// Grows as if its last append, if that was since `beginStep`, were made this many times more.
   void skip(int64_t steps) {
@@ -41,9 +38,10 @@ public:
       return std::nullopt;
     StorageId storage = held.builder().graph.values[held->value].storage;
     if (isState())
-      return CacheUse{.storage = storage, .bytes = held.type().bytes(), .isState = true};
-    bool isFull = window && length >= *window;
-    return CacheUse{storage, bytesAt(capped(0)), isFull ? 0 : bytesAt(isDecoding ? lastGrowth : 1)};
+      return CacheUse{storage, held.type().bytes(), true};
+    Shape shape = held.shape();
+    shape[axis] = capped(0);
+    return CacheUse{storage, TensorType(held.dtype(), shape).bytes(), window && length >= *window};
   }
 
 private:
@@ -73,12 +71,6 @@ private:
     ops::copyInto(held, state);
   }
 
-  Size bytesAt(Size tokens) const {
-    Shape shape = held.shape();
-    shape[axis] = tokens;
-    return TensorType(held.dtype(), shape).bytes();
-  }
-
   Size capped(int64_t slack) const { return window ? std::min(length, *window - slack) : length; }
 
   std::optional<DType> dtype;
@@ -89,7 +81,6 @@ private:
   /// Of all that was ever appended.
   Size length = 0;
   Size lastGrowth = 0;
-  bool isDecoding = false;
 };
 
 class TransformersDecoder : public Decoder {
@@ -101,6 +92,7 @@ public:
     return caches.emplace_back(std::make_shared<DynamicCache>(cacheDType));
   }
   bool hasCaches() const override { return !caches.empty(); }
+  bool hasGrown() const override { return llvm::any_of(caches, std::mem_fn(&Cache::hasGrown)); }
 
   void beginPrefill(const Tensor &tokens) override {
     if (tokens)
@@ -128,7 +120,7 @@ public:
     for (const std::shared_ptr<DynamicCache> &cache : caches)
       if (std::optional<CacheUse> use = cache->use())
         builder.module.caches.push_back(*use);
-    if (!llvm::all_of(builder.module.caches, std::mem_fn(&CacheUse::isState)))
+    if (hasGrown())
       builder.addCaveat(
           "Caches grow by copying at each step, as transformers' DynamicCache does, with "
           "no paging and nothing set aside ahead.");

@@ -63,6 +63,8 @@ class Result:
     optimizer_bytes: int
     ema_bytes: int
     kv_cache_bytes: int
+    growing_cache_bytes: int
+    fixed_cache_bytes: int
     after_forward_bytes: int
     peak_bytes: int
     peak_with_scratch_bytes: int
