@@ -4,6 +4,7 @@
 // That is how a second, independent mistake further down is found in the same run.
 #include "Eval/LayerTree.h"
 
+#include "Eval/Survey.h"
 #include "Ops/Networks/Multimodal.h"
 #include "Ops/Operators.h"
 #include "Support/Limits.h"
@@ -272,6 +273,8 @@ Object LayerTree::applyModel(Instance &layer, Arguments &inputs, SourceRange ran
                     [&](Diagnostic &error) { error.note(type->range, "declared here"); });
     value = Unknown();
   }
+  if (survey)
+    return survey->call(layer, inputs, [&] { return runModel(layer, inputs); });
   return runModel(layer, inputs);
 }
 

@@ -7,6 +7,8 @@
 
 namespace willfit {
 
+class Survey;
+
 class LayerTree : public LayerHost {
 public:
   /// Runs a model's body on its bound inputs.
@@ -18,6 +20,8 @@ public:
   std::vector<bool> frozen;
   /// Null if neither `lora` nor `quantize` is set, and in the run that they are planned from.
   const Adaptation *adaptation = nullptr;
+  /// Null unless this run is one.
+  Survey *survey = nullptr;
   /// The layer table describes the prefill, so these calls are left out of it.
   bool isDecoding = false;
 

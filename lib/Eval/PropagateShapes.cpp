@@ -2,6 +2,7 @@
 
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
+#include "Eval/Survey.h"
 #include "Scenario/Selectors.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -143,11 +144,8 @@ public:
       : program(program), settings(settings), sizes(sizes), observer(observer) {}
 
   std::unique_ptr<Specialization> specialize() {
-    runUntilBounded();
-    if (run->isWhole && (settings.lora || settings.quantize)) {
-      known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
-      runAgainIfSound();
-    }
+    if (!settings.quantize || settings.lora || !quantizeBySurvey())
+      runAndAdapt();
     if (run->isWhole && settings.isTraining() && !settings.freeze.empty() &&
         !run->diagnostics.hasErrors()) {
       known.frozen = frozenWeights(run->module, settings, run->diagnostics);
@@ -159,14 +157,37 @@ public:
   }
 
 private:
+  void runAndAdapt() {
+    known = {};
+    runUntilBounded();
+    if (run->isWhole && (settings.lora || settings.quantize)) {
+      known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
+      runAgainIfSound();
+    }
+  }
+
+  /// The same in little more than half the time. False if the survey was wrong, or on any error.
+  bool quantizeBySurvey() {
+    auto isSound = [&] { return run->isWhole && !run->diagnostics.hasErrors(); };
+    if (Survey survey; runOnce(&survey) && isSound())
+      survey.fillIn(run->module);
+    else
+      return false;
+    known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
+    std::vector<std::string> surveyed = outline(run->module);
+    runAgainIfSound();
+    return isSound() && outline(run->module) == surveyed;
+  }
+
   /// False if a limit ended it early.
-  bool runOnce() {
+  bool runOnce(Survey *survey = nullptr) {
     run.reset();
     run = std::make_unique<Specialization>(program, settings, sizes, observer);
     Evaluator &evaluator = run->evaluator;
     evaluator.builder.selections.bounds = known.bounds;
     run->adaptation = known.adaptation;
     evaluator.layers.adaptation = known.adaptation.get();
+    evaluator.layers.survey = survey;
     evaluator.layers.frozen = known.frozen;
     bool hasEnded = evaluator.withinLimits([&] { runScenario(*run, program, settings); });
     evaluator.builder.isMuted = true;
