@@ -3,6 +3,7 @@
 #include "Driver/Command.h"
 #include "Driver/Files.h"
 #include "Driver/Session.h"
+#include "Hub/Name.h"
 #include "Report/Comparison.h"
 #include "Support/Text.h"
 
@@ -43,7 +44,8 @@ struct Side {
 Side parseSide(StringRef input, const ModelOptions &options) {
   auto [path, scenario] = input.rsplit(':');
   bool namesScenario = !scenario.empty() && !llvm::sys::fs::exists(input) && path != "zoo" &&
-                       (path.starts_with("zoo:") || llvm::sys::fs::exists(path));
+                       (path.starts_with("zoo:") || llvm::sys::fs::exists(path) ||
+                        (path.contains('/') && hub::parseName(path)));
   return namesScenario ? Side{path.str(), scenario.str()} : Side{input.str(), options.scenario};
 }
 

@@ -34,6 +34,7 @@ def files_of(name: str, commit: str) -> dict[str, bytes]:
         "huge": {"config.json": HUGE},
         "sharded": usual | {"model.safetensors.index.json": HUGE},
         "quantized": usual | {"hf_quant_config.json": b"{}", "quantize_config.json": b"{}"},
+        "half": {"config.json": config(2)[:-1] + b', "dtype": "float16"}'},
         "windows": {"config.json": b"\xef\xbb\xbf" + config(2) + b"\r\n"},
     }
     return special.get(name, usual)
