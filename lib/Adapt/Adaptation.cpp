@@ -45,12 +45,17 @@ static std::vector<std::string> defaultTargets(const Module &module) {
   return {};
 }
 
-static bool isInBlocks(StringRef path, ArrayRef<int64_t> blocks) {
-  int64_t number = 0;
-  for (StringRef part : llvm::split(path, '.'))
-    if (!part.getAsInteger(10, number))
-      return blocks.empty() || llvm::is_contained(blocks, number);
-  return blocks.empty();
+/// peft reads the last number in the path, or the one after a name of `layers_pattern`.
+static std::optional<int64_t> blockOf(StringRef path, ArrayRef<std::string> lists) {
+  SmallVector<StringRef> parts(llvm::split(path, '.'));
+  std::optional<int64_t> found;
+  for (size_t at = 0; at < parts.size(); ++at)
+    if (int64_t number = 0;
+        !parts[at].getAsInteger(10, number) &&
+        (lists.empty() || (at > 0 && llvm::is_contained(lists, parts[at - 1]))) &&
+        (at + 1 < parts.size() || !found))
+      found = number;
+  return found;
 }
 
 static std::string nearestTarget(const Module &module, StringRef name) {
@@ -62,10 +67,15 @@ static std::string nearestTarget(const Module &module, StringRef name) {
 }
 
 void Adaptation::warnOfNoLayer(const Module &plain, StringRef argument, StringRef name) {
-  warnings
-      .report(Diag::UnmatchedName, lora->range,
-              fmt::format("`{}` names `{}`, which matches no layer", argument, printable(name)))
-      .suggest({}, nearestTarget(plain, name));
+  std::string message =
+      fmt::format("`{}` names `{}`, which matches no layer", argument, printable(name));
+  // A place gets a code once, so the other names are notes of the first.
+  constexpr size_t MostNotes = 8;
+  if (!unmatched)
+    unmatched = &warnings.report(Diag::UnmatchedName, lora->range, message)
+                     .suggest({}, nearestTarget(plain, name));
+  else if (unmatched->notes.size() < MostNotes)
+    unmatched->note({}, message);
 }
 
 void Adaptation::addCaveat(std::string text) {
@@ -91,12 +101,14 @@ static bool hasStackedExperts(const Module &module) {
   });
 }
 
+constexpr auto HeadNames = std::to_array<StringRef>({"classifier", "score", "qa_outputs"});
+
 /// peft matches these by the path's last characters, so `norm` covers `input_layernorm`.
-void Adaptation::planCopies(const Module &plain, Diagnostics &diagnostics) {
+void Adaptation::planCopies(const Module &plain) {
   for (const Layer &layer : plain.layers) {
     auto isNamed = [&](StringRef name) { return StringRef(layer.path).ends_with(name); };
     if (llvm::none_of(lora->modulesToSave, isNamed) &&
-        !(lora->trainsHead && (isNamed("classifier") || isNamed("score") || isNamed("qa_outputs"))))
+        !(lora->trainsHead && llvm::any_of(HeadNames, isNamed)))
       continue;
     for (WeightId id : plain.weightsUnder(LayerId(&layer - &plain.layers[RootLayer]))) {
       const Weight &weight = plain.weights[id];
@@ -106,11 +118,51 @@ void Adaptation::planCopies(const Module &plain, Diagnostics &diagnostics) {
         untied.insert(layer.path);
     }
   }
+  // peft saves every name that a head may have among them.
   for (const std::string &name : lora->modulesToSave)
-    if (llvm::none_of(plain.layers,
+    if (!(lora->trainsHead && llvm::is_contained(HeadNames, name)) &&
+        llvm::none_of(plain.layers,
                       [&](const Layer &each) { return StringRef(each.path).ends_with(name); }))
-      diagnostics.report(Diag::EmptySelector, lora->range,
-                         fmt::format("`modules_to_save` names `{}`, which is no layer", name));
+      warnOfNoLayer(plain, "modules_to_save", name);
+}
+
+void Adaptation::planRanks(const Module &plain, Diagnostics &diagnostics) {
+  for (const auto &[pattern, rank] : lora->ranks) {
+    llvm::Regex regex = pythonRegex("(^|\\.)(" + pattern + ")$");
+    if (!regex.isValid()) {
+      diagnostics.report(Diag::InvalidSetting, lora->range,
+                         fmt::format("cannot read the pattern `{}` in `rank_pattern`", pattern));
+      continue;
+    }
+    // A pruned adapter lists every layer by its path, and a regular expression is slow.
+    bool isPlain = pattern.find_first_of("\\()[]{}|^$+?*") == std::string::npos;
+    bool isFound = false;
+    for (const llvm::StringSet<> *paths : {&adapted, &adaptedWeights})
+      for (StringRef path : paths->keys())
+        if (isPlain ? endsWithName(path, pattern) : regex.match(path)) {
+          ranks.try_emplace(path, rank);
+          isFound = true;
+        }
+    if (!isFound)
+      warnOfNoLayer(plain, "rank_pattern", pattern);
+  }
+}
+
+/// With no name, it is the first embedding to be made.
+void Adaptation::planTokens(const Module &plain) {
+  for (const auto &[name, count] : lora->trainedTokens) {
+    bool isFound = false;
+    for (const Weight &weight : plain.weights)
+      if (const Layer &layer = plain.layers[weight.owner];
+          !layer.isModel && !layer.isUnused && layer.type == "Embedding" &&
+          (name.empty() ? !isFound : StringRef(layer.path).ends_with(name))) {
+        trainedTokens[layer.path] = count;
+        isFound = true;
+      }
+    if (!isFound)
+      doubts.emplace_back(
+          "LoRA's `trainable_token_indices` is counted for no layer but an `Embedding`");
+  }
 }
 
 void Adaptation::planParameter(const Module &plain, StringRef name, Diagnostics &diagnostics) {
@@ -133,7 +185,7 @@ void Adaptation::planParameter(const Module &plain, StringRef name, Diagnostics 
 }
 
 void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
-  planCopies(plain, diagnostics);
+  planCopies(plain);
   for (StringRef name : lora->parameters)
     planParameter(plain, name, diagnostics);
   bool hasParameters = !lora->parameters.empty();
@@ -154,13 +206,16 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
         .note({}, "one string is a regular expression, without look-ahead; names go in a list");
     return;
   }
+  llvm::Regex excluded = pythonRegex("^(" + lora->excludedPattern + ")$");
   for (const Layer &layer : plain.layers) {
     bool isTarget = lora->pattern == "all-linear" ? isDense(layer) && &layer != head
                     : lora->pattern.empty()       ? endsWithAny(layer.path, names)
                                                   : regex.match(layer.path);
     if (!isTarget || !layer.parent || endsWithAny(layer.path, lora->excluded) ||
-        !isInBlocks(layer.path, lora->blocks) || copied.contains(layer.path + ".weight") ||
-        untied.contains(layer.path))
+        (!lora->excludedPattern.empty() && excluded.match(layer.path)) ||
+        !(lora->blocks.empty() ||
+          llvm::is_contained(lora->blocks, blockOf(layer.path, lora->blockLists))) ||
+        copied.contains(layer.path + ".weight") || untied.contains(layer.path))
       continue;
     // A tower may give the usual names to wrappers of its linear layers.
     if (usesDefaults && !isDense(layer))
@@ -184,16 +239,23 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
                          "adapters unless `target_parameters` names them.");
   if (adapted.empty() && (!hasParameters || !names.empty()))
     reportNoTarget(plain, names.empty() ? lora->pattern : names.front(), lora->range, diagnostics);
+  planRanks(plain, diagnostics);
+  planTokens(plain);
+  for (StringRef key : lora->uncounted)
+    doubts.push_back(fmt::format("LoRA's `{}` is not counted", printable(key)));
   // peft passes over these in silence.
   for (auto [argument, given] :
        {std::pair{"target_modules", &lora->targets}, {"exclude_modules", &lora->excluded}})
     for (StringRef name : *given)
-      if (llvm::none_of(plain.layers,
-                        [&](const Layer &layer) { return endsWithName(layer.path, name); }))
+      if (llvm::none_of(plain.layers, [&](const Layer &layer) {
+            return endsWithName(layer.path, name) ||
+                   (name == lora->excludedPattern && excluded.match(layer.path));
+          }))
         warnOfNoLayer(plain, argument, name);
   for (int64_t block : lora->blocks)
-    if (llvm::none_of(plain.layers,
-                      [&](const Layer &layer) { return isInBlocks(layer.path, block); }))
+    if (llvm::none_of(plain.layers, [&](const Layer &layer) {
+          return blockOf(layer.path, lora->blockLists) == block;
+        }))
       warnOfNoLayer(plain, "layers_to_transform", std::to_string(block));
 }
 
@@ -211,7 +273,7 @@ bool Adaptation::hasAdapter(const Instance &layer) const {
   return lora && !layer.weights.empty() && adapted.contains(layer.path());
 }
 
-static std::string pathOf(const Instance &owner, StringRef name) {
+std::string pathOf(const Instance &owner, StringRef name) {
   return owner.parent ? fmt::format("{}.{}", owner.path(), name) : name.str();
 }
 
@@ -221,6 +283,11 @@ bool Adaptation::hasAdapter(const Instance &owner, StringRef weight) const {
 
 const QuantizeSettings *Adaptation::formatOf(const Instance &layer) const {
   return packed.empty() ? nullptr : packed.lookup(pathOf(layer, "weight"));
+}
+
+int64_t Adaptation::rankOf(StringRef path) const {
+  auto found = ranks.find(path);
+  return found == ranks.end() ? lora->rank : found->second;
 }
 
 bool Adaptation::isUntied(const Instance &layer) const {
@@ -237,6 +304,7 @@ WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtyp
                             (StringRef(owner.name).starts_with(AdapterPrefix) &&
                              adapted.contains(owner.parent->path())));
   plan.isAdapter |= name.starts_with(AdapterPrefix) && hasAdapter(owner, name.split('.').second);
+  plan.isAdapter |= lora && name == TrainedTokens;
   plan.format = packed.lookup(path);
   plan.formerFormat = unpacked.lookup(path);
   plan.keepsOriginal = copied.contains(path);

@@ -23,6 +23,7 @@ struct WeightPlan {
 };
 
 constexpr StringRef AdapterPrefix = "lora_";
+constexpr StringRef TrainedTokens = "trainable_tokens_delta";
 constexpr StringRef OriginalPrefix = "original_module.";
 
 class Adaptation {
@@ -38,6 +39,10 @@ public:
 
   bool hasAdapter(const Instance &layer) const;
   bool hasAdapter(const Instance &owner, StringRef weight) const;
+  /// Of the adapter of the layer or the weight at this path.
+  int64_t rankOf(StringRef path) const;
+  /// How many rows of the embedding at this path are trained.
+  int64_t trainedTokensOf(StringRef path) const { return trainedTokens.lookup(path); }
   /// A module to save gets its own copy of a tied weight.
   bool isUntied(const Instance &layer) const;
   /// Of the layer's `weight`; null if that is not quantized.
@@ -45,8 +50,10 @@ public:
   WeightPlan planFor(const Instance &owner, StringRef name, DType dtype, Role role) const;
 
 private:
-  void planCopies(const Module &plain, Diagnostics &diagnostics);
+  void planCopies(const Module &plain);
   void planParameter(const Module &plain, StringRef name, Diagnostics &diagnostics);
+  void planRanks(const Module &plain, Diagnostics &diagnostics);
+  void planTokens(const Module &plain);
   void planLora(const Module &plain, Diagnostics &diagnostics);
   void warnOfNoLayer(const Module &plain, StringRef argument, StringRef name);
   void addCaveat(std::string text);
@@ -57,16 +64,21 @@ private:
   bool isUnpacked(const QuantizeSettings &format, const Settings &settings);
 
   bool isTraining;
+  Diagnostic *unmatched = nullptr;
   /// Paths of layers, and of weights.
   llvm::StringSet<> adapted;
   llvm::StringSet<> untied;
   llvm::StringSet<> adaptedWeights;
   llvm::StringSet<> trained;
   llvm::StringSet<> copied;
+  llvm::StringMap<int64_t> ranks;
+  llvm::StringMap<int64_t> trainedTokens;
   llvm::StringMap<const QuantizeSettings *> packed;
   llvm::StringMap<const QuantizeSettings *> unpacked;
 };
 
+/// Of a weight.
+std::string pathOf(const Instance &owner, StringRef name);
 /// Null if the model has none.
 const Layer *headLayer(const Module &module);
 

@@ -129,12 +129,16 @@ void Adaptation::planQuantization(const Module &plain, const Settings &settings,
     diagnostics.report(
         Diag::EmptySelector, quantize->range,
         "there is nothing to quantize: no linear layer but the head and those skipped");
+  std::vector<StringRef> idle;
   for (const Scheme &scheme : schemes)
     for (const LayerList *list : {&scheme.chosen, &scheme.skipped})
-      if (ArrayRef<StringRef> idle = list->unmatched; !idle.empty())
-        addCaveat(fmt::format(
-            "In `quantize`, `{}`{} no layer.", printable(idle.front()),
-            idle.size() == 1 ? " matches" : fmt::format(" and {} more match", idle.size() - 1)));
+      llvm::append_range(idle, list->unmatched);
+  // A tied head has no weight of its own to match.
+  llvm::erase_if(idle, [&](StringRef name) { return head && endsWithName(head->path, name); });
+  if (!idle.empty())
+    addCaveat(fmt::format("In `quantize`, `{}`{} no layer.", printable(idle.front()),
+                          idle.size() == 1 ? " matches"
+                                           : fmt::format(" and {} more match", idle.size() - 1)));
   // One loader reads the whole checkpoint, so what it cannot do for one format it does for none.
   size_t earlierCaveats = caveats.size();
   for (const Scheme &scheme : packed.empty() ? ArrayRef<Scheme>() : ArrayRef(schemes))

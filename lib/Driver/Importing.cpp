@@ -5,10 +5,13 @@
 #include "Driver/Status.h"
 #include "Format/Formatter.h"
 #include "Hub/Hub.h"
+#include "Import/HuggingFace/Adapter.h"
 #include "Import/Import.h"
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/Path.h>
+#include <llvm/Support/VirtualFileSystem.h>
 
 namespace willfit {
 
@@ -20,14 +23,64 @@ std::string formatted(const std::string &text) {
   return formatSource(sources.add("", text), diagnostics).value_or(text);
 }
 
+constexpr StringRef WithoutBase = "name the base as the model, and pass this to `--lora`";
+
+/// A path is from the working folder, as it is to peft, or else from the adapter's own.
+static std::string findBaseConfig(const huggingface::BaseModel &base, StringRef adapterPath) {
+  if (base.name.empty())
+    refuse("it is an adapter that names no base model; {}", WithoutBase);
+  llvm::SmallString<128> beside(llvm::sys::path::parent_path(adapterPath));
+  llvm::sys::path::append(beside, base.name);
+  for (StringRef folder : {StringRef(base.name), beside.str()})
+    if (std::string config = folder.str() + "/config.json"; fs::is_regular_file(config))
+      return config;
+  llvm::Expected<std::string> folder =
+      hub::resolve(base.revision.empty() ? base.name : base.name + "@" + base.revision);
+  if (!folder)
+    refuse("its base model is not at hand: {}", llvm::toString(folder.takeError()));
+  if (!fs::is_regular_file(*folder + "/config.json"))
+    refuse("its base model `{}` has no `config.json` here; {}", base.name, WithoutBase);
+  return *folder + "/config.json";
+}
+
 static std::optional<std::string> translate(ForeignFile file, StringRef shownAs,
                                             RemoteCode remoteCode) {
   file.trace = [&](StringRef reason) { return traceConfig(file, shownAs, reason, remoteCode); };
+  llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files = llvm::vfs::getRealFileSystem();
+  file.files = files.get();
   try {
+    if (auto base = file.adapter.empty() ? huggingface::findBaseModel(file) : std::nullopt) {
+      // An adapter that cannot be counted is refused before its base is fetched.
+      huggingface::writeLora(file.bytes);
+      std::string path = findBaseConfig(*base, file.path);
+      std::string bytes = readInput(path);
+      if (auto text =
+              translate({.path = path, .bytes = bytes, .adapter = file.bytes}, path, remoteCode))
+        return text;
+      refuse("its base model's `{}` is no config", path);
+    }
     std::optional<std::string> text = importModel(file);
     return text ? std::optional(formatted(*text)) : std::nullopt;
   } catch (const ImportError &error) {
     throw UsageError{fmt::format("cannot import `{}`: {}", shownAs, error.message)};
+  }
+}
+
+std::string settingCode(StringRef name, StringRef value) {
+  bool isPath = value.find_first_of("()") == StringRef::npos &&
+                (value.contains('/') || value.ends_with(".json"));
+  if (name != "lora" || !(isPath || (value != "None" && fs::exists(value))))
+    return value.str();
+  llvm::Expected<std::string> resolved = hub::resolve(value);
+  if (!resolved)
+    throw UsageError{llvm::toString(resolved.takeError())};
+  llvm::SmallString<128> path(*resolved);
+  if (fs::is_directory(path))
+    llvm::sys::path::append(path, "adapter_config.json");
+  try {
+    return huggingface::writeLora(readInput(path));
+  } catch (const ImportError &error) {
+    throw UsageError{fmt::format("cannot read the adapter `{}`: {}", value, error.message)};
   }
 }
 

@@ -16,6 +16,10 @@ struct ModelText {
 /// on the Hugging Face Hub. Throws UsageError.
 ModelText readModel(StringRef model, RemoteCode remoteCode);
 
+/// A flag's value as code. For `lora`, it may be the path or the name of a saved adapter. Throws
+/// UsageError.
+std::string settingCode(StringRef name, StringRef value);
+
 /// What diagnostics call the text that a file was imported as.
 inline std::string importedName(StringRef path) { return path.str() + ImportedSuffix.str(); }
 

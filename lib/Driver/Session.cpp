@@ -83,7 +83,7 @@ std::vector<SettingSource> Session::lowerFlags(Workspace &workspace, bool isOneO
     if (isOneOfMany && !findSetting(flag.name) && !workspace.program.findDim(flag.name))
       continue;
     if (takesCode(flag.name)) {
-      const SourceFile &text = sources.add(FlagFileName.str(), flag.value);
+      const SourceFile &text = sources.add(FlagFileName.str(), settingCode(flag.name, flag.value));
       SourceRange all = text.range(0, text.text.size());
       if (const Function *code = workspace.lowerFlag(flag.name, text))
         flags.push_back({flag.name, all, all, code});

@@ -13,7 +13,8 @@ using namespace ops;
 Instance &LayerTree::adapterPart(Instance &layer, StringRef name, Size in, Size out) {
   if (!layer.findChild(name)) {
     bool isConvolution = layer.kind && layer.typeName() != "Linear";
-    ArgumentList arguments{{in}, {out}, {false, "bias"}};
+    ArgumentList arguments{
+        {in}, {out}, {adaptation->lora->hasAdapterBias && name.ends_with("B"), "bias"}};
     if (isConvolution && name.ends_with("B"))
       arguments.push_back({1, "kernel_size"});
     else if (isConvolution)
@@ -61,18 +62,44 @@ Tensor LayerTree::decomposed(Instance &layer, Tensor input, const Tensor &result
   return first + second;
 }
 
+Instance &LayerTree::ownerOf(const Weight &weight) {
+  return *llvm::find_if(instances, [&](const Instance &each) { return each.id == weight.owner; });
+}
+
+/// For `trainable_token_indices`, peft copies the whole table at each call, and in a tied head too.
+Tensor LayerTree::withTrainedTokens(Instance &layer) {
+  if (!adaptation || !adaptation->lora || adaptation->lora->trainedTokens.empty())
+    return {};
+  Tensor table = layer.weight("weight");
+  WeightId id = table ? weightIds.lookup(table.operator->()) : WeightId();
+  if (!id)
+    return {};
+  Instance &owner = module.weights[id].owner == layer.id ? layer : ownerOf(module.weights[id]);
+  int64_t count = adaptation->trainedTokensOf(owner.path());
+  if (count == 0)
+    return {};
+  if (!owner.weight(TrainedTokens)) {
+    TensorType type(table.dtype(), {count, table.size(1)});
+    addWeight(owner, TrainedTokens, type, Role::Parameter);
+    addWeight(owner, "trainable_tokens_original", type, Role::Buffer);
+  }
+  Tensor rows = to(owner.weight(TrainedTokens), table.dtype());
+  static constexpr Derivative FromRows{saves::input(1), rules::contiguous};
+  return Kernel({"index_copy", OpClass::Opaque, &FromRows}, {table, rows}).make(table.type());
+}
+
 /// peft trains a copy of a module to save, so a tie to its weight leads to the frozen original.
 void LayerTree::retie(Instance &layer) {
   if (adaptation->isUntied(layer))
     layer.weights.clear();
+  if (adaptation->lora->keepsTies)
+    return;
   for (auto &[name, tied] : layer.weights) {
     WeightId id = weightIds.lookup(tied.operator->());
     if (!id)
       continue;
     const Weight &weight = module.weights[id];
-    auto owner =
-        llvm::find_if(instances, [&](const Instance &each) { return each.id == weight.owner; });
-    if (Tensor original = owner->weight(OriginalPrefix.str() + weight.name.str()))
+    if (Tensor original = ownerOf(weight).weight(OriginalPrefix.str() + weight.name.str()))
       tied = original;
   }
 }
@@ -97,9 +124,11 @@ void LayerTree::addIdleAdapters() {
       continue;
     llvm::SaveAndRestore at(builder.at.range, layer.range);
     Size inputs = product(ArrayRef(weight.shape()).drop_front());
-    int64_t rank = adaptation->lora->rank;
+    int64_t rank = adaptation->rankOf(layer.path());
     addWeight(layer, "lora_A.weight", {DType::F32, {rank, inputs}}, Role::Parameter);
     addWeight(layer, "lora_B.weight", {DType::F32, {weight.size(0), rank}}, Role::Parameter);
+    if (adaptation->lora->hasAdapterBias)
+      addWeight(layer, "lora_B.bias", {DType::F32, weight.size(0)}, Role::Parameter);
     if (adaptation->lora->usesDora)
       addWeight(layer, "lora_magnitude_vector", {DType::F32, weight.size(0)}, Role::Parameter);
   }
@@ -119,8 +148,9 @@ Tensor LayerTree::withAdapter(Instance &owner, const Tensor &weight) {
     shape.append({rows, columns});
     return addWeight(owner, factorName, {DType::F32, shape}, Role::Parameter);
   };
-  Tensor down = factor("A", weight.size(-2), adaptation->lora->rank);
-  Tensor up = factor("B", adaptation->lora->rank, weight.size(-1));
+  int64_t rank = adaptation->rankOf(pathOf(owner, name));
+  Tensor down = factor("A", weight.size(-2), rank);
+  Tensor up = factor("B", rank, weight.size(-1));
   Tensor change = matmul(down, up);
   change = change * operand(builder, 1.0);
   change = to(change, weight.dtype());
@@ -131,14 +161,13 @@ Tensor LayerTree::withAdapter(Instance &owner, const Tensor &weight) {
 void LayerTree::addAdapter(Instance &layer, const Tensor &input, Tensor &result) {
   const LoraSettings &lora = *adaptation->lora;
   Tensor weight = layer.weight("weight");
+  int64_t rank = adaptation->rankOf(layer.path());
   DType dtype = result.dtype();
   Tensor change;
   if (layer.typeName() == "Embedding") {
     if (!layer.weight("lora_embedding_A")) {
-      addWeight(layer, "lora_embedding_A", {DType::F32, {lora.rank, weight.size(0)}},
-                Role::Parameter);
-      addWeight(layer, "lora_embedding_B", {DType::F32, {weight.size(1), lora.rank}},
-                Role::Parameter);
+      addWeight(layer, "lora_embedding_A", {DType::F32, {rank, weight.size(0)}}, Role::Parameter);
+      addWeight(layer, "lora_embedding_B", {DType::F32, {weight.size(1), rank}}, Role::Parameter);
     }
     Tensor rows =
         call("embedding", builder, {{input}, {transpose(layer.weight("lora_embedding_A"))}})
@@ -151,8 +180,8 @@ void LayerTree::addAdapter(Instance &layer, const Tensor &input, Tensor &result)
   }
   if (layer.hyperparameters.has("groups") && layer.hyperparameters.size("groups") != 1)
     fail(Diag::Unsupported, "LoRA on a grouped convolution is not supported");
-  Instance &down = adapterPart(layer, "lora_A", weight.size(layer.kind ? 1 : 0), lora.rank);
-  Instance &up = adapterPart(layer, "lora_B", lora.rank, weight.size(layer.kind ? 0 : 1));
+  Instance &down = adapterPart(layer, "lora_A", weight.size(layer.kind ? 1 : 0), rank);
+  Instance &up = adapterPart(layer, "lora_B", rank, weight.size(layer.kind ? 0 : 1));
   // On a quantized layer peft casts the change down before the sum, and leaves casts to autocast.
   const QuantizeSettings *format = adaptation->formatOf(layer);
   bool isQuantized = builder.storageOf(weight).isQuantized();

@@ -212,6 +212,12 @@ Object LayerTree::applyBuiltin(Instance &layer, Arguments &inputs, SourceRange r
   declare(layer);
   if (layer.isBroken || (!fits && kind.widths.size() > 1))
     return Unknown();
+  if (Tensor table = withTrainedTokens(layer)) {
+    llvm::SaveAndRestore weights(layer.weights);
+    for (auto &[name, weight] : layer.weights)
+      weight = name == "weight" ? table : weight;
+    return runLayer(layer, inputs);
+  }
   const QuantizeSettings *format =
       adaptation && layer.typeName() == "Linear" ? adaptation->formatOf(layer) : nullptr;
   Object result =

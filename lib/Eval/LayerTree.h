@@ -64,6 +64,9 @@ private:
   void writeLayer(const Instance &layer, bool isUnused);
 
   // Adapters.cpp
+  Instance &ownerOf(const Weight &weight);
+  /// Undefined unless some rows of the layer's weight are trained.
+  Tensor withTrainedTokens(Instance &layer);
   void retie(Instance &layer);
   void trackEmbedding(const Instance &layer, Tensor &result);
   void addIdleAdapters();

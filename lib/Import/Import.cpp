@@ -1,7 +1,7 @@
 #include "Import/Import.h"
 
 #include "Import/Diffusers.h"
-#include "Import/HuggingFace/HuggingFace.h"
+#include "Import/HuggingFace/Folder.h"
 #include "Import/Json.h"
 #include "Import/Keras/Keras.h"
 #include "Import/Onnx/Onnx.h"
@@ -13,7 +13,9 @@ static std::string importJson(const ForeignFile &file) {
   if (!json.getAsObject())
     refuse("it is JSON, but not an object");
   if (json.getAsObject()->get("model_type"))
-    return importHuggingFace(*json.getAsObject(), file.trace);
+    return huggingface::importWithFolder(std::move(*json.getAsObject()), file);
+  if (!file.adapter.empty())
+    refuse("an adapter's base must be a transformers config, which has `model_type`");
   if (isOfDiffusers(*json.getAsObject()))
     return importPipeline(*json.getAsObject(), file.trace);
   if (keras::isModelConfig(*json.getAsObject()))

@@ -4,6 +4,10 @@
 
 #include "Support/LLVM.h"
 
+namespace llvm::vfs {
+class FileSystem;
+} // namespace llvm::vfs
+
 namespace willfit {
 
 /// Has Python write the models that the file describes, the root last. `reason` says why nothing
@@ -16,6 +20,10 @@ struct ForeignFile {
   StringRef bytes;
   /// Empty where no program may be run.
   ConfigTracer trace = {};
+  /// Where the files beside it are read; null if none may be.
+  llvm::vfs::FileSystem *files = nullptr;
+  /// The contents of a peft `adapter_config.json` to put on the model, if any.
+  StringRef adapter = {};
 };
 
 /// The file cannot be imported. The message completes "cannot import `PATH`: ".

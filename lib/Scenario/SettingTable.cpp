@@ -78,7 +78,8 @@ ArrayRef<SettingKind> settingKinds() {
        .type = recordIn(&Settings::lora, readLora, LoraCalls, "LoRA(...)"),
        .implies = Train,
        .help = "Train low-rank adapters, as peft applies them",
-       .values = "[`LoRA(r=8, targets=[...])`](large-models.md#lora)"},
+       .values = "[`LoRA(r=8, targets=[...])`](large-models.md#lora); the flag also takes a saved "
+                 "adapter"},
       {.name = "quantize",
        .type = recordIn(&Settings::quantize, readQuantize, QuantizeCalls, "FORMAT(...)"),
        .help = "NF4, Int8, GPTQ, AWQ, FP8, MXFP4 or NVFP4 weights",

@@ -63,6 +63,9 @@ def cases() -> Iterator[tuple[Config | None, Config, Config]]:
         yield tied, {"modules_to_save": ["lm_head"]}, settings
         yield tied, {"modules_to_save": ["embed_tokens", "lm_head"]}, settings
         yield tied, {"modules_to_save": ["embed_tokens"]}, settings
+        yield tied, {"modules_to_save": ["embed_tokens"], "ensure_weight_tying": True}, settings
+        yield tied, {"trainable_token_indices": [0, 1, 2]}, settings
+        yield llama, {"trainable_token_indices": {"embed_tokens": [5, 6]}}, settings
         for kind in ("mixtral", "gpt_oss"):
             experts = ["experts.gate_up_proj", "experts.down_proj"]
             yield config_of(kind), {"target_modules": [], "target_parameters": experts}, settings
@@ -71,6 +74,12 @@ def cases() -> Iterator[tuple[Config | None, Config, Config]]:
     yield llama, {"target_modules": r".*\.1\.mlp\.(up|down)_proj", "r": 4}, {}
     yield llama, {"layers_to_transform": [1], "target_modules": ["o_proj"]}, {}
     yield llama, ALL | {"exclude_modules": ["down_proj"]}, {}
+    yield llama, ALL | {"exclude_modules": r".*\.0\.mlp\..*"}, {}
+    yield llama, ALL | {"rank_pattern": {r"^model\.layers\.0\..*": 2, "v_proj": 24}}, {}
+    yield config_of("opt"), {"lora_bias": True}, {}
+    second: Config = {"layers_to_transform": [1], "target_modules": ["q", "v"]}
+    yield config_of("t5"), second, {}
+    yield config_of("t5"), second | {"layers_pattern": "block"}, {}
     yield config_of("opt"), DORA | ALL, {}
     for kind in ("llama", "bert", "roberta"):
         classifier = config_of(kind, "ForSequenceClassification")

@@ -8,6 +8,7 @@
 #include "Driver/Candidates.h"
 #include "Driver/Command.h"
 #include "Driver/Files.h"
+#include "Driver/Importing.h"
 #include "Driver/Session.h"
 #include "Driver/SweepRows.h"
 #include "Eval/ResolveSettings.h"
@@ -33,7 +34,8 @@ std::vector<SettingSource> lowerSettings(Workspace &workspace, ArrayRef<SettingF
                                          StringRef origin) {
   std::vector<SettingSource> settings;
   for (const SettingFlag &flag : flags) {
-    const SourceFile &text = workspace.sources.add(origin.str(), flag.value);
+    const SourceFile &text =
+        workspace.sources.add(origin.str(), settingCode(flag.name, flag.value));
     SourceRange all = text.range(0, text.text.size());
     if (!takesCode(flag.name))
       settings.push_back({flag.name, all, all, nullptr, text.text});

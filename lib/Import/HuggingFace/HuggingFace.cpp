@@ -140,21 +140,23 @@ std::string writePreamble(StringRef className, ArrayRef<StringRef> files, const 
 }
 
 std::string writeScenario(std::string settings, const Config &config,
-                          const Quantization &quantization) {
+                          const Quantization &quantization, StringRef lora) {
   if (StringRef dtype = storedDType(config, quantization.usualDType); !dtype.empty())
     settings += fmt::format("  dtype = {}\n", dtype);
   if (!quantization.setting.empty())
     settings += fmt::format("  quantize = {}\n", quantization.setting);
+  if (!lora.empty())
+    settings += fmt::format("  lora = {}\n", lora);
   return settings.empty() ? "" : fmt::format("\nscenario stored {{\n{}}}\n", settings);
 }
 
-std::string importFromZoo(const Config &config) {
+std::string importFromZoo(const Config &config, const ConfigAdditions &additions) {
   std::vector<StringRef> architectures = config.words("architectures");
   ModelFamily family = findFamily(config, architectures);
   Binder binder(family.zooFile);
   Object classes = binder.read(family.reader.str() + "()", config);
   auto [name, head, isBare] = findArchitecture(classes, architectures);
-  Remarks remarks;
+  Remarks remarks = additions.remarks;
   for (const std::string &note : binder.notes())
     remarks.note(note);
   for (const std::string &doubt : binder.doubts())
@@ -187,7 +189,7 @@ std::string importFromZoo(const Config &config) {
   }
   if (Object limit = binder.outputOf("HfContextConfig"); limit.isInteger())
     settings += fmt::format("  context_length = {}\n", writeValue(limit));
-  return text + writeScenario(settings, config, quantization);
+  return text + writeScenario(settings, config, quantization, additions.lora);
 }
 
 /// Nothing if the type spells it in a way of its own.
@@ -200,13 +202,14 @@ std::string writeContextLength(const Config &config) try {
   return "";
 }
 
-std::string importByTracing(const Config &config, const ConfigTracer &trace, StringRef reason) {
+std::string importByTracing(const Config &config, const ConfigTracer &trace, StringRef reason,
+                            const ConfigAdditions &additions) {
   if (!trace)
     refuse("{}; {}", reason, OtherWay);
-  Remarks remarks;
+  Remarks remarks = additions.remarks;
   readCommonKeys(config, remarks);
-  std::string scenario =
-      writeScenario(writeContextLength(config), config, readQuantization(config, remarks));
+  std::string scenario = writeScenario(writeContextLength(config), config,
+                                       readQuantization(config, remarks), additions.lora);
   std::string text = trace(reason);
   // They join the root's own.
   for (const std::string &statement : remarks.statements)
@@ -216,12 +219,13 @@ std::string importByTracing(const Config &config, const ConfigTracer &trace, Str
 
 } // namespace
 
-std::string importHuggingFace(const llvm::json::Object &json, const ConfigTracer &trace) {
+std::string importHuggingFace(const llvm::json::Object &json, const ConfigTracer &trace,
+                              const ConfigAdditions &additions) {
   Config config(json);
   try {
-    return importFromZoo(config);
+    return importFromZoo(config, additions);
   } catch (const NotInZoo &missing) {
-    return importByTracing(config, trace, missing.reason);
+    return importByTracing(config, trace, missing.reason, additions);
   }
 }
 

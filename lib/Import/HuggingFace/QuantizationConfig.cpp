@@ -25,23 +25,25 @@ struct StoredScheme {
 
 using StoredSchemes = std::vector<StoredScheme>;
 
-/// A part of a path that transformers renames as it loads. No type stands for every type.
+/// A part of a path that transformers renames as it loads, in the types that begin so.
 struct Renaming {
   StringRef modelType;
   StringRef stored;
   StringRef loaded;
 };
 
-constexpr auto Renamings = std::to_array<Renaming>({{"", "block_sparse_moe", "mlp"},
+constexpr auto Renamings = std::to_array<Renaming>({{"mixtral", "block_sparse_moe", "mlp"},
+                                                    {"minimax", "block_sparse_moe", "mlp"},
+                                                    {"phimoe", "block_sparse_moe", "mlp"},
                                                     {"deepseek_v4", "attn", "self_attn"},
                                                     {"deepseek_v4", "ffn", "mlp"},
                                                     {"deepseek_v4", "head", "lm_head"}});
 
-/// What a layer of the checkpoint may be called in the model. A stack stands for each of its
+/// What a layer of the checkpoint is called in the model. A stack stands for each of its
 /// experts, and the wrappers before the blocks, which differ in their order, are left out.
-SmallVector<std::string, 2> loadedNames(StringRef name, StringRef modelType) {
+std::string loadedName(StringRef name, StringRef modelType) {
   if (name.starts_with("re:"))
-    return {name.str()};
+    return name.str();
   for (StringRef wrapper : {"language_model.model.", "language_model.", "backbone."})
     if (name.consume_front(wrapper))
       break;
@@ -49,25 +51,19 @@ SmallVector<std::string, 2> loadedNames(StringRef name, StringRef modelType) {
     name = name.take_front(stack.size() + strlen("experts"));
   auto rename = [&](StringRef part) {
     for (const Renaming &each : Renamings)
-      if (part.rtrim('*') == each.stored &&
-          llvm::is_contained({StringRef(), modelType}, each.modelType))
+      if (part.rtrim('*') == each.stored && modelType.starts_with(each.modelType))
         return (each.loaded + part.drop_front(each.stored.size())).str();
     return part.str();
   };
-  std::string renamed = joinMapped(llvm::split(name, '.'), rename, ".");
-  // Some families keep the name that others lose.
-  if (renamed != name && name.contains("block_sparse_moe"))
-    return {renamed, name.str()};
-  return {renamed};
+  return joinMapped(llvm::split(name, '.'), rename, ".");
 }
 
 std::string writeNames(ArrayRef<std::string> stored, StringRef modelType) {
   std::vector<std::string> names;
   llvm::StringSet<> seen;
   for (StringRef each : stored)
-    for (const std::string &name : loadedNames(each, modelType))
-      if (seen.insert(name).second)
-        names.push_back(stringLiteral(name));
+    if (std::string name = loadedName(each, modelType); seen.insert(name).second)
+      names.push_back(stringLiteral(name));
   return "[" + llvm::join(names, ", ") + "]";
 }
 

@@ -73,7 +73,14 @@ void registerLargeModels(Registry &registry) {
             "lora_dropout=0.0, bias='none'|'all'|'lora_only', exclude_modules=None, "
             "target_parameters=None, modules_to_save=None, layers_to_transform=None, "
             "task_type=None, use_dora=False, "
-            "use_rslora=False, fan_in_fan_out=False, init_lora_weights=True)");
+            "use_rslora=False, fan_in_fan_out=False, init_lora_weights=True, "
+            "rank_pattern=None, layers_pattern=None, trainable_token_indices=None, "
+            "ensure_weight_tying=False, lora_bias=False, layer_replication=None, "
+            "alora_invocation_tokens=None, use_qalora=False, qalora_group_size=16, "
+            "arrow_config=None, eva_config=None, corda_config=None, loftq_config=None, "
+            "megatron_config=None, megatron_core=None, runtime_config=None, alpha_pattern=None, "
+            "peft_type='LORA', peft_version=None, base_model_name_or_path=None, revision=None, "
+            "auto_mapping=None, inference_mode=False, unknown_keys=None)");
   registry.describe(
       "Large models",
       "Values for the `quantize` setting, alone or in a list. `skip` names layers to "
