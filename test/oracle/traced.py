@@ -16,6 +16,7 @@ import tempfile
 import types
 import warnings
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +54,11 @@ class Run:
     def measure(self, config: Config) -> Measurement:
         torch.manual_seed(0)
         model = build(config, torch.bfloat16 if self.dtype == "bf16" else torch.float32)
+        # As `from_pretrained` does.
+        for path, weight in (*model.named_parameters(), *model.named_buffers()):
+            kept = model._keep_in_fp32_modules_strict or ()
+            if weight.is_floating_point() and any(fnmatch(path, f"*{each}*") for each in kept):
+                weight.data = weight.data.float()
         if self.mode == "generate":
             model.config.use_cache = model.config.get_text_config().use_cache = True
             return Measurement(*Generation(model, self.batch, self.seq, STEPS).measure())

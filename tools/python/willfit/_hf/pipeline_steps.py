@@ -85,7 +85,9 @@ class Pipeline(nn.Module):  # type: ignore[misc]
         latents = (latents * 0.5).to(self.denoiser.dtype)
         noise = torch.randn_like(latents)
         noisy = 0.5 * latents + 0.5 * noise
-        conditions = self.encode(tokens)
+        # With LoRA and checkpoints, a frozen embedding's output is made to need a gradient.
+        with torch.no_grad():
+            conditions = self.encode(tokens)
         prediction = self.denoise(noisy, torch.ones(tokens.shape[0]), conditions)
         return functional.mse_loss(prediction.float(), noise.float())
 
