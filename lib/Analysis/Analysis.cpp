@@ -10,7 +10,6 @@
 #include "Scenario/Selectors.h"
 #include "Step/DefaultLoop.h"
 #include "Support/Resources.h"
-#include "Support/Steps.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -245,7 +244,6 @@ static std::unique_ptr<Analysis> analyzeFromWorkingValue(const Program &program,
 std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const Request &request) {
   const Program &program = workspace.program;
   Diagnostics &diagnostics = workspace.diagnostics;
-  const StepBudget::ForFile budget;
   bool hasParsed = !diagnostics.hasErrors();
   std::vector<Scenario> scenarios = scenariosOf(program);
   auto isFlagged = [&](StringRef name) {

@@ -165,12 +165,6 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
   operatorCount += types.size();
   if (operatorCount > operatorLimit)
     fail(Diag::LimitExceeded, "the model runs more than {} operators", operatorLimit);
-  if (operatorLimit != SIZE_MAX &&
-      operatorCount + module.weights.size() + (limits::PartsOfLayer * module.layers.size()) >
-          limits::ModelParts)
-    fail(Diag::LimitExceeded,
-         "the model's {} operators, {} weights and {} layers are too many together", operatorCount,
-         module.weights.size(), module.layers.size());
   SmallVector<CheckedType, 3> interned;
   for (const TensorType &type : types)
     interned.push_back(intern(type));

@@ -18,13 +18,8 @@ constexpr size_t Instances = 250'000;
 constexpr size_t Weights = 500'000;
 /// For one scenario; see Steps.h.
 constexpr size_t EvaluationSteps = 10'000'000;
-/// For all of a file's scenarios, each of which may be evaluated several times.
-constexpr size_t FileSteps = 30'000'000;
 /// Operators in one forward pass.
 constexpr size_t Operators = 1'000'000;
-/// Those, the weights and the layers together. A layer counts as the three whose memory it takes.
-constexpr size_t ModelParts = 1'500'000;
-constexpr size_t PartsOfLayer = 3;
 constexpr size_t ListLength = 1'000'000;
 constexpr size_t DictLength = 5'000;
 constexpr size_t Rank = 64;

@@ -4,7 +4,6 @@
 
 #include "Support/Limits.h"
 
-#include <algorithm>
 #include <cstdint>
 #include <utility>
 
@@ -13,19 +12,10 @@ namespace willfit {
 class StepBudget {
 public:
   /// Holds for this thread while it lives. With none, steps are free.
-  StepBudget() : granted(grant()), outer(std::exchange(left, granted)) {}
+  StepBudget() : outer(std::exchange(left, limits::EvaluationSteps)) {}
   StepBudget(const StepBudget &) = delete;
   StepBudget &operator=(const StepBudget &) = delete;
-  ~StepBudget() { leftForFile -= granted - std::exchange(left, outer); }
-
-  /// While it lives, this thread's budgets also draw on one total.
-  class ForFile {
-  public:
-    ForFile() { leftForFile = limits::FileSteps; }
-    ForFile(const ForFile &) = delete;
-    ForFile &operator=(const ForFile &) = delete;
-    ~ForFile() { leftForFile = INT64_MAX; }
-  };
+  ~StepBudget() { left = outer; }
 
   /// Fails once the budget is spent.
   static void spend(size_t steps) {
@@ -38,12 +28,9 @@ public:
   static inline thread_local uintptr_t stackFloor = 0;
 
 private:
-  static int64_t grant() { return std::clamp<int64_t>(leftForFile, 0, limits::EvaluationSteps); }
   [[noreturn]] static void exhaust();
 
   static inline thread_local int64_t left = INT64_MAX;
-  static inline thread_local int64_t leftForFile = INT64_MAX;
-  int64_t granted;
   int64_t outer;
 };
 

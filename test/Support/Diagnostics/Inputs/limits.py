@@ -59,16 +59,6 @@ for name, (source, code) in CASES.items():
     codes = [diagnostic["code"] for diagnostic in json.loads(done.stdout)["diagnostics"]]
     assert code in codes, f"{name}: {codes}"
 
-# Each of these keeps within every single limit.
-TOGETHER = {
-    "are too many together": model("for i in range(240_000) { x = x |> Linear(4, 4) }"),
-    "together take more than": model("for i in range(9) { a = [0] * 1_000_000 }")
-    + "".join(f"\nscenario s{i} {{ batch = 1 }}" for i in range(100)),
-}
-for message, source in TOGETHER.items():
-    done = subprocess.run(words, input=source, capture_output=True, text=True, check=False)
-    assert done.returncode == 1 and message in done.stdout, f"{message}: {done.stdout[:500]}"
-
 REFUSED = {
     "larger than the limit of 32 MiB": "#" * (2**25 + 1),
     "more than 2000000 values": "[" + "0," * 2_000_000 + "0]",
