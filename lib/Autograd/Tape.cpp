@@ -7,8 +7,6 @@
 
 namespace willfit::autograd {
 
-namespace {
-
 /// What the graph that a recomputation builds holds, apart from the tensors that it hands over:
 /// those of branches that the loss ignores.
 struct History {
@@ -20,8 +18,6 @@ struct Recomputed {
   Tensor tensor;
   std::shared_ptr<History> history = {};
 };
-
-} // namespace
 
 /// What `stash` was last given, by its operation. A recomputation replaces that with a tensor whose
 /// own graph holds all that was saved on the way to it.

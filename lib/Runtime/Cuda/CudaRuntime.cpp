@@ -2,6 +2,7 @@
 #include "Runtime/Cuda/CudaKernels.h"
 #include "Runtime/Cuda/Replay.h"
 #include "Runtime/GpuBounds.h"
+#include "Runtime/Rewrites/Rewrites.h"
 #include "Runtime/Runtime.h"
 
 #include <llvm/ADT/BitVector.h>
@@ -103,6 +104,11 @@ class CudaRuntime : public Runtime {
 public:
   StringRef name() const override { return "cuda"; }
   const Kernels &kernels() const override { return own; }
+  std::optional<Graph> rewriteStep(Module &module, const Graph &step) const override {
+    std::optional<Graph> copying = copyChosenExperts(module, step);
+    std::optional<Graph> expanding = expandQuantizedWeights(module, copying ? *copying : step);
+    return expanding ? std::move(expanding) : std::move(copying);
+  }
   std::unique_ptr<Bounds> bounds(const Workload &workload) const override {
     return std::make_unique<ReplayedBounds>(workload);
   }

@@ -12,4 +12,8 @@ void keepLastLogits(Module &module);
 /// Nothing if the module has no such weight.
 std::optional<Graph> expandQuantizedWeights(Module &module, const Graph &graph);
 
+/// While decoding, puts a copy of the chosen experts' weights beside each grouped product. Nothing
+/// if there is no such product.
+std::optional<Graph> copyChosenExperts(Module &module, const Graph &graph);
+
 } // namespace willfit
