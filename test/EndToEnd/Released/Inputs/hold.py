@@ -27,7 +27,7 @@ LSP_SESSION = [
 # What `devices --local` and `import --torch` run, so that no GPU and no PyTorch is needed.
 STAND_INS = {
     "nvidia-smi": "echo '0, Tesla T4, 15360, 360, 15000, 7.5'",
-    "tracer": 'cp probe.wf "$5/model.wf"',
+    "tracer": 'cp probe.wf "$6/model.wf"',
 }
 
 
