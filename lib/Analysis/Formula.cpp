@@ -36,7 +36,7 @@ Formula peakFormula(const Program &program, const Analysis &analysis) {
                                 });
     };
     constexpr int64_t Horizon = 1 << 20;
-    int64_t above = !isPinned && holdsAt(Horizon) ? Horizon : furthest(Horizon, holdsAt);
+    int64_t above = furthest(Horizon, holdsAt);
     int64_t below = furthest(present - 1, [&](int64_t offset) { return holdsAt(-offset); });
     formula.ranges.push_back({analysis.sizes.symbols()[index].name, present - below,
                               above == Horizon ? std::nullopt : std::optional(present + above)});

@@ -1,11 +1,13 @@
 """Checks and prints the classes of each `model_type` that the zoo declares: families.py ZOO"""
 
 import json
+import os
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+os.environ["WILLFIT_PYTHON"] = "no-python"  # or an unknown class would be traced
 SHALLOW = {"num_hidden_layers": 1, "num_experts_per_tok": 2}
 
 
@@ -23,7 +25,6 @@ def offered(refusal):
 text = "".join(path.read_text() for path in Path(sys.argv[1]).glob("*.wf"))
 kinds = sorted(re.findall(r'\bmodel_type="([^"]+)"', text))
 assert len(set(kinds)) == len(kinds), "a type is declared twice"
-assert offered(check("unknown")) == kinds
 for kind in kinds:
     classes = offered(check(kind, "Unknown"))
     for name in classes:

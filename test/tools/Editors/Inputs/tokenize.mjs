@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { createRequire } from "node:module";
 
-const require = createRequire(new URL("../../../tools/vscode/", import.meta.url));
+const require = createRequire(new URL("../../../../tools/vscode/", import.meta.url));
 const oniguruma = require("vscode-oniguruma");
 const textmate = require("vscode-textmate");
 

@@ -3,7 +3,7 @@
 set -eu
 prefix=$1 python=$2 python_path=${3:-}
 inputs=$(cd "$(dirname "$0")" && pwd)
-version=$("$inputs/../../../tools/dev" version)
+version=$("$inputs/../../../../tools/dev" version)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -28,11 +28,11 @@ willfit import --torch 'absent:Net()' --input 'f32[-1,8]' 2>&1 || true
 # CHECK: cannot import `absent:Net()`: {{.*(has no PyTorch|No module named)}}
 
 if [[ -e $(dirname "$WILLFIT")/willfit-hdf5 ]]; then
-  willfit import - <"$inputs/../../Import/Keras/Inputs/keras3.h5" | grep -q '^model '
+  willfit import - <"$inputs/../../../Import/Keras/Inputs/keras3.h5" | grep -q '^model '
 fi
 
 if [[ -e $(dirname "$WILLFIT")/willfit-hub ]]; then
-  env -i HF_HOME="$work" "$python" "$inputs/../../Hub/Inputs/hub.py" \
+  env -i HF_HOME="$work" "$python" "$inputs/../../../Hub/Inputs/hub.py" \
     "$prefix/bin/willfit" import acme/tiny | grep -q '^model '
 fi
 
