@@ -19,7 +19,7 @@ def check(kind, *architectures):
 
 
 def offered(refusal):
-    return re.findall(r"`([\w-]+)`", refusal.stderr.split("is none of")[1].split(";")[0])
+    return re.findall(r"`([\w-]+)`", refusal.stderr.split("is none of")[1].split(". ")[0])
 
 
 text = "".join(path.read_text() for path in Path(sys.argv[1]).glob("*.wf"))
