@@ -27,8 +27,8 @@ config.environment["XDG_STATE_HOME"] = str(build / "test" / "state")
 # And the traces of configs out of their cache.
 config.environment["XDG_CACHE_HOME"] = str(build / "test" / "cache")
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
-# No test reaches the Hugging Face Hub, or reads the developer's cache or token. One that goes online
-# must also name a server of its own.
+# No test reaches the Hugging Face Hub, or reads the developer's cache or token. One that goes
+# online must also name a server of its own.
 config.environment["HF_HUB_OFFLINE"] = "1"
 config.environment["HF_ENDPOINT"] = "none://"
 config.environment["HF_HOME"] = str(build / "test" / "no-huggingface")

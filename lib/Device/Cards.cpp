@@ -74,6 +74,7 @@ std::vector<Device> builtInCards() {
       {"rtx-pro-6000", "NVIDIA RTX PRO 6000 Blackwell Workstation Edition", 96, 97887, 120, 640},
   });
   std::vector<Device> cards;
+  cards.reserve(Rows.size());
   for (const Row &row : Rows)
     cards.push_back({row.name.str(), row.product.str(), row.totalMiB * MiB, row.driverMiB * MiB,
                      row.capability, row.nominalGb});

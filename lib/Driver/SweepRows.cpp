@@ -60,7 +60,9 @@ std::string firstError(const SweepRow &row) {
 
 std::string doubtsOf(const SweepRow &row) {
   const json::Array *doubts = row.figures.getArray("doubts");
-  return doubts ? joinMapped(*doubts, plainText, ", and ") : "";
+  return doubts ? joinMapped(
+                      *doubts, [](const json::Value &each) { return plainText(each); }, ", and ")
+                : "";
 }
 
 void printJsonLine(raw_ostream &out, const SweepRow &row) {

@@ -12,7 +12,8 @@ namespace willfit {
 using namespace onnx;
 
 /// If one of two sizes that differ is a dim, requires it to be the other.
-static bool learn(const Mismatch &mismatch, const Program &program, Assumptions &assumptions) {
+static bool learn(const Mismatch &mismatch, const onnx::Program &program,
+                  Assumptions &assumptions) {
   for (const auto &[name, value] : llvm::reverse(program.dims))
     if (name == mismatch.left || name == mismatch.right) {
       bool isLeft = name == mismatch.left;
@@ -26,7 +27,7 @@ static bool learn(const Mismatch &mismatch, const Program &program, Assumptions 
   return false;
 }
 
-static Program translate(const Model &model) {
+static onnx::Program translate(const Model &model) {
   constexpr size_t MostRequirements = 8;
   constexpr std::pair<int64_t, int64_t> SidesAndLengths[] = {{224, 128}, {256, 64}, {512, 32},
                                                              {128, 16},  {64, 8},   {32, 1}};
@@ -59,7 +60,7 @@ static Program translate(const Model &model) {
 
 std::string importOnnx(const ForeignFile &file) {
   Model model = readModel(file.bytes);
-  Program program = translate(model);
+  onnx::Program program = translate(model);
   program.name = rootClassOf(model.graph);
   if (program.name.empty())
     program.name = llvm::sys::path::stem(file.path);

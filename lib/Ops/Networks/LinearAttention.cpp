@@ -55,7 +55,7 @@ Object callSolveTriangular(Arguments &a) {
   return solveTriangular(system, right);
 }
 
-namespace scan {
+namespace delta_rule {
 
 enum Operand : uint8_t { Values, Reads, Queries, Scores, Keys, Decays, State, OperandCount };
 enum Result : uint8_t { Output, LastState, Leftovers, Kept };
@@ -182,7 +182,7 @@ Object call(Arguments &a) {
   return Object::tuple({results[Output], detach(results[LastState]), results[Leftovers]});
 }
 
-} // namespace scan
+} // namespace delta_rule
 } // namespace
 
 void registerLinearAttention(Registry &registry) {
@@ -199,7 +199,7 @@ void registerLinearAttention(Registry &registry) {
       "still hold. The backward pass keeps the state and the new values of every chunk.");
   registry.function(Functional,
                     "delta_rule_scan(values, reads, queries, scores, keys, decays, state)",
-                    scan::call);
+                    delta_rule::call);
 }
 
 } // namespace willfit

@@ -117,7 +117,9 @@ SEEDS = {
 
 
 def seeds_of(target: str) -> list[bytes]:
-    kept = [path.read_bytes() for path in sorted((END_TO_END / "Fuzz" / "Inputs" / target).glob("*"))]
+    kept = [
+        path.read_bytes() for path in sorted((END_TO_END / "Fuzz" / "Inputs" / target).glob("*"))
+    ]
     return [seed for seed in [*SEEDS[target](), *kept] if len(seed) <= LARGEST]
 
 
