@@ -174,7 +174,7 @@ private:
     else
       return false;
     known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
-    std::vector<std::string> surveyed = outline(run->module);
+    size_t surveyed = outline(run->module);
     runAgainIfSound();
     return isSound() && outline(run->module) == surveyed;
   }

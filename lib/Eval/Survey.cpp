@@ -100,16 +100,15 @@ void Survey::fillIn(Module &module) const {
       copyContents(module, original->id, block->id);
 }
 
-std::vector<std::string> outline(const Module &module) {
+size_t outline(const Module &module) {
   const Layer *head = headLayer(module);
-  std::vector<std::string> lines;
+  size_t sum = 0;
   for (const Weight &weight : module.weights)
     if (const Layer &owner = module.layers[weight.owner]; !weight.isBuffer)
-      lines.push_back(fmt::format("{} {} {} {} {} {}", module.nameOf(weight), owner.type,
-                                  module.forward.typeOf(weight.value).rank(), &owner == head,
-                                  module.expertsOf(weight) != nullptr, weight.isKeptInF32));
-  llvm::sort(lines);
-  return lines;
+      sum += llvm::hash_combine(owner.path, weight.name, owner.type,
+                                module.forward.typeOf(weight.value).rank(), &owner == head,
+                                module.expertsOf(weight) != nullptr, weight.isKeptInF32);
+  return sum;
 }
 
 } // namespace willfit

@@ -32,7 +32,7 @@ private:
   llvm::MapVector<const Instance *, const Instance *> copies;
 };
 
-/// All that a plan of quantization reads from a module, in a form to compare.
-std::vector<std::string> outline(const Module &module);
+/// A hash of all that a plan of quantization reads from a module, in any order.
+size_t outline(const Module &module);
 
 } // namespace willfit

@@ -99,16 +99,16 @@ Tensor Kernel::overwrite() {
 }
 
 /// Operations are many and large, so their list grows in long strides. Room costs nothing unused.
-/// It keeps room for the release of each value, since a destructor must not run out of memory.
-static void makeRoom(Graph &graph) {
-  size_t needed = graph.operations.size() + graph.values.size() + 2;
+/// It keeps room for the release of each handle, since a destructor must not run out of memory.
+void Builder::makeRoom() {
+  size_t needed = graph.operations.size() + handleCount + 2;
   if (needed > graph.operations.capacity())
     graph.operations.reserve(
         std::max<size_t>((needed < limits::Operators / 4 ? 4 : 2) * needed, 2048));
 }
 
-static void append(Graph &graph, Operation &&operation) {
-  makeRoom(graph);
+void Builder::append(Operation &&operation) {
+  makeRoom();
   graph.operations.push_back(std::move(operation));
 }
 
@@ -136,7 +136,7 @@ CheckedType Builder::intern(const TensorType &type) {
 /// Adds a result to the operation. `storage` is used only if the operation allocates.
 Tensor Builder::define(Operation &operation, ArrayRef<Tensor> operands, const TensorType *type,
                        Storage storage) {
-  makeRoom(graph);
+  makeRoom();
   StorageId id;
   if (operation.effect == Effect::Allocate) {
     storage.firstValue = ValueId(graph.values.size());
@@ -152,6 +152,7 @@ Tensor Builder::define(Operation &operation, ArrayRef<Tensor> operands, const Te
     return operands[0];
   }
   ++storageUsers[id];
+  ++handleCount;
   Tensor tensor(new (states)
                     TensorState{.builder = this, .type = type, .value = value, .base = {}});
   if (operation.effect == Effect::View)
@@ -200,7 +201,7 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
     results.push_back(std::move(result));
   }
   if (!isMuted)
-    append(graph, std::move(operation));
+    append(std::move(operation));
   return results;
 }
 
@@ -214,7 +215,7 @@ SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &f
   SmallVector<Tensor, 3> results;
   for (ValueId result : original.results)
     results.push_back(define(operation, operands, &from.typeOf(result), from.storageOf(result)));
-  append(graph, std::move(operation));
+  append(std::move(operation));
   return results;
 }
 
@@ -230,13 +231,14 @@ Tensor Builder::resident(Role kind, StringRef name, const TensorType &type, bool
 
 void Builder::mark(Effect effect, StringRef name) {
   if (!isMuted)
-    append(graph, {.effect = effect,
-                   .call = at.call,
-                   .range = at.range,
-                   .info = {module.strings.save(name)}});
+    append({.effect = effect,
+            .call = at.call,
+            .range = at.range,
+            .info = {module.strings.save(name)}});
 }
 
 void Builder::release(TensorState *state) {
+  --handleCount;
   --storageUsers[graph.values[state->value].storage];
   if (!isMuted)
     graph.operations.push_back({.effect = Effect::Release,

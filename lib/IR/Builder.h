@@ -196,9 +196,12 @@ private:
                 Storage storage);
   CheckedType intern(const TensorType &type);
   void release(TensorState *state);
+  void makeRoom();
+  void append(Operation &&operation);
 
   llvm::RecyclingAllocator<llvm::BumpPtrAllocator, TensorState> states;
   IdVector<StorageId, uint32_t> storageUsers;
+  size_t handleCount = 0;
   size_t operatorLimit;
   size_t operatorCount = 0;
 };
