@@ -5,8 +5,6 @@
 #include "Support/Limits.h"
 #include "Support/Steps.h"
 
-#include <llvm/ADT/StringExtras.h>
-
 namespace willfit {
 
 /// For each model. Past this many its blocks all differ, and comparing them would only cost time.
@@ -51,19 +49,28 @@ static void discardParts(const Instance &block) {
 }
 
 Object Survey::call(Instance &layer, const Arguments &inputs, function_ref<Object()> runBody) {
-  bool isNumbered = !layer.name.empty() && llvm::isDigit(layer.name.back());
-  if (!isNumbered || layer.isSpeculative || layer.builder().isMuted)
+  StringRef list = StringRef(layer.name).rtrim("0123456789");
+  bool isNumbered = list.size() < layer.name.size() && (list.empty() || list.ends_with("."));
+  if (!isNumbered || layer.isSpeculative)
     return runBody();
+  // A call that only declares layers, as reading a model's attribute makes, has no real inputs.
+  std::vector<Object> given;
+  if (!layer.builder().isMuted)
+    given.assign(inputs.values.begin(), inputs.values.end());
+  // Its parts are gone if it was passed over then, so it must be passed over again.
+  if (const Instance *original = copies.lookup(&layer))
+    for (const Precedent &earlier : llvm::reverse(precedents[layer.model]))
+      if (earlier.layer == original)
+        return earlier.output;
   bool hasRun = !layer.members.empty();
   for (const Precedent &earlier : precedents[layer.model])
     if (!hasRun &&
         allResemble(earlier.layer->hyperparameters.values, layer.hyperparameters.values) &&
-        allResemble(earlier.inputs, inputs.values)) {
+        allResemble(earlier.inputs, given)) {
       copies.insert({&layer, earlier.layer});
       discardParts(layer);
       return earlier.output;
     }
-  std::vector<Object> given(inputs.values.begin(), inputs.values.end());
   Object output = runBody();
   if (std::vector<Precedent> &known = precedents[layer.model]; known.size() < MostPrecedents)
     known.push_back({&layer, std::move(given), output});

@@ -55,6 +55,8 @@ std::string writeLora(StringRef adapter) {
   Config keys(json);
   if (keys.word("peft_type", "") != "LORA")
     keys.reject("peft_type", "`LORA`, the one kind of adapter that is counted");
+  if (llvm::is_contained(keys.keyNames(), "r") && !keys["r"].getAsInteger())
+    keys.reject("r", "a positive integer");
   const Signature &signature = Registry::get().findFunction("LoraConfig", Python)->signature;
   Construction call{"LoraConfig"};
   std::vector<StringRef> unknown;
