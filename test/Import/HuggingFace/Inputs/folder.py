@@ -119,6 +119,7 @@ def check_adapters() -> None:
     assert report(adapter(next_years_key=None))["verdict"] == "fits"
 
     assert "must be `LORA`" in run(adapter(peft_type="IA3"))
+    assert "must be a positive integer" in run(adapter(r=None))
     assert "names no base model" in run(adapter(base_model_name_or_path=None))
     assert "its base model is not at hand" in run(adapter(base_model_name_or_path="org/absent"))
     assert "has no `config.json`" in run(adapter(base_model_name_or_path="adapter"))
