@@ -172,25 +172,23 @@ private:
   /// The prompt and the new tokens are halved together, each down to a length still worth running.
   void addShorterLength() {
     constexpr int64_t Shortest = 256;
-    ArrayRef<Symbol> symbols = analysis.sizes.symbols();
-    const Symbol *length =
-        llvm::find_if(symbols, [](const Symbol &symbol) { return symbol.name == LengthDim; });
-    if (length == symbols.end())
+    std::optional<size_t> length = analysis.sizes.findSymbol(LengthDim);
+    if (!length)
       return;
-    int64_t seq = length->size.value();
+    const int64_t old = analysis.sizes.symbols()[*length].size.value();
+    int64_t seq = old;
     int64_t tokens = given.mode == Mode::Generate ? given.newTokens : 0;
     Lever lever;
     while (seq / 2 >= Shortest || tokens / 2 >= Shortest) {
       for (int64_t *count : {&seq, &tokens})
         *count /= *count / 2 >= Shortest ? 2 : 1;
-      lever.steps.push_back({{LengthDim, "new_tokens"},
-                             "shorter sequences",
-                             [seq, tokens, old = length->size.value()](Settings &settings) {
-                               if (seq != old)
-                                 settings.dims[LengthDim.str()] = seq;
-                               if (tokens > 0)
-                                 settings.newTokens = tokens;
-                             }});
+      lever.steps.push_back(
+          {{LengthDim, "new_tokens"}, "shorter sequences", [seq, tokens, old](Settings &settings) {
+             if (seq != old)
+               settings.dims[LengthDim.str()] = seq;
+             if (tokens > 0)
+               settings.newTokens = tokens;
+           }});
     }
     addSaving(std::move(lever));
   }

@@ -41,10 +41,8 @@ void record(Remedy &remedy, StringRef name, const Settings &before, const Settin
     return;
   std::vector<std::string> values = flagValues(valueIn(after));
   remedy.settings.emplace_back(name, kind ? kind->print(after) : values.front());
-  std::string flag = "--" + name.str();
-  llvm::replace(flag, '_', '-');
   for (const std::string &value : values)
-    llvm::append_values(remedy.flags, flag, value);
+    llvm::append_values(remedy.flags, "--" + flagNameOf(name), value);
 }
 
 class Doctor {

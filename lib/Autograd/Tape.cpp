@@ -1,6 +1,5 @@
 #include "Autograd/Tape.h"
 
-#include "Ops/Networks/Stash.h"
 #include "Ops/Operators.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -174,7 +173,7 @@ void Tape::replay(const Operation &operation) {
     operands.push_back(value ? live[value].get() : nullptr);
     tensors.push_back(operands.back() ? operands.back()->tensor : Tensor());
   }
-  if (openCheckpoint && operation.info.name == StashOperator) {
+  if (openCheckpoint && operation.info.has(trait::Stashes)) {
     openCheckpoint->writesStash = true;
     openCheckpoint->stash->entries[&operation] = {tensors.front()};
     markSaved(tensors.front(), operation.call);
@@ -285,7 +284,7 @@ void Tape::recompute(Checkpoint &checkpoint) {
         fill(index == 0 && operation.effect == Effect::Overwrite ? ops::clone(operand) : operand);
     if (isDone())
       break;
-    if (operation.info.name == StashOperator)
+    if (operation.info.has(trait::Stashes))
       checkpoint.stash->entries[&operation] = values[operation.operands[0].index];
     if (operation.info.has(trait::HoldsOperand))
       history->saved.push_back(operands[0]);

@@ -5,12 +5,6 @@
 
 namespace willfit {
 
-static std::string flagNameOf(const SettingKind &kind) {
-  std::string name = kind.name.str();
-  llvm::replace(name, '_', '-');
-  return name;
-}
-
 ModelFlags::ModelFlags(CommandLine &line)
     : line(line), inputs(line.operands("MODEL")), importFolders(importFoldersFlag(line)),
       scenario(line.flag("scenario", "NAME", "Analyse this scenario alone")),
@@ -19,7 +13,8 @@ ModelFlags::ModelFlags(CommandLine &line)
       lengths(line.setting(LengthDim, "N", "The length of a sequence: the same as -D seq=N")) {
   line.offerColour();
   for (const SettingKind &kind : settingKinds())
-    settings.emplace_back(line.setting(flagNameOf(kind), kind.type.placeholder, kind.summary()));
+    settings.emplace_back(
+        line.setting(flagNameOf(kind.name), kind.type.placeholder, kind.summary()));
 }
 
 ModelOptions ModelFlags::readSeveral() const {
@@ -27,7 +22,7 @@ ModelOptions ModelFlags::readSeveral() const {
   options.remoteCode = trust.read();
   for (auto [kind, values] : llvm::zip(settingKinds(), settings))
     for (const std::string &value : values.get())
-      options.settings.push_back({"--" + flagNameOf(kind), kind.name.str(), value});
+      options.settings.push_back({"--" + flagNameOf(kind.name), kind.name.str(), value});
   // By their place on the command line, since the last value of a dim wins.
   std::map<unsigned, SettingFlag> sizes;
   for (auto [index, length] : llvm::enumerate(lengths))
@@ -54,7 +49,7 @@ ModelOptions ModelFlags::readOne() const {
 void completeSwitches(llvm::MutableArrayRef<std::string> arguments) {
   for (size_t index = 1; index < arguments.size() && arguments[index] != "--"; ++index)
     for (const SettingKind &kind : settingKinds())
-      if (kind.type.isValue && arguments[index] == "--" + flagNameOf(kind) &&
+      if (kind.type.isValue && arguments[index] == "--" + flagNameOf(kind.name) &&
           (index + 1 == arguments.size() || !kind.type.isValue(arguments[index + 1])))
         arguments[index] += "=True";
 }

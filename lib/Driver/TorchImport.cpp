@@ -1,6 +1,7 @@
 #include "Driver/TorchImport.h"
 
 #include "Driver/Python.h"
+#include "Driver/Session.h"
 #include "Driver/Status.h"
 #include "Support/Text.h"
 
@@ -17,7 +18,7 @@ std::string traceTorchModule(StringRef target, ArrayRef<std::string> inputTypes)
   std::string text =
       job.run(*python, "_import_torch", arguments, PythonJob::CurrentFolder::Importable, target);
   for (StringRef warning : job.listIn("warnings")) {
-    llvm::errs() << "willfit: warning: " << printable(warning.split('\n').first) << '\n';
+    printWarning(warning.split('\n').first);
     printOtherLines(warning);
   }
   return text;

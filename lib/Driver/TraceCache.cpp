@@ -1,6 +1,7 @@
 #include "Driver/TraceCache.h"
 
 #include "Driver/Files.h"
+#include "Driver/Session.h"
 #include "Driver/Status.h"
 #include "Import/Import.h"
 #include "Import/Json.h"
@@ -66,7 +67,7 @@ void TraceCache::write(StringRef text, ArrayRef<std::string> sourceFiles) const 
     std::ignore = fs::create_directories(llvm::sys::path::parent_path(path));
     writeOutput(path, [&](raw_ostream &out) { out << entry; });
   } catch (const UsageError &error) {
-    llvm::errs() << "willfit: warning: the trace is not kept: " << printable(error.message) << '\n';
+    printWarning("the trace is not kept: " + error.message);
   }
 }
 

@@ -3,6 +3,7 @@
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
 #include "Eval/Survey.h"
+#include "IR/Structure.h"
 #include "Scenario/Selectors.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -45,7 +46,7 @@ static Instance *makeRoot(Evaluator &evaluator, const Function &source,
 /// Rotary positions run at any length, so only a stated limit can tell of one that is too long.
 static void checkContextLength(Specialization &run, const Program &program,
                                const Settings &settings) {
-  const Function *dim = program.findDim("seq");
+  const Function *dim = program.findDim(LengthDim);
   Object seq = dim && settings.contextLength > 0 ? run.evaluator.evaluate(*dim) : Object();
   if (!seq.isInteger())
     return;

@@ -252,8 +252,8 @@ void Builder::release(TensorState *state) {
 }
 
 void Builder::addCaveat(StringRef text) {
-  if (!isMuted && !llvm::is_contained(module.caveats, text))
-    module.caveats.push_back(text.str());
+  if (!isMuted)
+    module.addCaveat(text);
 }
 
 void Builder::addDoubt(StringRef text) {

@@ -112,6 +112,11 @@ struct Module {
   /// What a reader of the figures should know about how they were reached.
   std::vector<std::string> caveats;
 
+  /// Unless it has been said already.
+  void addCaveat(StringRef text) {
+    if (!llvm::is_contained(caveats, text))
+      caveats.push_back(text.str());
+  }
   /// The layer's path, or the root's type.
   StringRef nameOf(CallId call) const;
   std::string nameOf(const Weight &weight) const;

@@ -72,6 +72,8 @@ constexpr uint16_t ReadsPacked = 1 << 10;
 /// Its node holds its operand as an attribute, which lasts as long as the graph does: neither a
 /// checkpoint, nor offloading, nor the backward pass frees it.
 constexpr uint16_t HoldsOperand = 1 << 11;
+/// It leaves its operand where its layer's siblings can reach it, as Gemma 4 does keys and values.
+constexpr uint16_t Stashes = 1 << 12;
 } // namespace trait
 
 struct OpInfo {

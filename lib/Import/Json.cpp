@@ -80,4 +80,11 @@ llvm::json::Value parseJson(StringRef bytes) {
   return std::move(*value);
 }
 
+llvm::json::Object parseJsonObject(StringRef bytes) {
+  llvm::json::Value json = parseJson(bytes);
+  if (!json.getAsObject())
+    refuse("it is JSON, but not an object");
+  return std::move(*json.getAsObject());
+}
+
 } // namespace willfit

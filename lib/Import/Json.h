@@ -13,5 +13,7 @@ bool looksLikeJson(StringRef bytes);
 /// Takes any encoding that a model file may have. `NaN` and `Infinity` become null. Throws
 /// ImportError.
 llvm::json::Value parseJson(StringRef bytes);
+/// The same, for a file that must hold an object.
+llvm::json::Object parseJsonObject(StringRef bytes);
 
 } // namespace willfit

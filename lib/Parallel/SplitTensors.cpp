@@ -286,8 +286,7 @@ private:
                             layer.type)
               : fmt::format("`{}` is whole on each GPU, since {} GPUs do not divide its {}.",
                             layer.type, parallel.tensor, counted(layer.separateGroups, "group"));
-      if (!llvm::is_contained(module.caveats, caveat))
-        module.caveats.push_back(std::move(caveat));
+      module.addCaveat(caveat);
     }
   }
 

@@ -31,6 +31,12 @@ const SettingKind *findSetting(StringRef name) {
   return found == settingKinds().end() ? nullptr : found;
 }
 
+std::string flagNameOf(StringRef setting) {
+  std::string name = setting.str();
+  llvm::replace(name, '_', '-');
+  return name;
+}
+
 bool takesCode(StringRef name) {
   const SettingKind *kind = findSetting(name);
   return kind ? kind->type.form != SettingForm::Text : name.starts_with(HyperparameterPrefix);

@@ -74,6 +74,9 @@ struct SettingKind {
 ArrayRef<SettingKind> settingKinds();
 const SettingKind *findSetting(StringRef name);
 
+/// `keep-output` for `keep_output`.
+std::string flagNameOf(StringRef setting);
+
 /// A name that begins so sets a hyperparameter of the root.
 constexpr StringRef HyperparameterPrefix = "model.";
 

@@ -20,12 +20,12 @@ struct FitOptions {
 };
 
 size_t findSymbol(const Analysis &analysis, StringRef name) {
+  if (std::optional<size_t> symbol = analysis.sizes.findSymbol(name))
+    return *symbol;
   SmallVector<StringRef> names;
   for (const Symbol &symbol : analysis.sizes.symbols())
     names.push_back(symbol.name);
-  if (!llvm::is_contained(names, name))
-    throw UsageError{fmt::format("`--solve` must be {}, not `{}`", alternatives(names), name)};
-  return llvm::find(names, name) - names.begin();
+  throw UsageError{fmt::format("`--solve` must be {}, not `{}`", alternatives(names), name)};
 }
 
 /// Whether the last `--device` is `all`, in which case none is left among the flags.

@@ -269,22 +269,6 @@ private:
   std::exception_ptr failure;
 };
 
-/// All rows are then judged by the same free memory, and `nvidia-smi` runs once.
-void shareLocalGpus(DeviceCatalog &devices) {
-  struct Answer {
-    std::mutex mutex;
-    std::optional<std::vector<LocalGpu>> gpus;
-  };
-  if (!devices.queryLocal)
-    return;
-  devices.queryLocal = [query = devices.queryLocal, answer = std::make_shared<Answer>()] {
-    std::scoped_lock lock(answer->mutex);
-    if (!answer->gpus)
-      answer->gpus = query();
-    return *answer->gpus;
-  };
-}
-
 struct SweepCommand : Command {
   using Command::Command;
 
@@ -312,7 +296,6 @@ struct SweepCommand : Command {
     Session session(model);
     std::unique_ptr<Document> document = session.load(model.inputs.front());
     Workspace &workspace = document->workspace;
-    shareLocalGpus(workspace.devices);
     if (!document->diagnostics.hasErrors()) {
       candidates->checkNames(workspace.program);
       scenariosToSweep(workspace.program, model.scenario, /*setsModel=*/false);

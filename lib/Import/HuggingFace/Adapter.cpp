@@ -32,18 +32,11 @@ static std::string writeJson(const llvm::json::Value &value) {
   return number && std::isfinite(*number) ? literal(*number) : "None";
 }
 
-static llvm::json::Object parseAdapter(StringRef bytes) {
-  llvm::json::Value json = parseJson(bytes);
-  if (!json.getAsObject())
-    refuse("it is JSON, but not an object");
-  return std::move(*json.getAsObject());
-}
-
 std::optional<BaseModel> findBaseModel(const ForeignFile &file) {
   if (!looksLikeJson(file.bytes) ||
       !(file.path.ends_with("adapter_config.json") || file.bytes.contains("\"peft_type\"")))
     return std::nullopt;
-  llvm::json::Object json = parseAdapter(file.bytes);
+  llvm::json::Object json = parseJsonObject(file.bytes);
   Config keys(json);
   if (!keys.has("peft_type") || keys.has("model_type"))
     return std::nullopt;
@@ -51,7 +44,7 @@ std::optional<BaseModel> findBaseModel(const ForeignFile &file) {
 }
 
 std::string writeLora(StringRef adapter) {
-  llvm::json::Object json = parseAdapter(adapter);
+  llvm::json::Object json = parseJsonObject(adapter);
   Config keys(json);
   if (keys.word("peft_type", "") != "LORA")
     keys.reject("peft_type", "`LORA`, the one kind of adapter that is counted");
@@ -81,7 +74,7 @@ std::string writeLora(StringRef adapter) {
 }
 
 void chooseHead(llvm::json::Object &base, StringRef adapter) {
-  llvm::json::Object json = parseAdapter(adapter);
+  llvm::json::Object json = parseJsonObject(adapter);
   Config keys(json);
   std::vector<StringRef> architectures = Config(base).words("architectures");
   std::string name = keys.section("auto_mapping").word("base_model_class", "").str();

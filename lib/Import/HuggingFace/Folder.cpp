@@ -26,10 +26,7 @@ std::optional<llvm::json::Object> Folder::readJson(StringRef name) const {
   std::unique_ptr<llvm::MemoryBuffer> buffer = open(name);
   if (!buffer)
     return std::nullopt;
-  llvm::json::Value json = parseJson(buffer->getBuffer());
-  if (!json.getAsObject())
-    refuse("it is JSON, but not an object");
-  return std::move(*json.getAsObject());
+  return parseJsonObject(buffer->getBuffer());
 }
 
 /// Some libraries keep their settings in a file of their own. The config's own section goes first.

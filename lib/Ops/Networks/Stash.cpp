@@ -1,5 +1,3 @@
-#include "Ops/Networks/Stash.h"
-
 #include "Ops/Operators.h"
 
 namespace willfit {
@@ -11,7 +9,8 @@ void registerStash(Registry &registry) {
       "siblings are passed too. Under `checkpoint` it lasts until the backward pass "
       "has left them all, and so does all that a recomputation saved on the way to it.");
   registry.function(Functional, "stash(input)", [](Arguments &a) -> Object {
-    return Kernel({StashOperator, OpClass::View, &PassesThrough}, a.input()).view(a.input().type());
+    return Kernel({"stash", OpClass::View, &PassesThrough, trait::Stashes}, a.input())
+        .view(a.input().type());
   });
 }
 

@@ -35,9 +35,8 @@ static ValueId addChosen(Module &module, Graph &graph, const Operation &user) {
 std::optional<Graph> copyChosenExperts(Module &module, const Graph &graph) {
   if (!module.isGeneration)
     return std::nullopt;
-  auto decoding = llvm::find_if(graph.operations, [](const Operation &each) {
-    return each.effect == Effect::Phase && each.info.name == phase::Decode;
-  });
+  auto decoding = llvm::find_if(
+      graph.operations, [](const Operation &each) { return each.phase() == phase::Decode; });
   std::vector<const Operation *> users;
   for (const Operation &operation : llvm::make_range(decoding, graph.operations.end()))
     if (choosesFromStack(graph, operation))
@@ -59,10 +58,8 @@ std::optional<Graph> copyChosenExperts(Module &module, const Graph &graph) {
     if (isUser && (ahead.empty() || ahead.front()->call != operation.call))
       rewritten.operations.push_back(releaseAfter(operation, std::exchange(held, {})));
   }
-  constexpr StringRef Caveat = "As in transformers on a GPU, decoding copies an expert's weights "
-                               "for each token's choice.";
-  if (!llvm::is_contained(module.caveats, Caveat))
-    module.caveats.push_back(Caveat.str());
+  module.addCaveat(
+      "As in transformers on a GPU, decoding copies an expert's weights for each token's choice.");
   return rewritten;
 }
 
