@@ -7,6 +7,7 @@ dependencies:
   - pytorch=2.10=cpu*
   - keras=3.15
   - transformers=5.17
+  - accelerate=1
   - diffusers=0.35
   - onnx=1.21
   - torchvision=0.25
