@@ -112,7 +112,7 @@ private:
     const ParallelSettings &parallel = layout.parallel;
     auto bytes = [&](Role role) { return held[static_cast<size_t>(role)]; };
     auto sharded = [&](double whole, int64_t fromStage) {
-      bool isSharded = parallel.sharding == Fsdp || parallel.zeroStage >= fromStage;
+      bool isSharded = parallel.sharding == Fsdp || parallel.zero.stage >= fromStage;
       return whole / static_cast<double>(isSharded ? parallel.data : 1);
     };
     double saved = bytes(Role::Saved) * static_cast<double>(parallel.stages + 1) / 2;
@@ -129,9 +129,7 @@ private:
                               .tensor = tensor,
                               .stages = stages,
                               .splitsSequence = base.isTraining(),
-                              .bucketSize =
-                                  sharding == Zero ? ZeroBucketElements : DdpBucketMiB << 20,
-                              .zeroStage = zeroStage};
+                              .zero = {.stage = zeroStage}};
     std::vector<std::string> parts;
     if (tensor > 1)
       parts.push_back(

@@ -166,7 +166,8 @@ private:
   }
 
   void leaveForward() {
-    if (ShardGroup *group = std::exchange(inside, nullptr); group && parallel.reshardsAfterForward)
+    if (ShardGroup *group = std::exchange(inside, nullptr);
+        group && parallel.fsdp.reshardsAfterForward)
       group->whole.clear();
   }
 
@@ -186,7 +187,7 @@ private:
       }
     if (reduced.empty())
       return;
-    DType dtype = parallel.reduceDType.value_or(gradients[reduced.front()].dtype());
+    DType dtype = parallel.fsdp.reduceDType.value_or(gradients[reduced.front()].dtype());
     scatterInput = {};
     scatterInput = buffer(Role::Communication, "reduce_scatter", {dtype, elements * parallel.data});
     // A loop's variable in PyTorch still holds the last.

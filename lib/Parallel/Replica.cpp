@@ -117,7 +117,7 @@ public:
       bytes += builder.storageOf(tape.weight(id)).bytes;
       if (bytes.value() >= limit) {
         close();
-        limit = parallel.bucketSize;
+        limit = parallel.bucketBytes;
       }
     }
     if (!open.empty())

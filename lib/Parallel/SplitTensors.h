@@ -3,7 +3,7 @@
 #pragma once
 
 #include "IR/Module.h"
-#include "Scenario/ScaleSettings.h"
+#include "Scenario/ParallelSettings.h"
 #include "Support/Diagnostic.h"
 
 namespace willfit {

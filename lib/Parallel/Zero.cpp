@@ -20,7 +20,7 @@ public:
         trainable += localType(id).numel();
         dtype = tape.weight(id).dtype();
       }
-      if (parallel.zeroStage < 3)
+      if (parallel.zero.stage < 3)
         continue;
       wholeBytes[module.forward.values[module.weights[id].value].storage] = storage.bytes;
       storage.bytes = ceilDiv(storage.bytes, parallel.data);
@@ -28,11 +28,11 @@ public:
         hostBytes += std::exchange(storage.bytes, 0).value();
     }
     constexpr int64_t PrefetchElements = 50'000'000;
-    if (parallel.zeroStage == 3 && allElements.pin() > 0)
+    if (parallel.zero.stage == 3 && allElements.pin() > 0)
       prefetchBytes = static_cast<int64_t>(
           static_cast<double>(allBytes.pin()) *
           std::min(1.0, PrefetchElements / static_cast<double>(allElements.pin())));
-    partition = ceilDiv(trainable, parallel.zeroStage == 0 ? 1 : parallel.data).pin();
+    partition = ceilDiv(trainable, parallel.zero.stage == 0 ? 1 : parallel.data).pin();
   }
 
   void forwardReaches(size_t operation) override { gather(operation); }
@@ -40,13 +40,13 @@ public:
 
   void backwardReaches(size_t operation) override {
     gather(operation);
-    if (parallel.zeroStage >= 2 && !bucket)
+    if (parallel.zero.stage >= 2 && !bucket)
       bucket = makeBucket();
   }
 
   void gradientStored(WeightId id) override {
     Replica::gradientStored(id);
-    if (parallel.zeroStage < 2)
+    if (parallel.zero.stage < 2)
       return;
     if (!ownGradients && !parallel.offloadsOptimizer)
       ownGradients = buffer(Role::Gradient, "gradient_partition", {dtype, Size(partition)});
@@ -76,12 +76,12 @@ public:
   void clearGradients() override {
     Replica::clearGradients();
     // Stage 3 keeps one buffer for its gradients throughout.
-    if (parallel.zeroStage < 3)
+    if (parallel.zero.stage < 3)
       ownGradients = {};
   }
 
   std::vector<Tensor> gradientTensors() const override {
-    return parallel.zeroStage < 2 ? Replica::gradientTensors() : std::vector{ownGradients};
+    return parallel.zero.stage < 2 ? Replica::gradientTensors() : std::vector{ownGradients};
   }
 
 private:
@@ -90,7 +90,7 @@ private:
     constexpr int64_t SubGroupElements = 1'000'000'000;
     constexpr int64_t MostSubGroups = 64;
     int64_t size =
-        parallel.zeroStage < 3 ? partition : std::max(SubGroupElements, partition / MostSubGroups);
+        parallel.zero.stage < 3 ? partition : std::max(SubGroupElements, partition / MostSubGroups);
     bool needsMasters = dtype != DType::F32 || parallel.offloadsOptimizer;
     for (int64_t done = 0; done < partition; done += size) {
       TensorType type(DType::F32, Size(std::min(size, partition - done)));
@@ -110,14 +110,15 @@ private:
 
   Tensor makeBucket() {
     return buffer(Role::Communication, "reduce_bucket",
-                  {dtype, Size(std::min(parallel.bucketSize, trainable.pin()))});
+                  {dtype, Size(std::min(parallel.zero.reduceBucket.value_or(trainable.pin()),
+                                        trainable.pin()))});
   }
 
   /// Under stage 3 a weight is whole only while an operator reads it, and the next are on their
   /// way.
   void gather(size_t index) {
     const Operation &operation = module.forward.operations[index];
-    if (parallel.zeroStage < 3 || operation.effect != Effect::Allocate)
+    if (parallel.zero.stage < 3 || operation.effect != Effect::Allocate)
       return;
     gathered.clear();
     if (!prefetched)

@@ -1,4 +1,4 @@
-// The settings for large models: `lora`, `quantize` and `parallel`.
+// The settings for large models: `lora` and `quantize`.
 #pragma once
 
 #include "IR/DType.h"
@@ -73,39 +73,6 @@ struct QuantizeSettings {
   bool packsConv1D() const {
     return format == Format::NF4 || format == Format::Int8 || format == Format::GPTQ;
   }
-};
-
-constexpr int64_t DdpBucketMiB = 25;
-constexpr int64_t ZeroBucketElements = 500'000'000;
-
-struct ParallelSettings {
-  enum class Sharding : uint8_t { None, Ddp, Zero, Fsdp };
-
-  std::string text;
-  SourceRange range;
-
-  Sharding sharding = Sharding::None;
-  /// The GPUs that `sharding` spans, and how many such groups there are.
-  int64_t data = 1;
-  int64_t replicas = 1;
-  int64_t tensor = 1;
-  int64_t stages = 1;
-  int64_t expert = 1;
-
-  bool splitsSequence = false;
-  bool gradientsViewBuckets = false;
-  /// DDP's is in bytes, and ZeRO's in elements.
-  int64_t bucketSize = 0;
-  int64_t zeroStage = 0;
-  bool offloadsOptimizer = false;
-  bool offloadsParameters = false;
-  bool reshardsAfterForward = true;
-  std::optional<DType> parameterDType = {};
-  std::optional<DType> reduceDType = {};
-  /// What FSDP's shards are, if the model computes in `parameterDType`.
-  std::optional<DType> shardDType = {};
-
-  int64_t gpus() const { return data * replicas * tensor * stages * expert; }
 };
 
 } // namespace willfit

@@ -87,9 +87,9 @@ ArrayRef<SettingKind> settingKinds() {
                  "`MXFP4()`, `NVFP4()`](large-models.md#quantization), alone or in a list"},
       {.name = "parallel",
        .type = parallelType(),
-       .help = "DDP, ZeRO, FSDP, Tensor or Pipeline, or a list of them",
+       .help = "DDP, ZeRO, FSDP, Tensor, Pipeline or Context, or a list of them",
        .values = "[`DDP(n)`, `ZeRO(n)`, `FSDP(n)`, `Tensor(n)`, `Pipeline(n)`, "
-                 "`ExpertParallel(n)`](parallel.md), alone or in a list",
+                 "`ExpertParallel(n)`, `Context(n)`](parallel.md), alone or in a list",
        .byDefault = "one GPU"},
       {.name = "context_length",
        .type = integerIn(&Settings::contextLength, /*mayBeZero=*/true),

@@ -6,6 +6,7 @@
 #include "IR/DType.h"
 #include "IR/Program.h"
 #include "Runtime/Runtime.h"
+#include "Scenario/ParallelSettings.h"
 #include "Scenario/ScaleSettings.h"
 
 #include <map>

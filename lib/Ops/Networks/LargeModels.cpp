@@ -104,11 +104,17 @@ void registerLargeModels(Registry &registry) {
   for (StringRef signature :
        {"DDP(gpus, *, gradient_as_bucket_view=False, bucket_cap_mb=25)",
         "ZeRO(gpus, stage=2, *, offload=False, offload_optimizer=False, offload_param=False, "
-        "reduce_bucket_size=500000000)",
+        "reduce_bucket_size=5e8|'auto', allgather_bucket_size=5e8, overlap_comm=None, "
+        "contiguous_gradients=True, reduce_scatter=True, prefetch_bucket_size=5e7|'auto', "
+        "param_persistence_threshold=1e5|'auto', model_persistence_threshold=None, "
+        "max_live_parameters=1e9, max_reuse_distance=1e9, sub_group_size=1e9, "
+        "grad_accum_dtype=None, communication_dtype=None, hpz_partition_size=1, zero_init=True)",
         "FSDP(gpus, *, reshard_after_forward=True, param_dtype=None, reduce_dtype=None, "
-        "offload=False)",
+        "offload=False, version=2, wrap='blocks', use_orig_params=False, "
+        "backward_prefetch='pre'|'post', forward_prefetch=False, limit_all_gathers=True, "
+        "upcast=False, sync_each_batch=True)",
         "Tensor(gpus, sequence=False, *, sequence_parallel=False)", "Pipeline(stages)",
-        "ExpertParallel(gpus)"})
+        "ExpertParallel(gpus)", "Context(gpus, style='ring'|'allgather'|'ulysses')"})
     registry.record(Python, signature);
 }
 

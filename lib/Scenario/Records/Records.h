@@ -9,8 +9,8 @@ namespace willfit {
 constexpr auto LoraCalls = std::to_array<StringRef>({"LoRA", "LoraConfig"});
 constexpr auto QuantizeCalls =
     std::to_array<StringRef>({"NF4", "FP4", "Int8", "GPTQ", "AWQ", "FP8", "MXFP4", "NVFP4"});
-constexpr auto ParallelCalls =
-    std::to_array<StringRef>({"DDP", "ZeRO", "FSDP", "Tensor", "Pipeline", "ExpertParallel"});
+constexpr auto ParallelCalls = std::to_array<StringRef>(
+    {"DDP", "ZeRO", "FSDP", "Tensor", "Pipeline", "ExpertParallel", "Context"});
 constexpr auto OffloadCalls = std::to_array<StringRef>({"Offload"});
 
 bool isOptimizer(const Signature &signature);
