@@ -14,12 +14,13 @@ namespace willfit {
 
 Evaluator::Evaluator(const Program &program, const Settings &settings, Module &module,
                      Diagnostics &diagnostics, Observer *observer)
-    : builder(module, module.forward, settings.runtime->kernels(), limits::Operators),
+    : settings(settings),
+      builder(module, module.forward, settings.runtime->kernels(), limits::Operators),
       reporter(builder, diagnostics, observer),
       layers(builder, reporter, settings,
              [this](Instance &model, Arguments &inputs) { return runModel(model, inputs); }),
-      program(program), settings(settings) {
-  if (settings.mode == Mode::Generate)
+      program(program) {
+  if (settings.keepsCaches())
     decoder = settings.runtime->makeDecoder(builder, settings.cacheDType);
   if (observer)
     observer->beginRun(settings);
@@ -142,6 +143,8 @@ Object Evaluator::runModel(Instance &model, Arguments &inputs) {
   llvm::SaveAndRestore speculation(reporter.speculation);
   llvm::SaveAndRestore muted(builder.isMuted);
   llvm::SaveAndRestore running(builder.runningModel, model.id);
+  builder.keptAlive.emplace_back();
+  llvm::scope_exit letGo([&] { builder.keptAlive.pop_back(); });
   Frame frame(function, &model);
   bind(frame, function.hyperparameters, model.hyperparameters.values);
   for (const Formal &formal : function.hyperparameters)

@@ -6,6 +6,8 @@
 #include "Runtime/Decoding/Decoder.h"
 #include "Syntax/Ast.h"
 
+#include <llvm/ADT/StringSet.h>
+
 namespace willfit {
 
 class Evaluator {
@@ -16,6 +18,7 @@ public:
   Evaluator &operator=(const Evaluator &) = delete;
   ~Evaluator();
 
+  const Settings &settings;
   Builder builder;
   Reporter reporter;
   LayerTree layers;
@@ -28,7 +31,11 @@ public:
   /// Python's `max` from PyTorch's.
   llvm::DenseMap<uint32_t, bool> tookTensor;
 
-  /// Null outside generation.
+  /// The scenario's names that some model has read.
+  llvm::StringSet<> namesRead;
+  bool declaresCaches = false;
+
+  /// Null unless caches are kept.
   std::unique_ptr<Decoder> decoder;
 
   /// Runs all the evaluating that is to be done. False if an error ended that early.
@@ -101,7 +108,6 @@ private:
   void tieWeight(const Object &base, StringRef name, const Object &value);
 
   const Program &program;
-  const Settings &settings;
   /// Empty while the value is being computed.
   std::map<const Function *, std::optional<Object>> constants;
   Size past = 0;

@@ -2,6 +2,7 @@
 #include "Eval/Evaluator.h"
 #include "Ops/Networks/Cache.h"
 #include "Ops/Python/Python.h"
+#include "Scenario/ScenarioNames.h"
 #include "Support/Steps.h"
 #include "Support/Text.h"
 
@@ -116,14 +117,16 @@ Object Evaluator::builtin(const Frame &frame, StringRef name) {
     return builder.module.sizes.batch();
   if (name == "training")
     return frame.instance ? frame.instance->isTraining() : settings.isTraining();
-  if (name == "checkpointing")
-    return settings.isTraining() && !settings.checkpoint.empty();
-  if (name == "generating")
-    return settings.mode == Mode::Generate;
+  if (const ScenarioName *special = findScenarioName(name); special && special->valueIn) {
+    if (!builder.isMuted)
+      namesRead.insert(name);
+    return special->valueIn(settings);
+  }
   return name == "past" ? Object(past) : Registry::get().findBare(name).value_or(Unknown());
 }
 
 Object Evaluator::declareCache(Instance &owner, const Site &site) {
+  declaresCaches = true;
   Object &made = owner.made[site];
   if (!made.shared<Cache>())
     made = decoder ? decoder->makeCache() : std::make_shared<Cache>();

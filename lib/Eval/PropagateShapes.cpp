@@ -1,5 +1,6 @@
 #include "Eval/PropagateShapes.h"
 
+#include "Eval/CallSettings.h"
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
 #include "Eval/Survey.h"
@@ -84,6 +85,7 @@ static void runScenario(Specialization &run, const Program &program, const Setti
   ArgumentList inputs = evaluator.makeInputs(*run.root, std::nullopt);
   builder.modes.gradEnabled = settings.isTraining();
   Object result;
+  std::vector<Tensor> returned;
   auto forward = [&] {
     if (settings.mode == Mode::Generate)
       return generate(run, settings, inputs);
@@ -91,6 +93,10 @@ static void runScenario(Specialization &run, const Program &program, const Setti
     result = evaluator.layers.applyAt(*run.root, inputs, model.range);
     for (ValueId output : run.module.calls[RootCall].outputs)
       run.module.outputs.push_back(output);
+    std::vector<Tensor> caches =
+        evaluator.decoder ? evaluator.decoder->handOver() : std::vector<Tensor>();
+    for (const Tensor &cache : caches)
+      run.module.returnedCaches.push_back(cache->value);
     builder.at.range = run.module.outputRange;
     result = evaluator.reporter.attempt(builder.at.range, [&] {
       result.forEachLeaf([](const Object &leaf) {
@@ -104,6 +110,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
       result = evaluator.reporter.attempt(builder.at.range, [&]() -> Object {
         return applyLoss(run, settings, std::move(result), inputs);
       });
+    if (!settings.isTraining())
+      returned = std::move(caches);
   };
   if (settings.autocast)
     evaluator.underAutocast(settings.autocast, forward);
@@ -114,6 +122,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
   builder.isMuted = true;
   run.isWhole = !evaluator.hasMetUnknown && !run.diagnostics.hasErrors();
   evaluator.layers.finish(run.isWhole);
+  if (run.isWhole)
+    checkCallSettings(run, settings);
 }
 
 static std::vector<bool> frozenWeights(const Module &module, const Settings &settings,

@@ -1,4 +1,5 @@
 #include "Export/ForwardWriter.h"
+#include "Scenario/ScenarioNames.h"
 #include "Support/Text.h"
 
 namespace willfit::exporter {
@@ -155,8 +156,8 @@ std::string ForwardWriter::name(const Expr &expr) {
     needs.readsCurrent = true;
     return "current." + variableName(text);
   }
-  if (text == "generating")
-    return "False";
+  if (const ScenarioName *special = findScenarioName(text); special && special->valueIn)
+    return literal(special->valueIn(run.evaluator.settings));
   return text == "training" ? "self.training" : text == "past" ? "0" : quoted(text);
 }
 
@@ -199,7 +200,7 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
   StringRef name = callee.name();
   if (name == "at_most" || name == "stash" || name.starts_with("Module"))
     return arguments.empty() ? "[]" : arguments.front();
-  if (name == "note" || name == "doubt")
+  if (name == "note" || name == "doubt" || name == "keep_alive")
     return "None";
   if (name == "placeholder")
     throw Failure{

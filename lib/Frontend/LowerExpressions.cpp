@@ -1,5 +1,6 @@
 #include "Frontend/Lower.h"
 #include "Frontend/Lowering.h"
+#include "Scenario/ScenarioNames.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
 
@@ -72,8 +73,8 @@ Register Lowering::unknownName(const Expr &expr) {
     corrector.consider(variable);
   for (StringRef declared : unit.names.keys())
     corrector.consider(declared);
-  for (StringRef special : {"batch", "training", "checkpointing", "generating", "past"})
-    corrector.consider(special);
+  for (const ScenarioName &special : scenarioNames())
+    corrector.consider(special.name);
   // Of two that are as near, `relv` means the function and `Relv` the layer.
   for (bool isAlike : {true, false})
     Registry::get().forEachName([&](StringRef builtin) {
@@ -115,8 +116,7 @@ Register Lowering::name(const Expr &expr, bool mayBeWord) {
   }
   if (takesWords && text != "torch")
     return define({Opcode::Word, expr.range, {}, text});
-  if (text == "batch" || text == "training" || text == "checkpointing" || text == "generating" ||
-      text == "past" || Registry::get().findBare(text))
+  if (findScenarioName(text) || Registry::get().findBare(text))
     return define({Opcode::Builtin, expr.range, {}, text});
   if (mayBeWord && Registry::get().findWord(text))
     return define({Opcode::Word, expr.range, {}, text});

@@ -162,6 +162,8 @@ public:
   /// Each cached weight cast, by the value of its weight.
   std::map<uint32_t, Tensor> castCache;
   Selections selections;
+  /// For each model that is running, from the root in: what `keep_alive` holds until it returns.
+  std::vector<SmallVector<Tensor, 0>> keptAlive;
   /// Warnings, and errors that an operator got past, waiting for the pass to report them.
   std::vector<Failure> findings;
 

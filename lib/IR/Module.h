@@ -99,6 +99,8 @@ struct Module {
   Graph forward;
   uint32_t kernelCount = 0;
   std::vector<ValueId> outputs;
+  /// What a call with `use_cache` returns beside them.
+  std::vector<ValueId> returnedCaches;
   /// The statement that gave the outputs.
   SourceRange outputRange;
   /// In training, the scalar that the backward pass starts from.
@@ -116,6 +118,12 @@ struct Module {
   void addCaveat(StringRef text) {
     if (!llvm::is_contained(caveats, text))
       caveats.push_back(text.str());
+  }
+  /// All that a caller holds by holding the output.
+  std::vector<ValueId> returned() const {
+    std::vector<ValueId> values = outputs;
+    llvm::append_range(values, returnedCaches);
+    return values;
   }
   /// The layer's path, or the root's type.
   StringRef nameOf(CallId call) const;

@@ -18,6 +18,25 @@ static std::optional<std::string> onTheHost(const Settings &settings) {
   return withRuntimeUnless(settings.runtime->hasDeviceMemory(), settings);
 }
 
+static std::optional<std::string> whileCheckpointing(const Settings &settings) {
+  if (!settings.isCheckpointing())
+    return std::nullopt;
+  return "with `checkpoint`, under which transformers keeps no cache";
+}
+
+static SettingType attentionType() {
+  SettingType type = oneOf(AttentionNames);
+  type.read = [](Settings &settings, const SettingValue &given) {
+    settings.attention = given.isOff()
+                             ? std::nullopt
+                             : std::optional(static_cast<Attention>(given.choice(AttentionNames)));
+  };
+  type.json = [](const Settings &settings) {
+    return settings.attention ? llvm::json::Value(nameOf(*settings.attention)) : nullptr;
+  };
+  return type;
+}
+
 ArrayRef<SettingKind> settingKinds() {
   using enum DType;
   using enum Mode;
@@ -91,6 +110,26 @@ ArrayRef<SettingKind> settingKinds() {
        .values = "[`DDP(n)`, `ZeRO(n)`, `FSDP(n)`, `Tensor(n)`, `Pipeline(n)`, "
                  "`ExpertParallel(n)`, `Context(n)`](parallel.md), alone or in a list",
        .byDefault = "one GPU"},
+      {.name = "attention",
+       .type = attentionType(),
+       .help = "The attention that transformers is asked for",
+       .values = "[`sdpa`, `eager`, `flash`](attention.md)",
+       .byDefault = "the model's own"},
+      {.name = "padding",
+       .type = switchIn(&Settings::padding),
+       .help = "Pass an attention mask that hides some padding",
+       .values = "a switch: an [`attention_mask`](attention.md) is passed, with at least one zero"},
+      {.name = "packing",
+       .type = switchIn(&Settings::packing),
+       .modes = {Infer, Train},
+       .help = "Put several samples in each row",
+       .values = "a switch: [`position_ids` that restart](attention.md) are passed"},
+      {.name = "use_cache",
+       .type = switchIn(&Settings::useCache),
+       .modes = {Infer, Train},
+       .whereIdle = whileCheckpointing,
+       .help = "Have a plain call build and return its cache",
+       .values = "a switch: a plain call [builds and returns its cache](attention.md)"},
       {.name = "context_length",
        .type = integerIn(&Settings::contextLength, /*mayBeZero=*/true),
        .help = "The model's own limit on tokens; a longer run warns",

@@ -7,6 +7,7 @@ namespace willfit {
 StringRef nameOf(Mode mode) { return ModeNames[static_cast<size_t>(mode)]; }
 StringRef nameOf(ZeroGrad when) { return ZeroGradNames[static_cast<size_t>(when)]; }
 StringRef nameOf(KeepOutput span) { return KeepOutputNames[static_cast<size_t>(span)]; }
+StringRef nameOf(Attention kernel) { return AttentionNames[static_cast<size_t>(kernel)]; }
 
 std::string OptimizerSettings::argumentText() const {
   return joinMapped(arguments,

@@ -17,14 +17,17 @@ namespace willfit {
 enum class Mode : uint8_t { Infer, Train, Generate };
 enum class ZeroGrad : uint8_t { AfterStep, BeforeBackward, Never };
 enum class KeepOutput : uint8_t { No, Step, Loop };
+enum class Attention : uint8_t { Sdpa, Eager, Flash };
 
 constexpr auto ModeNames = std::to_array<StringRef>({"infer", "train", "generate"});
 constexpr auto ZeroGradNames = std::to_array<StringRef>({"after_step", "before_backward", "never"});
 constexpr auto KeepOutputNames = std::to_array<StringRef>({"no", "step", "loop"});
+constexpr auto AttentionNames = std::to_array<StringRef>({"sdpa", "eager", "flash"});
 
 StringRef nameOf(Mode mode);
 StringRef nameOf(ZeroGrad when);
 StringRef nameOf(KeepOutput span);
+StringRef nameOf(Attention kernel);
 
 struct Selector {
   std::string text;
@@ -88,6 +91,12 @@ struct Settings {
   /// Values for the root's hyperparameters, over those of `model`.
   std::vector<std::pair<StringRef, const Function *>> hyperparameters;
 
+  bool padding = false;
+  bool packing = false;
+  bool useCache = false;
+  /// Unset, it is the model's own.
+  std::optional<Attention> attention;
+
   OptimizerSettings optimizer;
   const Function *loss = nullptr;
   std::string lossText;
@@ -111,6 +120,10 @@ struct Settings {
   std::optional<ParallelSettings> parallel;
 
   bool isTraining() const { return mode == Mode::Train; }
+  bool isCheckpointing() const { return isTraining() && !checkpoint.empty(); }
+  bool packs() const { return packing && mode != Mode::Generate; }
+  /// transformers turns `use_cache` off when it checkpoints.
+  bool keepsCaches() const { return mode == Mode::Generate || (useCache && !isCheckpointing()); }
   void setParallel(std::optional<ParallelSettings> layout);
 };
 

@@ -1,5 +1,6 @@
 // What may be typed at the cursor. The editor narrows the list down by the word so far.
 #include "Frontend/Zoo.h"
+#include "Scenario/ScenarioNames.h"
 #include "Scenario/SettingKind.h"
 #include "Server/Cursor.h"
 #include "Server/Features.h"
@@ -208,8 +209,9 @@ private:
           !entity.declarations.front().contains(cursor.word))
         add({entity.name.str(), CompletionKind::Variable});
     declarations(false);
-    for (StringRef constant :
-         {"batch", "training", "checkpointing", "generating", "past", "True", "False", "None"})
+    for (const ScenarioName &special : scenarioNames())
+      add({special.name.str(), CompletionKind::Constant});
+    for (StringRef constant : {"True", "False", "None"})
       add({constant.str(), CompletionKind::Constant});
     Registry::get().forEachName([&](StringRef name) {
       if (std::optional<Object> found = Registry::get().findBare(name))

@@ -8,7 +8,7 @@ static void addMicroBatch(StepProgram &program, const Module &module, const Sett
   program.emplace_back(effect::BeginPass{settings.accumulate - 1 - index});
   program.emplace_back(effect::Run{0, modelEnd});
   if (settings.keepOutput != KeepOutput::No)
-    program.emplace_back(effect::Hold{module.outputs});
+    program.emplace_back(effect::Hold{module.returned()});
   program.emplace_back(effect::Run{modelEnd, module.forward.operations.size()});
   std::vector<ValueId> losses(module.loss ? 1 : 0, module.loss);
   program.emplace_back(effect::EndForward{losses});

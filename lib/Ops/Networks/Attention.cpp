@@ -34,10 +34,8 @@ void setAttentionGradients(Backward &b, Size scratch) {
     b.set(index, gradient);
 }
 
-namespace {
-
-/// The shape of the scores.
-Shape checkShapes(const Tensor &query, const Tensor &key, const Tensor &value, bool isGrouped) {
+Shape checkAttentionShapes(const Tensor &query, const Tensor &key, const Tensor &value,
+                           bool isGrouped) {
   constexpr StringRef Name = "scaled_dot_product_attention";
   requireFloating(query, Name);
   Shape shape;
@@ -58,6 +56,8 @@ Shape checkShapes(const Tensor &query, const Tensor &key, const Tensor &value, b
   shape.append({query.size(-2), key.size(-2)});
   return shape;
 }
+
+namespace {
 
 Kernels::FusedAttention chooseFused(ArrayRef<Tensor> inputs, const Tensor &mask,
                                     const AttentionOptions &options) {
@@ -117,7 +117,7 @@ Tensor unfusedAttention(const Tensor &query, const Tensor &key, const Tensor &va
 Tensor ops::scaledDotProductAttention(Tensor query, Tensor key, Tensor value, Tensor mask,
                                       AttentionOptions options) {
   AutocastScope cast(Cast::Lower, {&query, &key, &value, &mask});
-  Shape scores = checkShapes(query, key, value, options.isGrouped);
+  Shape scores = checkAttentionShapes(query, key, value, options.isGrouped);
   Kernels::FusedAttention fused = chooseFused({query, key, value}, mask, options);
   if (mask) {
     if (mask.dtype() != query.dtype())

@@ -49,12 +49,6 @@ AttentionBackend chooseCudaBackend(ArrayRef<Tensor> inputs, const Tensor &mask,
              : AttentionBackend::Math;
 }
 
-Size roundUp(Size size, int64_t unit) { return ceilDiv(size, unit) * unit; }
-
-/// The attribute is the kernel's scratch.
-constexpr Derivative FusedBackward{
-    AttentionSaves, [](Backward &b) { setAttentionGradients(b, b.attributes()[0]); }};
-
 Tensor fusedCudaAttention(AttentionBackend backend, ArrayRef<Tensor> inputs, Tensor mask) {
   SmallVector<Tensor, 4> operands(inputs);
   Size width = inputs[0].size(3);

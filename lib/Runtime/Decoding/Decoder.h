@@ -13,6 +13,8 @@ public:
   virtual bool hasCaches() const = 0;
   /// Whether any was appended to.
   virtual bool hasGrown() const = 0;
+  /// After a plain call: gives all that the caches hold, and empties them.
+  virtual std::vector<Tensor> handOver() { return {}; }
 
   /// `tokens` is the first input, if it is a prompt's token ids, and otherwise undefined.
   virtual void beginPrefill(const Tensor &tokens) = 0;

@@ -14,6 +14,7 @@ public:
   explicit DynamicCache(std::optional<DType> dtype) : dtype(dtype) {}
 
   Tensor contents() const override { return held ? ops::to(held, givenDType) : held; }
+  Tensor take() { return std::exchange(held, {}); }
   void beginStep() { lastGrowth = 0; }
 
   /// Grows as if its last append, if that was since `beginStep`, were made this many times more.
@@ -93,6 +94,14 @@ public:
   }
   bool hasCaches() const override { return !caches.empty(); }
   bool hasGrown() const override { return llvm::any_of(caches, std::mem_fn(&Cache::hasGrown)); }
+
+  std::vector<Tensor> handOver() override {
+    std::vector<Tensor> all;
+    for (const std::shared_ptr<DynamicCache> &cache : caches)
+      if (Tensor held = cache->take())
+        all.push_back(std::move(held));
+    return all;
+  }
 
   void beginPrefill(const Tensor &tokens) override {
     if (tokens)
