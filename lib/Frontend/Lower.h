@@ -8,8 +8,10 @@ namespace willfit {
 
 void lowerModel(Function &model, const Unit &unit, Diagnostics &diagnostics);
 
-/// Makes `function` yield `value`. With `takesWords`, a name that nobody declared is a string.
+/// Makes `function` yield `value`. With `takesWords`, a name that nobody declared is a string;
+/// otherwise only `words` are.
 void lowerExpression(Function &function, const ast::Expr &value, const Unit &unit,
-                     Diagnostics &diagnostics, bool takesWords = false);
+                     Diagnostics &diagnostics, bool takesWords = false,
+                     ArrayRef<StringRef> words = {});
 
 } // namespace willfit

@@ -114,7 +114,7 @@ Register Lowering::name(const Expr &expr, bool mayBeWord) {
                    .text = text,
                    .global = found->second.front()});
   }
-  if (takesWords && text != "torch")
+  if ((takesWords && text != "torch") || llvm::is_contained(words, text))
     return define({Opcode::Word, expr.range, {}, text});
   if (findScenarioName(text) || Registry::get().findBare(text))
     return define({Opcode::Builtin, expr.range, {}, text});
@@ -395,9 +395,10 @@ Register Lowering::expression(const Expr &expr) {
 }
 
 void lowerExpression(Function &function, const Expr &value, const Unit &unit,
-                     Diagnostics &diagnostics, bool takesWords) {
+                     Diagnostics &diagnostics, bool takesWords, ArrayRef<StringRef> words) {
   Lowering lowering(function, unit, diagnostics);
   lowering.takesWords = takesWords;
+  lowering.words = words;
   function.body = lowering.yielding(value);
 }
 

@@ -18,6 +18,7 @@ public:
   Region yielding(const ast::Expr &value);
 
   bool takesWords = false;
+  ArrayRef<StringRef> words;
 
 private:
   using Operands = SmallVector<Register, 2>;

@@ -173,6 +173,12 @@ std::vector<Function *> Workspace::declare(Unit &unit) {
   return declared;
 }
 
+/// The bare words that a setting takes beside calls.
+static ArrayRef<StringRef> wordsOfSetting(StringRef name) {
+  const SettingKind *kind = findSetting(name);
+  return kind ? ArrayRef(kind->type.words) : ArrayRef<StringRef>();
+}
+
 void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
   for (const Scenario &earlier : program.scenarios)
     if (earlier.name == stmt.name)
@@ -206,7 +212,7 @@ void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
       Function &code = program.functions.emplace_back(Function{
           Function::Kind::Setting, setting.name, setting.valueRange, nullptr, unit.syntax->source});
       lowerExpression(code, *line.exprs[1], unit, diagnostics,
-                      kind && kind->type.form == SettingForm::Text);
+                      kind && kind->type.form == SettingForm::Text, wordsOfSetting(setting.name));
       readModelsUsedBy(code);
       setting.code = &code;
     }
@@ -275,7 +281,7 @@ const Function *Workspace::lowerFlag(StringRef name, const SourceFile &source) {
     return nullptr;
   Function &code = program.functions.emplace_back(
       Function{Function::Kind::Setting, name, value->range, nullptr, &source});
-  lowerExpression(code, *value, unit, diagnostics);
+  lowerExpression(code, *value, unit, diagnostics, false, wordsOfSetting(name));
   readModelsUsedBy(code);
   return &code;
 }

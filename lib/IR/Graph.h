@@ -30,6 +30,8 @@ enum class Role : uint8_t {
   Gradient,
   OptimizerState,
   Average,
+  /// The frozen copy of the weights that an objective compares with.
+  Reference,
   Temporary,
   /// What a `cache` holds between decoding steps.
   Cache,
@@ -102,6 +104,9 @@ constexpr StringRef Backward = "backward";
 constexpr StringRef Optimizer = "optimizer";
 constexpr StringRef Prefill = "prefill";
 constexpr StringRef Decode = "decode";
+/// These two follow the training pass in the typed IR, and are run apart from it.
+constexpr StringRef Generation = "generation";
+constexpr StringRef Evaluation = "evaluation";
 } // namespace phase
 
 struct Operation {

@@ -37,6 +37,12 @@ static SettingType attentionType() {
   return type;
 }
 
+static std::optional<std::string> withoutCheckpoints(const Settings &settings) {
+  if (settings.checkpoint.empty())
+    return "without `checkpoint`";
+  return std::nullopt;
+}
+
 ArrayRef<SettingKind> settingKinds() {
   using enum DType;
   using enum Mode;
@@ -199,8 +205,7 @@ ArrayRef<SettingKind> settingKinds() {
        .modes = {Train},
        .implies = Train,
        .help = "Layers to recompute in the backward pass",
-       .values = "a list of [selectors](language.md#instances-and-their-names); checkpointing is "
-                 "non-reentrant",
+       .values = "a list of [selectors](language.md#instances-and-their-names)",
        .byDefault = "none"},
       {.name = "offload",
        .type = recordIn(&Settings::offload, readOffload, OffloadCalls, "Offload(...)"),
@@ -221,6 +226,42 @@ ArrayRef<SettingKind> settingKinds() {
        .implies = Train,
        .help = "Clip gradients before the optimizer's step",
        .values = "a norm"},
+      {.name = "reentrant",
+       .type = switchIn(&Settings::isReentrant),
+       .modes = {Train},
+       .implies = Train,
+       .whereIdle = withoutCheckpoints,
+       .help = "Checkpoint with use_reentrant=True",
+       .values = "a switch: [checkpoints are reentrant](trainers.md#reentrant-checkpoints)"},
+      {.name = "optimizer_in_backward",
+       .type = switchIn(&Settings::stepsInBackward),
+       .modes = {Train},
+       .implies = Train,
+       .help = "Step each parameter as soon as it has its gradient",
+       .values = "a switch: [each gradient is used and freed at "
+                 "once](trainers.md#stepping-in-the-backward-pass)"},
+      {.name = "trainer",
+       .type = trainerType(),
+       .modes = {Train},
+       .implies = Train,
+       .help = "Whose training loop runs",
+       .values = "[`transformers`, `trl`, `axolotl`, `llamafactory`, `torchtune`](trainers.md)",
+       .byDefault = "`trl` with an `objective`, else a plain loop"},
+      {.name = "objective",
+       .type = objectiveType(),
+       .modes = {Train},
+       .implies = Train,
+       .help = "What a causal language model is trained for",
+       .values = "[`sft`, `dpo`, `kto`, `orpo`, `grpo`, or `DPO(...)`, `KTO(...)`, `ORPO()`, "
+                 "`GRPO(...)`](trainers.md#objectives)",
+       .byDefault = "the model's own loss"},
+      {.name = "eval_batch",
+       .type = integerIn(&Settings::evalBatch, /*mayBeZero=*/true),
+       .modes = {Train},
+       .implies = Train,
+       .help = "Also evaluate between steps, at this batch size",
+       .values = "the batch size of an [evaluation between steps](trainers.md#evaluation)",
+       .byDefault = "0, for none"},
   };
   return Kinds;
 }

@@ -180,6 +180,26 @@ SettingType parallelType() {
   return type;
 }
 
+SettingType trainerType() {
+  SettingType type = oneOf(ArrayRef(TrainerNames).drop_front());
+  type.read = [words = type.words](Settings &settings, const SettingValue &given) {
+    settings.trainer = static_cast<Trainer>(given.isOff() ? 0 : given.choice(words) + 1);
+  };
+  type.json = [](const Settings &settings) {
+    return settings.trainer == Trainer::None
+               ? nullptr
+               : json::Value(TrainerNames[static_cast<size_t>(settings.trainer)]);
+  };
+  return type;
+}
+
+SettingType objectiveType() {
+  SettingType type = recordIn(&Settings::objective, readObjective, ObjectiveCalls,
+                              llvm::join(ObjectiveNames, "|") + "|DPO(...)");
+  type.words = ArrayRef(ObjectiveNames).vec();
+  return type;
+}
+
 SettingType optimizerType() {
   return {.form = SettingForm::Code,
           .placeholder = "OPTIMIZER(...)",

@@ -72,5 +72,7 @@ SettingType torchVersionType();
 SettingType allocatorType();
 SettingType optimizerType();
 SettingType parallelType();
+SettingType trainerType();
+SettingType objectiveType();
 
 } // namespace willfit

@@ -8,6 +8,7 @@
 #include "Runtime/Runtime.h"
 #include "Scenario/ParallelSettings.h"
 #include "Scenario/ScaleSettings.h"
+#include "Scenario/TrainerSettings.h"
 
 #include <map>
 #include <set>
@@ -67,6 +68,11 @@ struct OffloadSettings {
   std::vector<Selector> excluded = {};
   /// As `save_on_cpu`: each save is copied, weights too, and nothing is fetched ahead.
   bool copiesEverySave = false;
+  /// Only what checkpoints keep of their inputs is sent.
+  bool sendsOnlyCheckpoints = false;
+  int64_t leastBytes = 0;
+  /// A tensor stays on the device until this many later ones have been sent.
+  size_t tensorsBehind = 0;
 };
 
 struct Settings {
@@ -110,6 +116,14 @@ struct Settings {
   std::vector<Selector> checkpoint;
   bool ema = false;
   bool clipsGradients = false;
+  bool isReentrant = false;
+  bool stepsInBackward = false;
+  Trainer trainer = Trainer::None;
+  std::optional<ObjectiveSettings> objective;
+  int64_t evalBatch = 0;
+  /// The zoo's models for the trainer's objective: a micro-batch's loss, and any generation.
+  const Function *trainerLoss = nullptr;
+  const Function *trainerRollout = nullptr;
 
   /// The longest sequence that the model was made for; 0 if that is unknown.
   int64_t contextLength = 0;
@@ -124,6 +138,10 @@ struct Settings {
   bool packs() const { return packing && mode != Mode::Generate; }
   /// transformers turns `use_cache` off when it checkpoints.
   bool keepsCaches() const { return mode == Mode::Generate || (useCache && !isCheckpointing()); }
+  /// An objective with no trainer is TRL's.
+  Trainer effectiveTrainer() const {
+    return trainer == Trainer::None && objective ? Trainer::Trl : trainer;
+  }
   void setParallel(std::optional<ParallelSettings> layout);
 };
 

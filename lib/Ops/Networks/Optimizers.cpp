@@ -27,9 +27,18 @@ void registerOptimizers(Registry &registry) {
                          "PagedAdamW8bit", "PagedAdamW32bit"})
     registry.record(Python, name.str() + "(lr=0.001, betas=None, eps=1e-08, weight_decay=0, "
                                          "min_8bit_size=4096)");
-  registry.describe("Optimizers", "The value of the `offload` setting; gpu.md explains it.");
-  registry.record(
-      Python, "Offload(n_tensors=-1, lb=1, incl_scopes=None, excl_scopes=None, save_on_cpu=False)");
+  registry.describe("Optimizers",
+                    "The value of the `offload` setting; gpu.md explains it. axolotl's offloaded "
+                    "checkpoints are `checkpoints_only=True, lb=0`. The activation offloading of "
+                    "torchtune and TRL is `min_bytes=1024, lag=5`.");
+  registry.record(Python, "Offload(n_tensors=-1, lb=1, incl_scopes=None, excl_scopes=None, "
+                          "save_on_cpu=False, *, checkpoints_only=False, min_bytes=0, lag=0)");
+  registry.describe("Optimizers", "Values for the `objective` setting; trainers.md explains them.");
+  for (StringRef signature :
+       {"DPO(*, reference=True, precompute=False)", "KTO(*, precompute=False, kl=True)", "ORPO()",
+        "GRPO(*, generations=8, completion=256, beta=0.0, steps_per_generation=None, iterations=1, "
+        "vllm=None|'server'|'colocate', vllm_memory=0.3)"})
+    registry.record(Python, signature);
 }
 
 } // namespace willfit
