@@ -212,6 +212,17 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
               "`export` writes the model alone, without `lora`, `quantize`, "
               "`parallel` or `mode = generate`; a flag such as `--quantize None` switches one off",
           .range = settings.range};
+    if (settings.isTraining() &&
+        (settings.kernels || settings.optimizer.kind->package != TorchOptim))
+      throw Failure{
+          .id = Diag::Unsupported,
+          .message =
+              settings.kernels
+                  ? "`export` writes plain PyTorch; `--kernels None` switches the fused kernels off"
+                  : fmt::format("`export` writes plain PyTorch, and `{}` is from {}; choose "
+                                "another `--optimizer`",
+                                settings.optimizer.name, settings.optimizer.kind->package),
+          .range = settings.range};
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);
     std::string scenario = ScenarioWriter(analysis, classes, needs).write();

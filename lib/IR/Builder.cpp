@@ -180,12 +180,14 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
                       .scratch = kernel.scratchBytes,
                       .workspace = kernel.workspaceBytes};
   bool isDoubtful = false;
+  bool isOmitted = false;
   uint32_t selection = 0;
   for (const Tensor &operand : kernel.operands) {
     operation.operands.push_back(operand ? operand->value : ValueId());
     operation.isTracked |=
         kernel.info.derivative && operand.isTracked() && isInexact(types[0].dtype);
     isDoubtful |= operand && operand->isDoubtful;
+    isOmitted |= operand && operand->isOmitted;
     selection = std::max(selection, operand ? operand->selection : 0);
   }
   SmallVector<Tensor, 3> results;
@@ -197,10 +199,11 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
     if (effect == Effect::Overwrite && result->base)
       result->base->requiresGrad |= operation.isTracked;
     result->isDoubtful = isDoubtful;
+    result->isOmitted = isOmitted;
     result->selection = selection;
     results.push_back(std::move(result));
   }
-  if (!isMuted)
+  if (!isMuted && !isOmitted)
     append(std::move(operation));
   return results;
 }
@@ -240,7 +243,7 @@ void Builder::mark(Effect effect, StringRef name) {
 void Builder::release(TensorState *state) {
   --handleCount;
   --storageUsers[graph.values[state->value].storage];
-  if (!isMuted)
+  if (!isMuted && !state->isOmitted)
     graph.operations.push_back({.effect = Effect::Release,
                                 .kernel = at.kernel,
                                 .call = at.call,

@@ -10,6 +10,8 @@
 
 #include <llvm/Support/RecyclingAllocator.h>
 
+#include <functional>
+
 namespace willfit {
 
 class Builder;
@@ -69,6 +71,8 @@ struct TensorState {
   bool isWrappedNumber = false;
   /// Its shape was guessed after an error, so a mismatch with it is not another mistake.
   bool isDoubtful = false;
+  /// A fused loss never makes it. Nor is what follows from it made, though its type is worked out.
+  bool isOmitted = false;
   /// The operation, counted from 1, whose data-dependent size this one's shape may carry.
   uint32_t selection = 0;
 };
@@ -162,6 +166,8 @@ public:
   /// Each cached weight cast, by the value of its weight.
   std::map<uint32_t, Tensor> castCache;
   Selections selections;
+  /// May give the cross-entropy of these logits, in place of PyTorch's.
+  std::function<Tensor(const Tensor &logits)> replaceLoss;
   /// For each model that is running, from the root in: what `keep_alive` holds until it returns.
   std::vector<SmallVector<Tensor, 0>> keptAlive;
   /// Warnings, and errors that an operator got past, waiting for the pass to report them.

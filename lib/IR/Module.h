@@ -105,6 +105,10 @@ struct Module {
   SourceRange outputRange;
   /// In training, the scalar that the backward pass starts from.
   ValueId loss;
+  /// The logits of each plain cross-entropy, with the index of its first operation.
+  std::vector<std::pair<ValueId, size_t>> scoredLogits;
+  /// The head runs inside a fused loss. No operation makes its logits, or anything from them.
+  bool omitsLogits = false;
   /// The root's call is a prefill, and decoding steps may follow it.
   bool isGeneration = false;
   std::vector<CacheUse> caches;

@@ -45,6 +45,8 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
   };
   addIfSet(settings.lora);
   addIfSet(settings.quantize);
+  if (settings.isTraining())
+    addIfSet(settings.kernels);
   addIfSet(settings.parallel);
   return parts;
 }

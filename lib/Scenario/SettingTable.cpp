@@ -158,9 +158,9 @@ ArrayRef<SettingKind> settingKinds() {
        .modes = {Train},
        .implies = Train,
        .help = "The optimizer, with PyTorch's arguments",
-       .values =
-           "`SGD`, `Adam`, `AdamW`, `RMSprop`, `Adagrad`, `Adafactor`, `Muon`, with PyTorch's "
-           "arguments; [8-bit and paged Adam](large-models.md#8-bit-and-paged-adam)",
+       .values = "PyTorch's, such as `SGD`, `AdamW` or `Muon`, with its arguments; [those of "
+                 "bitsandbytes, "
+                 "torchao and transformers](large-models.md#optimizers)",
        .byDefault = "`AdamW()`"},
       {.name = "loss",
        .type = layerIn(&Settings::loss, &Settings::lossText, "LOSS(...)",
@@ -170,6 +170,14 @@ ArrayRef<SettingKind> settingKinds() {
        .help = "The loss, or a list with one for each output",
        .values = "a loss layer, or a list with one (or `None`) for each output, summed",
        .byDefault = "[by the output](language.md#scenario-settings)"},
+      {.name = "kernels",
+       .type = kernelsType(),
+       .modes = {Train},
+       .implies = Train,
+       .help = "liger, cut_cross_entropy, ChunkedLoss or LoRAKernels",
+       .values = "[`liger`, `Liger(...)`, `cut_cross_entropy`, `ChunkedLoss(chunks)`, "
+                 "`LoRAKernels()`](kernels.md), alone or in a list",
+       .byDefault = "none"},
       {.name = "accumulate",
        .type = integerIn(&Settings::accumulate),
        .modes = {Train},

@@ -200,6 +200,12 @@ SettingType objectiveType() {
   return type;
 }
 
+SettingType kernelsType() {
+  SettingType type = recordIn(&Settings::kernels, readKernels, KernelCalls, "KERNELS(...)");
+  type.repeats = true;
+  return type;
+}
+
 SettingType optimizerType() {
   return {.form = SettingForm::Code,
           .placeholder = "OPTIMIZER(...)",

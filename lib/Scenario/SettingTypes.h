@@ -74,5 +74,6 @@ SettingType optimizerType();
 SettingType parallelType();
 SettingType trainerType();
 SettingType objectiveType();
+SettingType kernelsType();
 
 } // namespace willfit

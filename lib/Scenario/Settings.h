@@ -5,7 +5,9 @@
 #include "Device/Catalog.h"
 #include "IR/DType.h"
 #include "IR/Program.h"
+#include "Ops/Networks/Optimizers.h"
 #include "Runtime/Runtime.h"
+#include "Scenario/KernelSettings.h"
 #include "Scenario/ParallelSettings.h"
 #include "Scenario/ScaleSettings.h"
 #include "Scenario/TrainerSettings.h"
@@ -43,16 +45,17 @@ struct OptimizerSettings {
   /// The arguments that are true or not zero. Their values have no bearing on memory.
   std::set<StringRef> enabled = {"weight_decay"};
 
+  const OptimizerKind *kind = findOptimizer(name);
   int64_t newtonSchulzSteps = 0;
+  int64_t blockSize = 256;
+  /// ASGD's `t0` is within the reach of a run.
+  bool averagesSoon = false;
   int64_t leastEightBitSize = 0;
   /// Unset, the runtime decides.
   std::optional<bool> foreach = {};
   /// The arguments that were given, each with its value as it could be written.
   std::vector<std::pair<StringRef, std::string>> arguments = {};
 
-  /// These two are bitsandbytes', which updates each weight in one kernel.
-  bool isEightBit() const { return name.ends_with("8bit"); }
-  bool isPaged() const { return name.starts_with("Paged"); }
   bool has(StringRef argument) const { return enabled.contains(argument); }
   /// `lr=0.1, momentum=0.9`.
   std::string argumentText() const;
@@ -131,6 +134,7 @@ struct Settings {
   std::optional<DType> cacheDType;
   std::optional<LoraSettings> lora;
   std::optional<QuantizeSettings> quantize;
+  std::optional<KernelSettings> kernels;
   std::optional<ParallelSettings> parallel;
 
   bool isTraining() const { return mode == Mode::Train; }
