@@ -7,6 +7,8 @@
 
 namespace willfit {
 
+constexpr StringRef AllLinear = "all-linear";
+
 static bool endsWithAny(StringRef path, ArrayRef<std::string> names) {
   return llvm::any_of(names, [&](StringRef name) { return endsWithName(path, name); });
 }
@@ -207,10 +209,11 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
     return;
   }
   llvm::Regex excluded = pythonRegex("^(" + lora->excludedPattern + ")$");
+  bool takesAllLinear = lora->pattern == AllLinear || llvm::is_contained(names, AllLinear);
   for (const Layer &layer : plain.layers) {
-    bool isTarget = lora->pattern == "all-linear" ? isDense(layer) && &layer != head
-                    : lora->pattern.empty()       ? endsWithAny(layer.path, names)
-                                                  : regex.match(layer.path);
+    bool isTarget =
+        (takesAllLinear && isDense(layer) && &layer != head) ||
+        (lora->pattern.empty() ? endsWithAny(layer.path, names) : regex.match(layer.path));
     if (!isTarget || !layer.parent || endsWithAny(layer.path, lora->excluded) ||
         (!lora->excludedPattern.empty() && excluded.match(layer.path)) ||
         !(lora->blocks.empty() ||
@@ -247,7 +250,7 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
   for (auto [argument, given] :
        {std::pair{"target_modules", &lora->targets}, {"exclude_modules", &lora->excluded}})
     for (StringRef name : *given)
-      if (llvm::none_of(plain.layers, [&](const Layer &layer) {
+      if (name != AllLinear && llvm::none_of(plain.layers, [&](const Layer &layer) {
             return endsWithName(layer.path, name) ||
                    (name == lora->excludedPattern && excluded.match(layer.path));
           }))
@@ -259,12 +262,26 @@ void Adaptation::planLora(const Module &plain, Diagnostics &diagnostics) {
       warnOfNoLayer(plain, "layers_to_transform", std::to_string(block));
 }
 
+/// From 0.19, peft takes the names that experts' layers once had for the stacks that replaced them.
+void Adaptation::doubtRenamedExperts(const Module &plain) {
+  auto isOfExperts = [](StringRef path) {
+    return endsWithAny(path, {"gate_proj", "up_proj", "down_proj", "w1", "w2", "w3"});
+  };
+  if (lora->parameters.empty() && hasStackedExperts(plain) &&
+      (llvm::any_of(lora->targets, isOfExperts) || llvm::any_of(adapted.keys(), isOfExperts)))
+    doubts.emplace_back("peft from 0.19 may adapt the stacked experts too, which are counted only "
+                        "if `target_parameters` names them");
+}
+
 Adaptation::Adaptation(const Module &plain, const Settings &settings, Diagnostics &diagnostics)
     : lora(settings.lora ? &*settings.lora : nullptr),
       quantize(settings.quantize ? &*settings.quantize : nullptr),
       isTraining(settings.isTraining()) {
   if (lora)
     planLora(plain, diagnostics);
+  // LLaMA-Factory keeps to an older peft.
+  if (lora && llvm::is_contained({Trainer::Axolotl, Trainer::Trl}, settings.effectiveTrainer()))
+    doubtRenamedExperts(plain);
   if (quantize)
     planQuantization(plain, settings, diagnostics);
 }
@@ -294,6 +311,12 @@ bool Adaptation::isUntied(const Instance &layer) const {
   return !untied.empty() && untied.contains(layer.path());
 }
 
+static bool isNormOrEnd(StringRef path) {
+  constexpr auto Names = std::to_array<StringRef>(
+      {"norm", "embed_tokens", "embed_in", "word_embeddings", "lm_head", "embed_out"});
+  return llvm::any_of(Names, [&](StringRef name) { return path.contains(name); });
+}
+
 WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtype,
                                Role role) const {
   WeightPlan plan;
@@ -311,10 +334,13 @@ WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtyp
   if (lora || plan.format)
     plan.isTrainable =
         plan.isAdapter || plan.keepsOriginal || trained.contains(path) || isUntied(owner);
-  bool isUpcast = quantize && quantize->upcasts && isTraining;
+  bool isUpcast =
+      quantize && quantize->upcasts && isTraining && !(quantize->sparesEnds && isNormOrEnd(path));
   // A quantized `Linear` casts its input to the dtype that its weight expands to.
   if (plan.format && owner.kind)
     plan.dtype = plan.format->computeDType;
+  else if (plan.isAdapter && lora->dtype != DType::F32)
+    plan.dtype = lora->dtype;
   else if ((plan.isAdapter || isUpcast) && isHalf(dtype))
     plan.dtype = DType::F32;
   return plan;

@@ -55,6 +55,7 @@ private:
   void planRanks(const Module &plain, Diagnostics &diagnostics);
   void planTokens(const Module &plain);
   void planLora(const Module &plain, Diagnostics &diagnostics);
+  void doubtRenamedExperts(const Module &plain);
   void warnOfNoLayer(const Module &plain, StringRef argument, StringRef name);
   void addCaveat(std::string text);
 

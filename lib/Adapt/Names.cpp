@@ -22,14 +22,6 @@ bool containsPattern(StringRef text, StringRef pattern) {
   return true;
 }
 
-llvm::Regex pythonRegex(std::string pattern) {
-  for (auto [python, posix] :
-       {std::pair{"\\d", "[0-9]"}, {"\\w", "[A-Za-z0-9_]"}, {"(?:", "("}, {"*?", "*"}, {"+?", "+"}})
-    for (size_t at = 0; (at = pattern.find(python, at)) != std::string::npos;)
-      pattern.replace(at, strlen(python), posix);
-  return {pattern};
-}
-
 static bool isNumber(StringRef part) { return !part.empty() && llvm::all_of(part, llvm::isDigit); }
 
 LayerList::LayerList(ArrayRef<std::string> names, ArrayRef<std::string> weights)

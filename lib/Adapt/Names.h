@@ -1,9 +1,7 @@
 // The ways in which peft's and transformers' configs name layers.
 #pragma once
 
-#include "Support/LLVM.h"
-
-#include <llvm/Support/Regex.h>
+#include "Support/Regex.h"
 
 namespace willfit {
 
@@ -12,9 +10,6 @@ bool endsWithName(StringRef path, StringRef name);
 
 /// Whether `text` has the parts of `pattern` that `*` separates, in their order.
 bool containsPattern(StringRef text, StringRef pattern);
-
-/// Their patterns are Python's, whose commonest classes POSIX spells otherwise.
-llvm::Regex pythonRegex(std::string pattern);
 
 /// As a quantization config lists layers. A name, or a part of a path in which `*` stands for any
 /// text, covers all inside it; after `re:` comes a regular expression for the start of a path.

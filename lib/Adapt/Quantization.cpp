@@ -64,7 +64,9 @@ void pack(const Tensor &weight, const QuantizeSettings &format) {
   Storage &storage = builder.storageOf(weight);
   storage.bytes =
       product(ArrayRef(weight.shape()).drop_back(2)) * packedBytes(weight.shape(), format);
-  storage.format = {expandsFromRows(format)};
+  // torchao holds an i64 code for each element, its value, and that value scaled.
+  storage.format = format.isTorchao ? PackedFormat{1, 8 + 2 * info(weight.dtype()).bits / 8}
+                                    : PackedFormat{expandsFromRows(format)};
   builder.module.hasQuantizedWeights = true;
 }
 

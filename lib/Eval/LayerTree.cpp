@@ -289,6 +289,10 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
       !(settings.parallel && settings.parallel->parameterDType))
     type.dtype = DType::F32;
   WeightPlan plan = adaptation ? adaptation->planFor(owner, name, type.dtype, role) : WeightPlan();
+  if (size_t index = module.weights.size(); index < upcast.size() && upcast[index] &&
+                                            role == Role::Parameter && isHalf(type.dtype) &&
+                                            !plan.format)
+    type.dtype = DType::F32;
   type.dtype = plan.dtype.value_or(type.dtype);
   Tensor tensor;
   if (owner.isSpeculative || (reporter.speculation > 0 && owner.model)) {

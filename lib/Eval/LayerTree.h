@@ -16,8 +16,9 @@ public:
 
   LayerTree(Builder &builder, Reporter &reporter, const Settings &settings, RunModel runModel);
 
-  /// The weights, by their order of creation, that the scenario freezes.
+  /// The weights, by their order of creation, that the scenario freezes, and that it upcasts.
   std::vector<bool> frozen;
+  std::vector<bool> upcast;
   /// Null if neither `lora` nor `quantize` is set, and in the run that they are planned from.
   const Adaptation *adaptation = nullptr;
   /// Null unless this run is one.

@@ -126,26 +126,16 @@ static void runScenario(Specialization &run, const Program &program, const Setti
     checkCallSettings(run, settings);
 }
 
-static std::vector<bool> frozenWeights(const Module &module, const Settings &settings,
-                                       Diagnostics &diagnostics) {
-  Selection selection = select(module, settings.freeze, true, diagnostics);
-  for (LayerId layer : selection.layers)
-    llvm::append_range(selection.weights, module.weightsUnder(layer));
-  std::vector<bool> frozen(module.weights.size());
-  for (WeightId weight : selection.weights)
-    frozen[weight.index] = true;
-  return frozen;
-}
-
 namespace {
 
 /// What one run finds that bears on operations before it, and so is applied by running again.
 struct Hindsight {
   /// `at_most` bounds a size that was chosen earlier.
   std::map<uint32_t, Size> bounds;
-  /// These two select among layers, which are all known only at the end.
+  /// These three select among layers, which are all known only at the end.
   std::shared_ptr<Adaptation> adaptation;
   std::vector<bool> frozen;
+  std::vector<bool> upcast;
 };
 
 class Specializer {
@@ -157,10 +147,13 @@ public:
   std::unique_ptr<Specialization> specialize() {
     if (!settings.quantize || settings.lora || !quantizeBySurvey())
       runAndAdapt();
-    if (run->isWhole && settings.isTraining() && !settings.freeze.empty() &&
-        !run->diagnostics.hasErrors()) {
-      known.frozen = frozenWeights(run->module, settings, run->diagnostics);
-      runAgainIfSound();
+    if (run->isWhole && settings.isTraining() && !run->diagnostics.hasErrors()) {
+      known.frozen = selectWeights(run->module, settings.freeze, run->diagnostics);
+      known.upcast = selectWeights(run->module, settings.upcast, run->diagnostics);
+      if (llvm::is_contained(known.frozen, true) || llvm::is_contained(known.upcast, true))
+        runAgainIfSound();
+      if (run->isWhole)
+        warnOfIdleExceptions(run->module, settings.freeze, run->diagnostics);
     }
     if (run->adaptation)
       explainAdaptation();
@@ -200,6 +193,7 @@ private:
     evaluator.layers.adaptation = known.adaptation.get();
     evaluator.layers.survey = survey;
     evaluator.layers.frozen = known.frozen;
+    evaluator.layers.upcast = known.upcast;
     bool hasEnded = evaluator.withinLimits([&] { runScenario(*run, program, settings); });
     evaluator.builder.isMuted = true;
     run->isWhole &= hasEnded;

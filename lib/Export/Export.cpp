@@ -56,6 +56,10 @@ private:
     for (auto [weight, isFrozen] : llvm::zip(module.weights, run.evaluator.layers.frozen))
       if (isFrozen && !weight.isBuffer)
         line(inModel(weight.owner) + memberAccess(weight.name) + ".requires_grad_(False)");
+    for (auto [weight, isUpcast] : llvm::zip(module.weights, run.evaluator.layers.upcast))
+      if (isUpcast && !weight.isBuffer && module.forward.typeOf(weight.value).dtype == DType::F32)
+        line(fmt::format("{0}.data = {0}.data.float()",
+                         inModel(weight.owner) + memberAccess(weight.name)));
     if (!checkpointed.empty()) {
       needs.helpers.insert("recompute");
       line(fmt::format("for layer in [{}]:",

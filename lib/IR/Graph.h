@@ -46,6 +46,8 @@ constexpr size_t RoleCount = static_cast<size_t>(Role::Scalar) + 1;
 struct PackedFormat {
   /// A product with this many rows, or any in the backward pass, expands the weight first.
   int64_t expandsFromRows;
+  /// What expanding allocates and frees again, for each of the weight's elements.
+  int64_t scratchPerElement = 0;
 };
 
 struct Storage {

@@ -39,6 +39,7 @@ struct LoraSettings {
   /// A saved embedding's copy is also what its tied layers use.
   bool keepsTies = false;
   bool hasAdapterBias = false;
+  DType dtype = DType::F32;
   /// The arguments that take memory which is not counted.
   std::vector<std::string> uncounted = {};
 };
@@ -55,6 +56,10 @@ struct QuantizeSettings {
   bool quantizesScales = false;
   /// In training, what is left alone becomes f32.
   bool upcasts = false;
+  /// As in axolotl, norms, embeddings and the head are cast back.
+  bool sparesEnds = false;
+  /// It is torchao's NF4, which expands by plain tensor operations.
+  bool isTorchao = false;
   std::optional<DType> computeDType = {};
   /// FP8's scale is for each row, and there is one for the input.
   bool scalesRows = false;

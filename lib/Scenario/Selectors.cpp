@@ -1,8 +1,10 @@
 #include "Scenario/Selectors.h"
 
 #include "IR/Structure.h"
+#include "Support/Regex.h"
 #include "Support/Text.h"
 
+#include <llvm/ADT/MapVector.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/GlobPattern.h>
@@ -67,6 +69,44 @@ static llvm::StringMap<LayerId> indexPaths(const Module &module) {
   return layers;
 }
 
+/// `blocks[-2:]`, `blocks[1::2]` or `blocks[:4].mlp`, with Python's slice of each stack of blocks.
+static std::vector<LayerId> slicedBlocks(const Module &module, StringRef text) {
+  if (!text.consume_front("blocks[") || !text.contains(':') || !text.contains(']'))
+    return {};
+  auto [slice, inside] = text.split(']');
+  std::array<int32_t, 3> bounds{0, INT32_MAX, 1};
+  for (int32_t &bound : bounds) {
+    StringRef part;
+    std::tie(part, slice) = slice.split(':');
+    if (!part.empty() && part.getAsInteger(10, bound))
+      return {};
+  }
+  auto [start, stop, step] = bounds;
+  if (step < 1 || !slice.empty())
+    return {};
+  llvm::MapVector<size_t, std::vector<LayerId>> stacks;
+  for (LayerId block : repeatedBlocks(module))
+    stacks[module.layers[block].parent.index].push_back(block);
+  std::vector<LayerId> found;
+  for (const std::vector<LayerId> &stack : llvm::make_second_range(stacks)) {
+    auto placeOf = [count = static_cast<int64_t>(stack.size())](int64_t bound) {
+      return std::clamp<int64_t>(bound < 0 ? bound + count : bound, 0, count);
+    };
+    for (int64_t at = placeOf(start); at < placeOf(stop); at += step) {
+      LayerId block = stack[static_cast<size_t>(at)];
+      if (inside.empty()) {
+        found.push_back(block);
+        continue;
+      }
+      PathPattern pattern(module.layers[block].path + inside.str());
+      findOutermost(
+          module, block, [&](LayerId id) { return pattern.matches(module.layers[id].path); },
+          found);
+    }
+  }
+  return found;
+}
+
 Selection select(const Module &module, ArrayRef<Selector> selectors, bool includesWeights,
                  Diagnostics &diagnostics) {
   Selection selection;
@@ -77,7 +117,7 @@ Selection select(const Module &module, ArrayRef<Selector> selectors, bool includ
   for (const Selector &selector : selectors) {
     PathPattern pattern(selector.text);
     std::vector<LayerId> found =
-        selector.text == "blocks" ? repeatedBlocks(module) : std::vector<LayerId>();
+        selector.text == "blocks" ? repeatedBlocks(module) : slicedBlocks(module, selector.text);
     if (LayerId named = byPath.lookup(selector.text); named && found.empty())
       found.push_back(named);
     if (found.empty())
@@ -100,6 +140,50 @@ Selection select(const Module &module, ArrayRef<Selector> selectors, bool includ
   findOutermost(
       module, RootLayer, [&](LayerId id) { return isMatched[id] != 0; }, selection.layers);
   return selection;
+}
+
+static std::vector<WeightId> weightsMeant(const Module &module, StringRef text, SourceRange range,
+                                          Diagnostics &diagnostics) {
+  if (!text.consume_front("re:")) {
+    Selection selection = select(module, Selector{text.str(), range}, true, diagnostics);
+    for (LayerId layer : selection.layers)
+      llvm::append_range(selection.weights, module.weightsUnder(layer));
+    return selection.weights;
+  }
+  llvm::Regex regex = pythonRegex(fmt::format("^({})", text));
+  if (std::string error; !regex.isValid(error)) {
+    diagnostics.report(Diag::InvalidSetting, range,
+                       fmt::format("cannot read the pattern `{}`: {}", printable(text), error));
+    return {};
+  }
+  std::vector<WeightId> found;
+  for (auto [index, weight] : llvm::enumerate(module.weights))
+    if (regex.match(module.nameOf(weight)))
+      found.emplace_back(index);
+  return found;
+}
+
+std::vector<bool> selectWeights(const Module &module, ArrayRef<Selector> selectors,
+                                Diagnostics &diagnostics) {
+  std::vector<bool> isMeant(selectors.empty() ? 0 : module.weights.size());
+  for (const Selector &selector : selectors) {
+    StringRef text = selector.text;
+    bool isException = text.consume_front("!");
+    for (WeightId weight : weightsMeant(module, text, selector.range, diagnostics))
+      isMeant[weight.index] = !isException;
+  }
+  return isMeant;
+}
+
+void warnOfIdleExceptions(const Module &module, ArrayRef<Selector> selectors,
+                          Diagnostics &diagnostics) {
+  for (const Selector &selector : selectors)
+    if (StringRef text = selector.text;
+        text.starts_with("!re:") && !diagnostics.hasErrors() &&
+        weightsMeant(module, text.drop_front(), selector.range, diagnostics).empty())
+      diagnostics.report(
+          Diag::UnmatchedName, selector.range,
+          fmt::format("the pattern `{}` matches no weight", printable(text.split(':').second)));
 }
 
 static bool overwritesItsInput(const Module &module, const Layer &layer) {

@@ -1,4 +1,4 @@
-// Which layers and weights a `freeze` or `checkpoint` selector means.
+// Which layers and weights a selector means.
 #pragma once
 
 #include "IR/Module.h"
@@ -17,6 +17,14 @@ struct Selection {
 /// A selector that matches nothing is an error.
 Selection select(const Module &module, ArrayRef<Selector> selectors, bool includesWeights,
                  Diagnostics &diagnostics);
+
+/// Whether each weight is meant. These selectors may also be `re:` and a regular expression for the
+/// start of a weight's path, which need not match. After `!`, one takes back earlier matches.
+std::vector<bool> selectWeights(const Module &module, ArrayRef<Selector> selectors,
+                                Diagnostics &diagnostics);
+/// Warns of each `!re:` that matches no weight, and so leaves more frozen than was meant.
+void warnOfIdleExceptions(const Module &module, ArrayRef<Selector> selectors,
+                          Diagnostics &diagnostics);
 
 /// The layers that `checkpoint` means. Reports it if `blocks` finds only assorted single layers.
 std::vector<LayerId> selectCheckpoints(const Module &module, ArrayRef<Selector> selectors,

@@ -208,6 +208,14 @@ ArrayRef<SettingKind> settingKinds() {
        .values = "a list of [selectors](language.md#instances-and-their-names); it only clears "
                  "`requires_grad`",
        .byDefault = "none"},
+      {.name = "upcast",
+       .type = selectorsIn(&Settings::upcast),
+       .modes = {Train},
+       .implies = Train,
+       .help = "Parameters that are f32 in a half-precision model",
+       .values = "a list of [selectors](language.md#instances-and-their-names): these parameters "
+                 "are f32 in a half-precision model",
+       .byDefault = "none"},
       {.name = "checkpoint",
        .type = selectorsIn(&Settings::checkpoint),
        .modes = {Train},

@@ -120,7 +120,8 @@ void SettingValue::addSelectors(std::vector<Selector> &selectors) const {
     StringRef list = item.string("").trim();
     if (list.starts_with("[\"") || list.starts_with("['"))
       list = list.drop_front().rtrim(']');
-    list.split(parts, ',');
+    // A regular expression may have commas of its own.
+    list.split(parts, ',', list.ltrim('!').starts_with("re:") ? 0 : -1);
     for (StringRef part : parts)
       selectors.push_back({part.trim(" \"'").str(), range});
   });

@@ -116,6 +116,7 @@ struct Settings {
   bool isKeepOutputSet = false;
   std::optional<OffloadSettings> offload;
   std::vector<Selector> freeze;
+  std::vector<Selector> upcast;
   std::vector<Selector> checkpoint;
   bool ema = false;
   bool clipsGradients = false;

@@ -143,8 +143,9 @@ private:
   }
 
   void resolve(const Instruction &instruction) {
-    bool takesSelectors = function->kind == Function::Kind::Setting &&
-                          llvm::is_contained({"freeze", "checkpoint", "offload"}, function->name);
+    bool takesSelectors =
+        function->kind == Function::Kind::Setting &&
+        llvm::is_contained({"freeze", "upcast", "checkpoint", "offload"}, function->name);
     auto slot = names.locals.find({function, instruction.index});
     Entity *variable = slot == names.locals.end() ? nullptr : slot->second;
     switch (instruction.opcode) {

@@ -62,14 +62,16 @@ void registerLargeModels(Registry &registry) {
                     "some groups of features apart. `Tensor` then splits it by those groups, "
                     "whatever its operators.");
   registry.function(Python, "separable(groups)", separable);
-  registry.describe("Large models",
-                    "The value of the `lora` setting, with peft's arguments. `targets`, `alpha` "
-                    "and `dropout` are short for three of them.");
+  registry.describe(
+      "Large models",
+      "The value of the `lora` setting, with peft's arguments. `targets`, `alpha` "
+      "and `dropout` are short for three of them, and `dtype` is the adapters', f32 by default.");
   for (StringRef name : {"LoRA", "LoraConfig"})
     registry.record(
         Python,
         name.str() +
-            "(r=8, targets=None, *, alpha=None, dropout=None, target_modules=None, lora_alpha=8, "
+            "(r=8, targets=None, *, alpha=None, dropout=None, dtype=None, "
+            "target_modules=None, lora_alpha=8, "
             "lora_dropout=0.0, bias='none'|'all'|'lora_only', exclude_modules=None, "
             "target_parameters=None, modules_to_save=None, layers_to_transform=None, "
             "task_type=None, use_dora=False, "
@@ -86,11 +88,12 @@ void registerLargeModels(Registry &registry) {
       "Values for the `quantize` setting, alone or in a list. `skip` names layers to "
       "leave alone, and `only` the ones to quantize. `head` and `experts` say whether "
       "the head and stacked experts are. `dequantize` unpacks them once loaded.");
-  constexpr StringRef FourBits = "double_quant=False, upcast=True, *, compute_dtype=None, block=64";
+  constexpr StringRef FourBits = "double_quant=False, upcast=True|False|'inner', *, "
+                                 "compute_dtype=None, block=64, torchao=False";
   for (auto [name, own, packsExperts] : std::to_array<std::tuple<StringRef, StringRef, bool>>(
            {{"NF4", FourBits, false},
             {"FP4", FourBits, false},
-            {"Int8", "upcast=True, *", false},
+            {"Int8", "upcast=True|False|'inner', *", false},
             {"GPTQ", "bits=4, group=128, *", false},
             {"AWQ", "bits=4, group=128, *", false},
             {"FP8", "block=128, *, per_row=False, input_scale=False", true},

@@ -51,7 +51,9 @@ std::optional<Graph> expandQuantizedWeights(Module &module, const Graph &graph) 
                                     .range = user.range,
                                     .info = Dequantize,
                                     .operands = {weight},
-                                    .results = {copy}});
+                                    .results = {copy},
+                                    .scratch = product(rewritten.typeOf(copy).shape) *
+                                               graph.storageOf(weight).format->scratchPerElement});
     llvm::replace(rewritten.operations.emplace_back(user).operands, weight, copy);
     rewritten.operations.push_back(releaseAfter(user, copy));
   }

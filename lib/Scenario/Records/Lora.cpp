@@ -67,6 +67,7 @@ LoraSettings readLora(const SettingValue &given) {
               : bias == "none" ? LoraSettings::Bias::None
                                : LoraSettings::Bias::OfTargets;
   lora.usesDora = a.flag("use_dora");
+  lora.dtype = floatingIn(a, "dtype").value_or(DType::F32);
   if (a.has("targets") && a.has("target_modules"))
     a.reject("target_modules", "`targets` and `target_modules` are one argument; give it once");
   StringRef targets = a.has("targets") ? "targets" : "target_modules";

@@ -32,7 +32,9 @@ static QuantizeSettings readFormat(const Arguments &a, SourceRange range) {
   quantize.scalesRows = a.flag("per_row");
   quantize.scalesInput = a.flag("input_scale");
   quantize.dequantizes = a.flag("dequantize");
-  quantize.upcasts = a.flag("upcast") && !quantize.dequantizes;
+  quantize.sparesEnds = a.has("upcast") && a["upcast"].is<StringRef>();
+  quantize.upcasts = (quantize.sparesEnds || a.flag("upcast")) && !quantize.dequantizes;
+  quantize.isTorchao = a.flag("torchao");
   quantize.packsHead = a.flag("head");
   quantize.packsExperts = a.flag("experts");
   if (a.takes("compute_dtype"))
