@@ -21,5 +21,6 @@ dependencies:
   - pip
   - python>=3.10
   - scikit-build-core>=1.1
+  - yaml
   - zlib
   - zstd

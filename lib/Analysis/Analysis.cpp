@@ -4,9 +4,9 @@
 #include "Analysis/Neighbours.h"
 #include "Analysis/TraceToFlags.h"
 #include "Analysis/Verdict.h"
-#include "Eval/ResolveSettings.h"
 #include "Parallel/SplitTensors.h"
 #include "Parallel/Stages.h"
+#include "Recipe/Follow.h"
 #include "Scenario/Selectors.h"
 #include "Step/DefaultLoop.h"
 #include "Support/Resources.h"
@@ -41,6 +41,8 @@ static Rank analyzeRank(Module &module, const Settings &settings, const Stage &s
 static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
   Module &module = analysis.specialization->module;
   const Settings &settings = analysis.settings;
+  llvm::append_range(module.doubts, settings.doubts);
+  llvm::append_range(module.caveats, settings.caveats);
   if (settings.device && !settings.device->doubt.empty())
     module.doubts.push_back(settings.device->doubt);
   if (settings.device && !settings.device->caveat.empty())
@@ -261,8 +263,9 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
   for (const Scenario &scenario : scenarios) {
     if (diagnostics.has(Diag::LimitExceeded))
       break;
+    Question question{scenario, request.flags};
     std::optional<Settings> settings =
-        resolveSettings(workspace, scenario, request.flags, diagnostics, request.observer);
+        resolveWithRecipes(workspace, question, diagnostics, request.observer);
     if (!settings || scenario.isBroken)
       continue;
     if (!settings->model) {
@@ -280,7 +283,7 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
       diagnostics.report(Diag::LimitExceeded, scenario.range, outOfMemoryMessage());
       break;
     }
-    traceToFlags(workspace, scenario, request.flags, found);
+    traceToFlags(workspace, question.scenario, question.flags, found);
     diagnostics.absorb(found);
     visited.insert_range(analysis->specialization->evaluator.visited);
     if (request.abandoned && diagnostics.has(Diag::LimitExceeded)) {
@@ -298,7 +301,10 @@ std::vector<std::unique_ptr<Analysis>> analyzeFile(Workspace &workspace, const R
   }
   if (complete.size() == scenarios.size())
     reportIdleSizes(complete, diagnostics);
-  checkTheRest(program, visited, diagnostics, request.observer);
+  // A recipe's model is not what is being checked.
+  if (!workspace.mainRecipe)
+    checkTheRest(program, visited, diagnostics, request.observer);
+  placeInRecipes(workspace, diagnostics);
   if (scenarios.empty() && request.needsScenario && !diagnostics.hasErrors())
     reportNoRoot(program, program.mainFile->range(0, 0), diagnostics);
   return complete;

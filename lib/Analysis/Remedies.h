@@ -10,6 +10,10 @@ struct Remedy {
   std::vector<std::pair<std::string, std::string>> settings;
   /// The same, as the words of a command line.
   std::vector<std::string> flags;
+  /// Under a recipe, the same in its own keys, as `key: value` and as edits. Both are empty unless
+  /// keys alone make the change.
+  std::vector<std::string> keys;
+  std::vector<FixIt> edits;
   std::string cost;
   Verdict verdict = Verdict::No;
   int64_t expectedBytes = 0;

@@ -7,6 +7,7 @@
 #include "Hub/Hub.h"
 #include "Import/HuggingFace/Adapter.h"
 #include "Import/Import.h"
+#include "Recipe/RecipeSet.h"
 
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -84,7 +85,15 @@ std::string settingCode(StringRef name, StringRef value) {
   }
 }
 
-ModelText readModel(StringRef model, RemoteCode remoteCode) {
+/// Any YAML is taken for one, which gives a better error than the language's parser would.
+static bool isRecipe(StringRef path, StringRef bytes) {
+  if (path.ends_with_insensitive(".yml") || path.ends_with_insensitive(".yaml"))
+    return true;
+  return (path.ends_with_insensitive(".json") || path == "<stdin>") &&
+         recipe::looksLikeRecipe(path, bytes);
+}
+
+ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName) {
   // A word with no `org/` is more likely a mistyped file or command than one of the oldest names.
   llvm::Expected<std::string> resolved =
       model.split('@').first.contains('/') ? hub::resolve(model) : model.str();
@@ -95,13 +104,30 @@ ModelText readModel(StringRef model, RemoteCode remoteCode) {
   // A file is mapped and not read, since one with weights can be far past the limit on text.
   if (path != "-" && fs::is_regular_file(path))
     if (auto mapped = llvm::MemoryBuffer::getFile(path, false, /*RequiresNullTerminator=*/false)) {
+      if (isRecipe(path, (*mapped)->getBuffer()))
+        return {.text = readInput(path), .isRecipe = true};
       std::optional<std::string> text =
           translate({path, (*mapped)->getBuffer()}, shownAs, remoteCode);
       return {text ? *text : readInput(path), text.has_value()};
     }
   std::string bytes = readInput(path);
+  if (isRecipe(path == "-" ? stdinName : path, bytes))
+    return {.text = bytes, .isRecipe = true};
   std::optional<std::string> text = translate({path, bytes}, shownAs, remoteCode);
   return {text.value_or(bytes), text.has_value()};
+}
+
+llvm::Expected<recipe::NamedModel> readNamedModel(StringRef model, RemoteCode remoteCode) try {
+  // Unlike a command's operand, this may be one of the oldest names, which have no `org/`.
+  llvm::Expected<std::string> path = model.contains('/') ? model.str() : hub::resolve(model);
+  if (!path)
+    return path.takeError();
+  ModelText read = *path == "-" ? ModelText{.isRecipe = true} : readModel(*path, remoteCode);
+  if (read.isRecipe)
+    return llvm::createStringError(fmt::format("`{}` is not a model", model));
+  return recipe::NamedModel{read.isImported ? importedName(model) : model.str(), read.text};
+} catch (const UsageError &error) {
+  return llvm::createStringError(error.message);
 }
 
 } // namespace willfit

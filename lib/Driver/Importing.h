@@ -2,7 +2,7 @@
 #pragma once
 
 #include "Driver/Options.h"
-#include "Support/LLVM.h"
+#include "Recipe/ModelOfRecipe.h"
 #include "Support/Source.h"
 
 namespace willfit {
@@ -10,11 +10,16 @@ namespace willfit {
 struct ModelText {
   std::string text;
   bool isImported = false;
+  /// The text is then the recipe's own.
+  bool isRecipe = false;
 };
 
 /// A model file as it is, or another format as `import` writes it. `model` is a path, or a name
-/// on the Hugging Face Hub. Throws UsageError.
-ModelText readModel(StringRef model, RemoteCode remoteCode);
+/// on the Hugging Face Hub. `stdinName` stands for the path of `-`. Throws UsageError.
+ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName = "");
+
+/// The model that a recipe names.
+llvm::Expected<recipe::NamedModel> readNamedModel(StringRef model, RemoteCode remoteCode);
 
 /// A flag's value as code. For `lora`, it may be the path or the name of a saved adapter. Throws
 /// UsageError.

@@ -1,6 +1,8 @@
 #include "Driver/Flags.h"
 
+#include "Driver/Files.h"
 #include "IR/Structure.h"
+#include "Recipe/ModelOfRecipe.h"
 #include "Scenario/SettingKind.h"
 
 namespace willfit {
@@ -17,6 +19,14 @@ ModelFlags::ModelFlags(CommandLine &line)
         line.setting(flagNameOf(kind.name), kind.type.placeholder, kind.summary()));
 }
 
+/// The first that names a model, or failing that the first.
+static void takeRecipeAsModel(ModelOptions &options) {
+  for (const SettingFlag &flag : llvm::reverse(options.settings))
+    if (flag.name == "recipe" &&
+        (options.inputs.empty() || recipe::mayNameModel(flag.value, readInput(flag.value))))
+      options.inputs = {flag.value};
+}
+
 ModelOptions ModelFlags::readSeveral() const {
   ModelOptions options{valuesOf(inputs), valuesOf(importFolders), {}, scenario, stdinName};
   options.remoteCode = trust.read();
@@ -30,12 +40,14 @@ ModelOptions ModelFlags::readSeveral() const {
   for (auto [index, text] : llvm::enumerate(dims)) {
     StringRef definition = text;
     auto [name, value] = definition.split('=');
-    if (!definition.contains('=') || (findSetting(name.trim()) && name.trim() != "batch"))
+    if (!definition.contains('=') || (!mayNameDim(name.trim()) && name.trim() != "batch"))
       throw UsageError{
           fmt::format("`-D` takes a dim and its value, as in `-D seq=512`, not `{}`", definition)};
     sizes[dims.getPosition(index)] = {"-D", name.trim().str(), value.str()};
   }
   llvm::append_range(options.settings, llvm::make_second_range(sizes));
+  if (options.inputs.empty())
+    takeRecipeAsModel(options);
   line.requireModel(options.inputs);
   return options;
 }

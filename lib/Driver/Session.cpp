@@ -70,10 +70,14 @@ std::vector<Summary> summarize(Document &document, size_t depth) {
 }
 
 std::unique_ptr<Document> Session::load(StringRef path) {
-  ModelText model = readModel(path, options.remoteCode);
   std::string name = nameOf(path).str();
+  ModelText model = readModel(path, options.remoteCode, name);
   auto document = std::make_unique<Document>(options, sources);
-  document->workspace.load(model.isImported ? importedName(name) : name, model.text);
+  if (model.isRecipe)
+    recipe::loadRecipe(document->workspace, name, model.text,
+                       [&](StringRef named) { return readNamedModel(named, options.remoteCode); });
+  else
+    document->workspace.load(model.isImported ? importedName(name) : name, model.text);
   return document;
 }
 

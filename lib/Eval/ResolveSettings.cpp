@@ -38,7 +38,7 @@ static void applySetting(Settings &settings, const SettingSource &source,
                                           source.code);
     return;
   }
-  const SettingKind *kind = findSetting(source.name);
+  const SettingKind *kind = findSetting(source.name, workspace.program);
   Object value;
   if (!kind || kind->type.form != SettingForm::Deferred)
     value = source.code ? evaluator.evaluate(*source.code) : source.text;
@@ -110,7 +110,7 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
     // A flag may ask what a scenario would need in another mode or runtime.
     bool isRecast = isNamedIn(flags, "mode") || isNamedIn(flags, "runtime");
     for (auto [index, source] : llvm::enumerate(all)) {
-      const SettingKind *kind = findSetting(source.name);
+      const SettingKind *kind = findSetting(source.name, program);
       if (!kind && !program.findDim(source.name) && !source.name.starts_with(HyperparameterPrefix))
         reportUnknownSetting(program, source, scratch.diagnostics);
       else
@@ -121,7 +121,7 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
     }
     settings.setParallel(settings.parallel);
     for (auto [index, source] : llvm::enumerate(all)) {
-      const SettingKind *kind = findSetting(source.name);
+      const SettingKind *kind = findSetting(source.name, program);
       if (!kind)
         continue;
       if (!kind->implies && !kind->actsIn(settings.mode) && !isNamedIn(flags, "mode"))

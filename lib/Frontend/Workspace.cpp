@@ -151,8 +151,7 @@ std::vector<Function *> Workspace::declare(Unit &unit) {
           .report(Diag::Redefinition, function.range,
                   fmt::format("`{}` is declared twice", function.name))
           .note(entry->second.front()->range, "first declared here");
-    else if (function.kind == Function::Kind::Dim &&
-             (function.name == "batch" || findSetting(function.name)))
+    else if (function.kind == Function::Kind::Dim && !mayNameDim(function.name))
       diagnostics.report(
           Diag::Redefinition, function.range,
           fmt::format("`{}` is a scenario setting, so it cannot name a dim", function.name));
@@ -203,7 +202,7 @@ void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
             .report(Diag::Redefinition, setting.nameRange,
                     fmt::format("`{}` is set twice", setting.name))
             .note(earlier.nameRange, "first set here");
-    const SettingKind *kind = findSetting(setting.name);
+    const SettingKind *kind = findSetting(setting.name, program);
     // Without quotes, `rtx-4090` parses as a difference.
     if (setting.name == "device" && line.exprs[1]->is(ast::ExprKind::Binary) &&
         line.exprs[1]->text == "-") {
@@ -272,6 +271,26 @@ void Workspace::load(StringRef path, StringRef bytes) {
   for (const Stmt &stmt : unit.syntax->statements)
     if (stmt.kind == StmtKind::Scenario)
       addScenario(unit, stmt);
+}
+
+void Workspace::loadLike(const Workspace &other) {
+  for (const auto &[identity, recipe] : other.recipes)
+    if (const SourceFile &copy = addRecipe(recipe->name, recipe->text); recipe == other.mainRecipe)
+      mainRecipe = &copy;
+  load(other.program.mainFile->name, other.program.mainFile->text);
+}
+
+const SourceFile &Workspace::addRecipe(StringRef path, StringRef bytes) {
+  return *(recipes[identityOf(path)] = &sources.add(path.str(), bytes));
+}
+
+llvm::Expected<const SourceFile &> Workspace::readRecipe(StringRef path) {
+  if (const SourceFile *known = recipes.lookup(identityOf(path)))
+    return *known;
+  llvm::Expected<std::string> bytes = readModelFile(files, path);
+  if (!bytes)
+    return bytes.takeError();
+  return addRecipe(path, *bytes);
 }
 
 const Function *Workspace::lowerFlag(StringRef name, const SourceFile &source) {

@@ -55,14 +55,39 @@ public:
   /// Lowers a flag's value as if it stood in the main file. `source` holds just the value.
   const Function *lowerFlag(StringRef name, const SourceFile &source);
 
+  /// Each recipe is read once, so that a place in it is the same for every scenario.
+  llvm::Expected<const SourceFile &> readRecipe(StringRef path);
+  const SourceFile &addRecipe(StringRef path, StringRef bytes);
+  /// Loads what `other` did, which may have come from a pipe.
+  void loadLike(const Workspace &other);
+
   const Unit &mainUnit() const { return units.front(); }
   const std::deque<Unit> &allUnits() const { return units; }
 
   SourceManager &sources;
   Diagnostics &diagnostics;
+  llvm::vfs::FileSystem &files;
   Program program;
   DeviceCatalog devices;
   ZooReading zooReading = ZooReading::Used;
+
+  /// The text of a setting that was written for a recipe's key.
+  struct StandIn {
+    StandIn(std::string setting, SourceRange text, SourceRange origin, bool isStated)
+        : setting(std::move(setting)), text(text), origin(origin), isStated(isStated) {}
+
+    std::string setting;
+    SourceRange text;
+    SourceRange origin;
+    /// Otherwise it is the framework's default.
+    bool isStated;
+  };
+
+  /// The recipe that was given in the place of a model, if one was, and its comments.
+  const SourceFile *mainRecipe = nullptr;
+  std::vector<SourceRange> recipeComments;
+  /// In the order of their texts.
+  std::deque<StandIn> standIns;
 
 private:
   struct OpenImport {
@@ -90,8 +115,9 @@ private:
   std::vector<Function *> declare(Unit &unit);
   void addScenario(const Unit &unit, const ast::Stmt &stmt);
 
-  llvm::vfs::FileSystem &files;
   std::vector<std::string> importFolders;
+  /// By identity.
+  llvm::StringMap<const SourceFile *> recipes;
   std::deque<Unit> units;
   llvm::StringMap<const Unit *> unitsByIdentity;
   std::vector<OpenImport> open;

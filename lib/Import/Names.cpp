@@ -22,14 +22,4 @@ std::string NameScope::claim(StringRef original) {
   return name;
 }
 
-std::string stringLiteral(StringRef text) {
-  std::string literal = "\"";
-  for (char c : printable(validUtf8(text))) {
-    if (c == '"' || c == '\\')
-      literal += '\\';
-    literal += c;
-  }
-  return literal + '"';
-}
-
 } // namespace willfit

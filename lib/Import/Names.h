@@ -1,7 +1,7 @@
 // Text from another format, made safe to stand in a model file.
 #pragma once
 
-#include "Support/LLVM.h"
+#include "Support/Text.h"
 
 #include <llvm/ADT/StringSet.h>
 
@@ -22,8 +22,5 @@ private:
                           "None",  "not",   "or",    "pass",     "True",   "training", "true",
                           "with",  "_",     "F",     "nn",       "math",   "torch"};
 };
-
-/// A string literal. Control characters are replaced, so it can go in a comment too.
-std::string stringLiteral(StringRef text);
 
 } // namespace willfit

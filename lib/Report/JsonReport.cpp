@@ -52,8 +52,14 @@ private:
     objects("notes", each.notes, [&](const Remark &note) {
       json.attribute("message", validUtf8(note.message));
       place(note.range ? note.range : each.range);
-      llvm::append_range(fixes, note.fixIts);
+      fixIts(note.fixIts);
+      if (!note.isAlternative)
+        llvm::append_range(fixes, note.fixIts);
     });
+    fixIts(fixes);
+  }
+
+  void fixIts(ArrayRef<FixIt> fixes) {
     objects("fixits", fixes, [&](const FixIt &fix) {
       place(fix.range);
       json.attribute("replacement", fix.replacement);
@@ -92,7 +98,7 @@ private:
       if (kind.name == analysis.sizes.symbols().front().name)
         for (const Symbol &symbol : analysis.sizes.symbols())
           json.attribute(symbol.name, symbol.size.value());
-      else if (kind.actsIn(analysis.settings.mode))
+      else if (kind.actsIn(analysis.settings.mode) && !analysis.sizes.findSymbol(kind.name))
         json.attribute(kind.name, kind.type.json(analysis.settings));
     }
   }
@@ -245,6 +251,7 @@ private:
           json.attribute(name, validUtf8(value));
       });
       json.attribute("flags", llvm::json::Array(llvm::map_range(remedy.flags, validUtf8)));
+      json.attribute("recipe_keys", llvm::json::Array(llvm::map_range(remedy.keys, validUtf8)));
       json.attribute("cost", remedy.cost);
       json.attribute("verdict", nameOf(remedy.verdict));
       json.attribute("expected_bytes", remedy.expectedBytes);

@@ -31,6 +31,20 @@ const SettingKind *findSetting(StringRef name) {
   return found == settingKinds().end() ? nullptr : found;
 }
 
+const SettingKind *findSetting(StringRef name, const Program &program) {
+  return mayNameDim(name) && program.findDim(name) ? nullptr : findSetting(name);
+}
+
+bool mayNameDim(StringRef name) {
+  return !llvm::is_contained(
+      {"model",     "mode",       "batch",      "runtime",       "dtype",
+       "autocast",  "budget",     "device",     "torch_version", "allocator",
+       "lora",      "quantize",   "parallel",   "new_tokens",    "cache_dtype",
+       "optimizer", "loss",       "accumulate", "zero_grad",     "keep_output",
+       "freeze",    "checkpoint", "offload",    "ema",           "clip_grad_norm"},
+      name);
+}
+
 std::string flagNameOf(StringRef setting) {
   std::string name = setting.str();
   llvm::replace(name, '_', '-');

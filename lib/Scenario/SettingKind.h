@@ -73,6 +73,10 @@ struct SettingKind {
 
 ArrayRef<SettingKind> settingKinds();
 const SettingKind *findSetting(StringRef name);
+/// Null also if a dim of the program hides the setting.
+const SettingKind *findSetting(StringRef name, const Program &program);
+/// A stored file may have a dim with the name of any setting that came after the first release.
+bool mayNameDim(StringRef name);
 
 /// `keep-output` for `keep_output`.
 std::string flagNameOf(StringRef setting);

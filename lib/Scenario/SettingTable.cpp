@@ -43,6 +43,12 @@ static std::optional<std::string> withoutCheckpoints(const Settings &settings) {
   return std::nullopt;
 }
 
+static std::optional<std::string> withoutRecipe(const Settings &settings) {
+  if (!settings.recipes.empty())
+    return std::nullopt;
+  return "without a `recipe`; `parallel` sets a layout";
+}
+
 ArrayRef<SettingKind> settingKinds() {
   using enum DType;
   using enum Mode;
@@ -52,6 +58,18 @@ ArrayRef<SettingKind> settingKinds() {
        .help = "The model, with its hyperparameters",
        .values = "a model with its hyperparameters",
        .byDefault = "the file's root"},
+      {.name = "recipe",
+       .type = recipeType(),
+       .help = "A framework's training recipe, or accelerate's or DeepSpeed's config",
+       .values = "a [file](recipes.md) in quotes, or a list of them",
+       .byDefault = "none"},
+      {.name = "gpus",
+       .type = gpusType(),
+       .whereIdle = withoutRecipe,
+       .help = "The processes that a recipe is launched on. With no recipe, `fit` lists the "
+               "layouts for this many GPUs, or for the `fewest`",
+       .values = "the processes that a [recipe](recipes.md) is launched on",
+       .byDefault = "the recipe's, else 1"},
       {.name = "mode",
        .type = choiceIn(&Settings::mode, ModeNames),
        .help = "One inference call, a training step, or decoding",

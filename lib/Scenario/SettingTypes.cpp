@@ -131,6 +131,35 @@ SettingType modelType() {
   return type;
 }
 
+SettingType recipeType() {
+  return {.placeholder = "FILE",
+          .read =
+              [](Settings &settings, const SettingValue &given) {
+                if (given.isOff())
+                  return settings.recipes.clear();
+                given.value.forEachLeaf([&](const Object &path) {
+                  settings.recipes.push_back({path.string("`recipe`").str(), given.range});
+                });
+              },
+          .json =
+              [](const Settings &settings) {
+                return json::Array(llvm::map_range(
+                    settings.recipes, [](const RecipeName &each) { return validUtf8(each.path); }));
+              },
+          .python = "values.Paths",
+          .isQuoted = true,
+          .repeats = true};
+}
+
+SettingType gpusType() {
+  SettingType type = integerIn(&Settings::gpus);
+  type.placeholder = "N|fewest";
+  type.json = [](const Settings &settings) {
+    return settings.gpus > 0 ? json::Value(settings.gpus) : nullptr;
+  };
+  return type;
+}
+
 SettingType runtimeType() {
   SettingType type =
       oneOf(llvm::to_vector(llvm::map_range(runtimes(), std::mem_fn(&Runtime::name))));

@@ -66,6 +66,8 @@ SettingType recordIn(std::optional<Value> Settings::*field, Value (*read)(const 
 
 // Each of these belongs to one setting.
 SettingType modelType();
+SettingType recipeType();
+SettingType gpusType();
 SettingType runtimeType();
 SettingType deviceType();
 SettingType torchVersionType();

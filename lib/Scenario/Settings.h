@@ -78,6 +78,13 @@ struct OffloadSettings {
   size_t tensorsBehind = 0;
 };
 
+struct RecipeName {
+  std::string path;
+  SourceRange range;
+};
+
+struct FollowedRecipe;
+
 struct Settings {
   std::string name;
   SourceRange range;
@@ -137,6 +144,15 @@ struct Settings {
   std::optional<QuantizeSettings> quantize;
   std::optional<KernelSettings> kernels;
   std::optional<ParallelSettings> parallel;
+
+  std::vector<RecipeName> recipes;
+  /// The processes that the recipes are launched on; 0 if that is not said.
+  int64_t gpus = 0;
+  /// Null unless a training step follows recipes.
+  std::shared_ptr<const FollowedRecipe> followed;
+  /// What the recipes add to those of `Module`.
+  std::vector<std::string> doubts;
+  std::vector<std::string> caveats;
 
   bool isTraining() const { return mode == Mode::Train; }
   bool isCheckpointing() const { return isTraining() && !checkpoint.empty(); }

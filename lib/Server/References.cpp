@@ -121,7 +121,7 @@ static void requireParsed(const Snapshot &snapshot, const Entity &entity) {
 void References::checkRename(StringRef newName) const {
   if (!isName(newName))
     throw Refusal{fmt::format("`{}` cannot be a name", newName)};
-  if (entity.kind == NameKind::Dim && findSetting(newName))
+  if (entity.kind == NameKind::Dim && !mayNameDim(newName))
     throw Refusal{fmt::format("`{}` is a scenario setting, so it cannot name a dim", newName)};
   for (auto [snapshot, view] : views) {
     for (const Mention &mention : snapshot->names().mentions) {

@@ -41,6 +41,8 @@ struct Remark {
   SourceRange range;
   std::string message;
   std::vector<FixIt> fixIts;
+  /// Its fix-its are in place of an earlier note's, and not to be applied with them.
+  bool isAlternative = false;
 };
 
 struct Diagnostic : Remark {
@@ -71,6 +73,7 @@ public:
   bool has(Diag id) const;
   bool isFull() const;
   void removeIf(function_ref<bool(const Diagnostic &)> predicate);
+  void edit(function_ref<void(Diagnostic &)> change) { llvm::for_each(kept, change); }
   /// In source order.
   std::vector<Diagnostic> sorted() const;
 

@@ -6,6 +6,7 @@
 namespace willfit::limits {
 
 constexpr size_t FileBytes = size_t{32} << 20;
+constexpr size_t RecipeBytes = size_t{1} << 20;
 constexpr size_t StatementTokens = 200'000;
 /// Brackets, blocks, nested containers and chains of imports or constants.
 constexpr size_t Nesting = 100;

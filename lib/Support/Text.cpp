@@ -43,6 +43,16 @@ std::string printable(StringRef utf8) {
   return text;
 }
 
+std::string stringLiteral(StringRef text) {
+  std::string literal = "\"";
+  for (char c : printable(validUtf8(text))) {
+    if (c == '"' || c == '\\')
+      literal += '\\';
+    literal += c;
+  }
+  return literal + '"';
+}
+
 std::string counted(int64_t count, StringRef singular, StringRef plural) {
   if (count == 1)
     return fmt::format("1 {}", singular);

@@ -12,6 +12,8 @@ size_t displayWidth(StringRef utf8);
 std::string validUtf8(StringRef bytes);
 /// Replaces control characters, so that text from a file cannot steer a terminal.
 std::string printable(StringRef utf8);
+/// A string literal. Control characters are replaced, so it can go in a comment too.
+std::string stringLiteral(StringRef text);
 
 /// "1 axis", "2 axes". The plural defaults to adding an s.
 std::string counted(int64_t count, StringRef singular, StringRef plural = "");

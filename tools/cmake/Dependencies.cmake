@@ -21,6 +21,8 @@ find_package(fmt 9 REQUIRED CONFIG)
 find_package(ZLIB REQUIRED)
 find_path(MINIZIP_INCLUDE_DIR unzip.h PATH_SUFFIXES minizip REQUIRED)
 find_library(MINIZIP_LIBRARY NAMES libminizip.a minizip REQUIRED)
+find_path(YAML_INCLUDE_DIR yaml.h REQUIRED)
+find_library(YAML_LIBRARY NAMES libyaml.a yaml REQUIRED)
 
 # conda-forge's protobuf needs its own package file, which names Abseil. Debian's has none.
 set(CMAKE_FIND_PACKAGE_PREFER_CONFIG ON)

@@ -131,9 +131,8 @@ struct DiffCommand : Command {
       name = session.nameOf(side.path).str();
       if (const Document *first = sides[0].document.get(); first && side.path == sides[0].path) {
         // Standard input and pipes can be read only once.
-        const SourceFile &file = *first->workspace.program.mainFile;
         side.document = std::make_unique<Document>(current, session.sources);
-        side.document->workspace.load(file.name, file.text);
+        side.document->workspace.loadLike(first->workspace);
       } else {
         side.document = session.load(side.path);
       }

@@ -11,10 +11,10 @@ struct FitOptions {
   Format format;
   WarningPolicy warnings;
   ReportStyle style;
-  bool plansLayouts;
-  /// Nothing for the fewest that will do.
-  std::optional<int64_t> gpus;
   ModelOptions model;
+  bool plansLayouts = false;
+  /// Nothing for the fewest that will do.
+  std::optional<int64_t> gpus = {};
   bool triesEveryCard = false;
   std::string outputPath = {};
 };
@@ -36,6 +36,30 @@ bool takeEveryCardFlag(std::vector<SettingFlag> &flags) {
     return false;
   llvm::erase_if(flags, isDevice);
   return true;
+}
+
+bool followsRecipe(const Workspace &workspace, ArrayRef<SettingFlag> flags) {
+  auto isRecipe = [](const auto &setting) { return setting.name == "recipe"; };
+  return workspace.mainRecipe || llvm::any_of(flags, isRecipe) ||
+         llvm::any_of(workspace.program.scenarios,
+                      [&](const Scenario &each) { return llvm::any_of(each.settings, isRecipe); });
+}
+
+/// `--gpus` asks for a plan, and so is no setting, unless it counts a recipe's processes.
+void takePlanFlag(FitOptions &options, const Workspace &workspace) {
+  std::vector<SettingFlag> &flags = options.model.settings;
+  auto isCount = [](const SettingFlag &flag) { return flag.flag == "--gpus"; };
+  auto last = llvm::find_if(llvm::reverse(flags), isCount);
+  if (last == flags.rend() || (last->value != "fewest" && followsRecipe(workspace, flags)))
+    return;
+  if (last->value != "fewest" && (StringRef(last->value).getAsInteger(10, options.gpus.emplace()) ||
+                                  options.gpus < 1 || options.gpus > MostPlannedGpus))
+    throw UsageError{fmt::format("`--gpus` must be `fewest` or a number from 1 to {}, not `{}`",
+                                 MostPlannedGpus, last->value)};
+  if (options.triesEveryCard)
+    throw UsageError{"`--gpus` plans for one kind of card; name it in place of `--device all`"};
+  options.plansLayouts = true;
+  llvm::erase_if(flags, isCount);
 }
 
 void warnOfSolution(const Analysis &analysis, const Solution &solution, Diagnostics &diagnostics) {
@@ -74,15 +98,16 @@ bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &
   if (summary.fit->verdict > Verdict::Likely)
     summary.remedies = findRemedies(workspace, analysis);
   if (options.plansLayouts || (solution.expected == 0 && settings.device && !settings.parallel &&
-                               settings.runtime->hasDeviceMemory()))
+                               !settings.followed && settings.runtime->hasDeviceMemory()))
     summary.plan = planLayouts(workspace.program, analysis, symbol, options.gpus);
   return options.plansLayouts && summary.plan ? !summary.plan->layouts.empty()
                                               : solution.expected > 0;
 }
 
-ExitStatus runFit(const FitOptions &options) {
+ExitStatus runFit(FitOptions &options) {
   Session session(options.model, {options.format, options.warnings});
   std::unique_ptr<Document> document = session.load(options.model.inputs.front());
+  takePlanFlag(options, document->workspace);
   session.analyze(*document);
   // That the scenario's own value does not fit is no fault here.
   document->diagnostics.removeIf([&](const Diagnostic &each) {
@@ -122,32 +147,16 @@ struct FitCommand : Command {
   StyleFlags styleFlags{line};
   WarningFlags warningFlags{line};
   const Flag &solve = line.flag("solve", "DIM", "What to solve for: batch, or a dim", "batch");
-  const Flag &gpus =
-      line.flag("gpus", "N|fewest", "List the parallel layouts that fit on this many GPUs");
 
   ExitStatus run() const override {
     FitOptions options{.format = formatFlag.read({{"text", Format::Text}, {"json", Format::Json}}),
                        .warnings = warningFlags.read(),
                        .style = styleFlags.read(),
-                       .plansLayouts = isGiven(gpus),
-                       .gpus = readGpus(),
                        .model = modelFlags.readOne()};
     options.outputPath = outputFlag.read(options.model.inputs.front());
     options.model.solved = solve;
     options.triesEveryCard = takeEveryCardFlag(options.model.settings);
-    if (options.triesEveryCard && options.plansLayouts)
-      throw UsageError{"`--gpus` plans for one kind of card; name it in place of `--device all`"};
     return runFit(options);
-  }
-
-  std::optional<int64_t> readGpus() const {
-    if (!isGiven(gpus) || gpus == "fewest")
-      return std::nullopt;
-    int64_t count = 0;
-    if (StringRef(gpus).getAsInteger(10, count) || count < 1 || count > MostPlannedGpus)
-      throw UsageError{fmt::format("`--gpus` must be `fewest` or a number from 1 to {}, not `{}`",
-                                   MostPlannedGpus, gpus.getValue())};
-    return count;
   }
 };
 

@@ -34,6 +34,10 @@ struct ImportCommand : Command {
     ModelText model =
         isGiven(torch) ? ModelText{formatted(traceTorchModule(source, valuesOf(inputTypes))), true}
                        : readModel(source, trust.read());
+    if (model.isRecipe)
+      throw UsageError{fmt::format("`{}` is a recipe, which every other command reads as it is; "
+                                   "import its model",
+                                   source)};
     if (!model.isImported && !source.starts_with("zoo:"))
       throw UsageError{fmt::format("cannot import `{}`: it is not a Hugging Face config, a Keras "
                                    "model or an ONNX model",

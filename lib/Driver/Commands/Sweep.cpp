@@ -13,6 +13,7 @@
 #include "Driver/SweepRows.h"
 #include "Eval/ResolveSettings.h"
 #include "Frontend/Suppressions.h"
+#include "Recipe/Follow.h"
 #include "Scenario/SettingKind.h"
 #include "Support/Resources.h"
 #include "Support/Text.h"
@@ -68,7 +69,7 @@ public:
   Worker(const ModelOptions &options, const Workspace &original)
       : options(options), document(options, sources) {
     document.workspace.devices = original.devices;
-    document.workspace.load(original.program.mainFile->name, original.program.mainFile->text);
+    document.workspace.loadLike(original);
     ofLoading = document.diagnostics;
   }
 
@@ -106,8 +107,9 @@ private:
     Diagnostics &diagnostics = document.diagnostics;
     if (diagnostics.hasErrors())
       return nullptr;
+    Question question{scenario, flags};
     std::optional<Settings> settings =
-        resolveSettings(document.workspace, scenario, flags, diagnostics);
+        resolveWithRecipes(document.workspace, question, diagnostics);
     if (!settings)
       return nullptr;
     if (!settings->model) {
@@ -139,6 +141,7 @@ private:
     } catch (const Failure &failure) {
       document.diagnostics.report(failure.id, failure.range, failure.message);
     }
+    placeInRecipes(document.workspace, document.diagnostics);
     applySuppressions(
         document.workspace,
         [&](const DiagnosticKind &kind) { return summary || kind.severity != Severity::Error; },

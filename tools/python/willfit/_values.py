@@ -1,5 +1,6 @@
 """The types of the settings' keywords. One that is `Annotated` names what writes it as a flag."""
 
+import os
 from collections.abc import Sequence
 from typing import Annotated, Any, TypeAlias
 
@@ -36,4 +37,5 @@ Code: TypeAlias = Annotated[str | Sequence[str] | bool | None, source_for]
 Constructor: TypeAlias = Annotated[Any, code_for]
 # A name such as "bf16", or a `torch.dtype`.
 DType: TypeAlias = Any
+Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 Selectors: TypeAlias = str | Sequence[str] | None

@@ -1,0 +1,199 @@
+// libyaml is what PyYAML wraps, so a file parses here as it does for the frameworks.
+#include "Recipe/Yaml.h"
+
+#include "Support/Diagnostic.h"
+#include "Support/Limits.h"
+
+#include <llvm/ADT/StringMap.h>
+
+#include <yaml.h>
+
+namespace willfit::recipe {
+
+const Entry *Node::find(StringRef name) const {
+  for (const Entry &entry : llvm::reverse(entries))
+    if (kind == Kind::Mapping && entry.name == name)
+      return &entry;
+  return nullptr;
+}
+
+namespace {
+
+StringRef textOf(const yaml_char_t *text) {
+  return text ? reinterpret_cast<const char *>(text) : "";
+}
+
+class YamlParser {
+public:
+  YamlParser(const SourceFile &source, std::deque<Node> &nodes)
+      : source(source), nodes(nodes), text(source.text) {
+    // The editor's stand-in for a byte-order mark is no part of the first key.
+    constexpr StringRef NoWidth = "\u200B";
+    size_t start = StringRef(text).starts_with(NoWidth) ? NoWidth.size() : 0;
+    for (size_t offset = start; offset <= text.size(); ++offset)
+      if ((text[offset] & 0xC0) != 0x80)
+        characterStarts.push_back(offset);
+    // JSON writes an emoji as two escaped surrogates, which YAML forbids.
+    for (size_t at = 0; (at = StringRef(text).find_insensitive("\\ud", at)) < text.size(); ++at)
+      if (at + 3 < text.size() && StringRef("89abcdefABCDEF").contains(text[at + 3]))
+        text[at + 2] = 'e';
+    yaml_parser_initialize(&parser);
+    yaml_parser_set_input_string(&parser, reinterpret_cast<yaml_char_t *>(text.data()) + start,
+                                 text.size() - start);
+  }
+  YamlParser(const YamlParser &) = delete;
+  YamlParser &operator=(const YamlParser &) = delete;
+  ~YamlParser() {
+    yaml_event_delete(&event);
+    yaml_parser_delete(&parser);
+  }
+
+  void parse() {
+    advance();
+    if (advance() != YAML_DOCUMENT_START_EVENT)
+      reject(source.range(0, 0), "the recipe is empty");
+    advance();
+    if (Entry top = value(0); top.value->kind != Node::Kind::Mapping)
+      reject(top.valueRange.atBegin(), "a recipe holds lines of the form `key: value`");
+    advance();
+    // A last `---` with nothing after it does no harm.
+    if (advance() == YAML_DOCUMENT_START_EVENT &&
+        (advance() != YAML_SCALAR_EVENT || event.data.scalar.length > 0))
+      reject(range().atBegin(), "a second document starts here, and a recipe is one");
+  }
+
+  /// In order. A `#` in one of them starts no comment.
+  std::vector<SourceRange> scalars;
+
+private:
+  [[noreturn]] static void reject(SourceRange range, std::string message, Diag id = Diag::Syntax) {
+    throw Failure{.id = id, .message = std::move(message), .range = range};
+  }
+
+  size_t offsetOf(const yaml_mark_t &mark) const {
+    return characterStarts[std::min(mark.index, characterStarts.size() - 1)];
+  }
+  SourceRange range() const {
+    return source.range(offsetOf(event.start_mark), offsetOf(event.end_mark));
+  }
+
+  yaml_event_type_t advance() {
+    yaml_event_delete(&event);
+    if (yaml_parser_parse(&parser, &event))
+      return event.type;
+    size_t at = parser.error == YAML_READER_ERROR ? std::min(parser.problem_offset, text.size())
+                                                  : offsetOf(parser.problem_mark);
+    reject(source.range(at, at),
+           text[at] == '\t' ? "YAML is indented with spaces, not tabs"
+                            : fmt::format("this is not valid YAML or JSON: {}",
+                                          parser.problem ? parser.problem : "it is too large"));
+  }
+
+  Entry value(size_t depth) {
+    if (depth > limits::Nesting)
+      reject(range(), fmt::format("this nests more than {} deep", limits::Nesting),
+             Diag::LimitExceeded);
+    if (event.type == YAML_ALIAS_EVENT) {
+      const Node *named = anchors.lookup(textOf(event.data.alias.anchor));
+      if (!named)
+        reject(range(), "no anchor before this has its name");
+      return {.value = named, .valueRange = range()};
+    }
+    Node &node = nodes.emplace_back(Node{.range = range()});
+    std::string anchor;
+    if (event.type == YAML_SCALAR_EVENT) {
+      anchor = textOf(event.data.scalar.anchor);
+      scalar(node);
+    } else if (event.type == YAML_SEQUENCE_START_EVENT) {
+      anchor = textOf(event.data.sequence_start.anchor);
+      node.kind = Node::Kind::List;
+      node.isFlow = event.data.sequence_start.style == YAML_FLOW_SEQUENCE_STYLE;
+      while (advance() != YAML_SEQUENCE_END_EVENT)
+        node.entries.push_back(value(depth + 1));
+    } else {
+      anchor = textOf(event.data.mapping_start.anchor);
+      mapping(node, depth);
+    }
+    // A block's end is marked at whatever follows it, past any comments.
+    if (node.isFlow)
+      node.range.end = range().end;
+    else if (!node.entries.empty())
+      node.range.end = std::max(node.range.end, node.entries.back().valueRange.end);
+    if (!anchor.empty())
+      anchors[anchor] = &node;
+    return {.value = &node, .valueRange = node.range};
+  }
+
+  void scalar(Node &node) {
+    node.text.assign(reinterpret_cast<const char *>(event.data.scalar.value),
+                     event.data.scalar.length);
+    bool isNull = event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+                  llvm::is_contained({"~", "null", "Null", "NULL", "None"}, node.text);
+    node.kind = isNull || node.text.empty() ? Node::Kind::Null : Node::Kind::Scalar;
+    scalars.push_back(node.range);
+  }
+
+  void mapping(Node &node, size_t depth) {
+    node.kind = Node::Kind::Mapping;
+    node.isFlow = event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
+    std::vector<Entry> merged;
+    while (advance() != YAML_MAPPING_END_EVENT) {
+      Entry key = value(depth + 1);
+      advance();
+      Entry &entry = node.entries.emplace_back(value(depth + 1));
+      entry.name = key.value->text;
+      entry.nameRange = key.valueRange;
+      if (entry.name == "<<")
+        merge(entry, merged);
+    }
+    node.entries.insert(node.entries.begin(), merged.begin(), merged.end());
+  }
+
+  /// Of several mappings the first wins, so it goes last.
+  void merge(const Entry &entry, std::vector<Entry> &merged) {
+    bool isList = entry.value->kind == Node::Kind::List;
+    for (const Entry &each : llvm::reverse(isList ? ArrayRef(entry.value->entries) : entry)) {
+      if (each.value->kind != Node::Kind::Mapping)
+        reject(each.valueRange, "`<<` merges mappings, and this is none");
+      if ((mergedCount += each.value->entries.size()) > limits::RecipeBytes / 16)
+        reject(each.valueRange, "this merges too many keys", Diag::LimitExceeded);
+      for (const Entry &inner : each.value->entries)
+        merged.emplace_back(inner).isMerged = true;
+    }
+  }
+
+  const SourceFile &source;
+  std::deque<Node> &nodes;
+  std::string text;
+  /// libyaml counts characters.
+  std::vector<size_t> characterStarts;
+  yaml_parser_t parser{};
+  yaml_event_t event{};
+  llvm::StringMap<const Node *> anchors;
+  size_t mergedCount = 0;
+};
+
+} // namespace
+
+YamlFile::YamlFile(const SourceFile &source) : source(source) {
+  if (source.text.size() > limits::RecipeBytes)
+    throw Failure{.id = Diag::LimitExceeded,
+                  .message =
+                      fmt::format("a recipe may have {} MiB at most", limits::RecipeBytes >> 20),
+                  .range = source.range(0, 0)};
+  YamlParser parser(source, nodes);
+  parser.parse();
+  StringRef text = source.text;
+  auto scalar = parser.scalars.begin();
+  for (size_t at = text.find('#'); at != StringRef::npos; at = text.find('#', at + 1)) {
+    SourceRange sign = source.range(at, at + 1);
+    while (scalar != parser.scalars.end() && scalar->end <= sign.begin)
+      ++scalar;
+    if (scalar != parser.scalars.end() && scalar->contains(sign))
+      continue;
+    size_t end = std::min(text.find_first_of("\r\n", at), text.size());
+    comments.push_back(source.range(std::exchange(at, end), end));
+  }
+}
+
+} // namespace willfit::recipe
