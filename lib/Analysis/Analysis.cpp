@@ -23,6 +23,7 @@ static Rank analyzeRank(Module &module, const Settings &settings, const Stage &s
     rank.step = std::move(step.graph);
     rank.training = std::move(step.training);
     rank.hostBytes = step.hostBytes;
+    rank.leeway = step.leeway;
   }
   if (std::optional<Graph> rewritten = settings.runtime->rewriteStep(module, rank.graph()))
     rank.step = std::move(rewritten);

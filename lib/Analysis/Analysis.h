@@ -21,6 +21,7 @@ struct Rank {
   std::optional<Graph> step;
   std::optional<Training> training;
   int64_t hostBytes = 0;
+  Leeway leeway = {};
   std::vector<MemoryEvent> events;
   MemoryAccount memory;
   Size cacheBytes = 0;

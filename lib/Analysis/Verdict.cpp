@@ -1,6 +1,6 @@
 #include "Analysis/Verdict.h"
 
-#include "Runtime/Bounds.h"
+#include "Analysis/LeewayBounds.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 
@@ -32,21 +32,26 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
     work.capacityBytes = settings.budget.value_or(0);
   }
   if (const std::optional<ParallelSettings> &layout = settings.parallel)
-    work.groups = {layout->data, layout->replicas, layout->tensor, layout->stages, layout->expert};
+    work.groups = {layout->data,   layout->replicas, layout->tensor,
+                   layout->stages, layout->expert,   layout->context};
   if (!settings.isKeepOutputSet) {
     SmallVector<Size, 1> &kept = work.keptOutputs.emplace();
     if (!settings.parallel || rank.stage + rank.followers + 1 == settings.parallel->stages)
       for (ValueId output : module.outputs)
         kept.push_back(module.forward.storageOf(output).bytes);
   }
-  if (rank.training && !settings.isZeroGradSet && settings.accumulate == 1)
+  // DeepSpeed's step drops the gradients, whatever the loop does.
+  bool isZero =
+      settings.parallel && settings.parallel->sharding == ParallelSettings::Sharding::Zero;
+  if (rank.training && !settings.isZeroGradSet && settings.accumulate == 1 && !isZero)
     work.keptGradients = rank.training->gradients;
   return work;
 }
 
-std::unique_ptr<Bounds> boundsOf(const Analysis &analysis, const Workload &work) {
-  return work.peakBytes > BeyondAnyCard ? std::make_unique<Bounds>(work)
-                                        : analysis.settings.runtime->bounds(work);
+std::unique_ptr<Bounds> boundsOf(const Analysis &analysis, const Rank &rank, const Workload &work) {
+  return work.peakBytes > BeyondAnyCard
+             ? std::make_unique<Bounds>(work)
+             : withLeeway(analysis.settings.runtime->bounds(work), work, rank.leeway);
 }
 
 bool hasCeiling(const Analysis &analysis) { return analysis.module().doubts.empty(); }
@@ -57,7 +62,7 @@ DeviceFit findFit(const Analysis &analysis) {
   DeviceFit fit{.name = analysis.settings.device ? analysis.settings.device->name : "budget"};
   for (const Rank &rank : analysis.ranks) {
     Workload work = workloadOf(analysis, rank, present, rank.memory.peakBytes);
-    std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
+    std::unique_ptr<Bounds> bounds = boundsOf(analysis, rank, work);
     Expectation expected = bounds->expected();
     fit.capacityBytes = work.capacityBytes;
     fit.lowerBytes = std::max(fit.lowerBytes, bounds->lower());
@@ -90,7 +95,7 @@ std::optional<DeviceFit> judge(const Analysis &analysis) {
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted) {
   return llvm::all_of(analysis.ranks, [&](const Rank &rank) {
     Workload work = workloadOf(analysis, rank, valuation, rank.curve().at(valuation));
-    std::unique_ptr<Bounds> bounds = boundsOf(analysis, work);
+    std::unique_ptr<Bounds> bounds = boundsOf(analysis, rank, work);
     if (bounds->lower() > work.capacityBytes)
       return false;
     return wanted == Verdict::Fits ? hasCeiling(analysis) && bounds->fitsAtWorst()
@@ -102,7 +107,7 @@ int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuatio
   int64_t most = 0;
   for (const Rank &rank : analysis.ranks) {
     Workload work = workloadOf(analysis, rank, valuation, rank.curve().at(valuation));
-    most = std::max(most, boundsOf(analysis, work)->expected().totalBytes);
+    most = std::max(most, boundsOf(analysis, rank, work)->expected().totalBytes);
   }
   return most;
 }
@@ -111,7 +116,7 @@ std::vector<int64_t> reservedOverStep(const Analysis &analysis) {
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
   Workload work =
       workloadOf(analysis, analysis.worst(), present, analysis.worst().memory.peakBytes);
-  return boundsOf(analysis, work)->reservedOverStep();
+  return boundsOf(analysis, analysis.worst(), work)->reservedOverStep();
 }
 
 std::string describeDoubts(const Analysis &analysis) {

@@ -248,6 +248,7 @@ void Tape::recompute(Checkpoint &checkpoint) {
   std::map<uint32_t, Recomputed> values;
   for (const auto &[value, saved] : checkpoint.captured)
     values[value] = {unpack(saved, source.operations[checkpoint.call->begin])};
+  forwardHooks->recomputationBegins(*checkpoint.call);
   size_t filled = 0;
   auto isDone = [&] { return filled == checkpoint.slots.size(); };
   for (size_t at = checkpoint.call->begin; !isDone() && at < checkpoint.call->end; ++at) {
@@ -258,6 +259,7 @@ void Tape::recompute(Checkpoint &checkpoint) {
       values.erase(operation.operands[0].index);
     if (operation.results.empty())
       continue;
+    forwardHooks->recomputationReaches(at);
     auto history = std::make_shared<History>();
     auto fill = [&](const Tensor &tensor) {
       if (isDone() || isWrappedNumber(builder, tensor))
@@ -358,6 +360,7 @@ void Tape::beginPass() {
 }
 
 void Tape::run(size_t begin, size_t end, Hooks &hooks) {
+  forwardHooks = &hooks;
   for (size_t index = begin; index <= end; ++index) {
     if (openCheckpoint && openCheckpoint->call->end == index)
       openCheckpoint.reset();

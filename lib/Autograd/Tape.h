@@ -109,6 +109,8 @@ public:
   virtual ~Hooks() = default;
   virtual void forwardReaches(size_t /*operation*/) {}
   virtual void forwardEnds() {}
+  virtual void recomputationBegins(const Call & /*call*/) {}
+  virtual void recomputationReaches(size_t /*operation*/) {}
   virtual void backwardReaches(size_t /*operation*/) {}
   virtual void gradientStored(WeightId /*weight*/) {}
   virtual void backwardEnds() {}
@@ -137,6 +139,7 @@ public:
   /// The tensor, recomputed if need be. Reports it if it has been overwritten since it was saved.
   Tensor unpack(const SavedTensor &saved, const Operation &savedBy);
   const Tensor &weight(WeightId id) const { return weights[id]; }
+  bool isInCheckpoint() const { return openCheckpoint != nullptr; }
   bool holds(WeightId id) const {
     return stage.holds(source.values[module.weights[id].value].storage);
   }
@@ -159,6 +162,8 @@ private:
   const Stage &stage;
   Offloader &offloader;
   Diagnostics &diagnostics;
+  /// Those of the last `run`, which a recomputation calls too.
+  Hooks *forwardHooks = nullptr;
   Variables residents;
   IdVector<WeightId, Tensor> weights;
   IdVector<ValueId, std::shared_ptr<Variable>> live;

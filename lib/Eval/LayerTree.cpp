@@ -284,16 +284,17 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
   if (isFloating(type.dtype))
     type.dtype = settings.dtype.value_or(inherited(owner, &Instance::dtype).value_or(type.dtype));
   std::optional<KeptInF32> kept = findKeptInF32(module, owner, name);
-  // FSDP's `param_dtype` casts what has been loaded, all alike.
-  if (kept && (type.dtype == DType::F16 || (kept->isStrict && isHalf(type.dtype))) &&
-      !(settings.parallel && settings.parallel->parameterDType))
+  // DeepSpeed and FSDP's `param_dtype` cast what has been loaded, all alike.
+  bool isCast = settings.parallel && settings.parallel->castsAllWeights() && isHalf(type.dtype);
+  if (kept && (type.dtype == DType::F16 || (kept->isStrict && isHalf(type.dtype))) && !isCast)
     type.dtype = DType::F32;
   WeightPlan plan = adaptation ? adaptation->planFor(owner, name, type.dtype, role) : WeightPlan();
   if (size_t index = module.weights.size(); index < upcast.size() && upcast[index] &&
                                             role == Role::Parameter && isHalf(type.dtype) &&
-                                            !plan.format)
+                                            !plan.format && !isCast)
     type.dtype = DType::F32;
-  type.dtype = plan.dtype.value_or(type.dtype);
+  if (!isCast || plan.format)
+    type.dtype = plan.dtype.value_or(type.dtype);
   Tensor tensor;
   if (owner.isSpeculative || (reporter.speculation > 0 && owner.model)) {
     llvm::SaveAndRestore mute(builder.isMuted, true);

@@ -1,232 +1,248 @@
-// FSDP2, with `fully_shard` on each repeated block and then on the root.
-//
-// A group's weights are gathered into one flat buffer and copied out of it, so for a moment they
-// are there twice. In the forward pass that buffer lasts until the next group is copied out. The
-// backward pass gathers one group ahead, and keeps each reduce-scatter's input until the next.
+#include "Parallel/Fsdp.h"
+
 #include "IR/Structure.h"
-#include "Parallel/Replica.h"
+#include "Scenario/Selectors.h"
+
+#include <llvm/ADT/SmallPtrSet.h>
 
 namespace willfit {
-namespace {
 
-struct ShardGroup {
-  std::vector<WeightId> weights;
-  /// Of all of it, with the padding that lets each first axis divide.
-  Size bytes = 0;
-  Tensor flat = {};
-  SmallVector<Tensor, 0> whole = {};
-};
+Fsdp::Fsdp(Builder &builder, const autograd::Tape &tape, const Settings &settings)
+    : Replica(builder, tape, settings), wholeBytes(module.weights.size(), 0),
+      isReadWithGradients(module.weights.size()), weightAt(weightsByStorage(module)),
+      unitOfLayer(module.layers.size()), unitOf(module.weights.size()) {
+  for (LayerId id : wrappedLayers())
+    if (!module.layers[id].calls.empty())
+      unitOfLayer[id] =
+          &units.emplace_back(Unit{.reshardsAfterForward = fsdp.reshardsAfterForward});
+  unitOfLayer[RootLayer] = &units.emplace_front();
+  if (fsdp.wrapsEnds)
+    wrapEnds();
+  assignWeights();
+  for (Unit &unit : units)
+    shard(unit);
+  for (WeightId id : held)
+    leeway.setUpBytes += builder.storageOf(tape.weight(id)).bytes.value();
+  listVisits();
+  for (ValueId input : module.calls[RootCall].inputs)
+    if (const TensorType &type = module.forward.typeOf(input);
+        parallel.shardDType && isFloating(type.dtype) && type.dtype != parallel.shardDType)
+      uncastInputs.push_back(buffer(Role::Input, "uncast_input", type.like(parallel.shardDType)));
+}
 
-/// One call of a group's layer.
-struct Visit {
-  ShardGroup *group;
-  size_t begin;
-  size_t end;
-};
-
-class Fsdp : public Replica {
-public:
-  Fsdp(Builder &builder, const autograd::Tape &tape, const Settings &settings)
-      : Replica(builder, tape, settings), wholeBytes(module.weights.size(), 0) {
-    std::vector<LayerId> blocks = repeatedBlocks(module);
-    // A weight that several blocks share is the root's.
-    IdVector<WeightId, ShardGroup *> groupOf(module.weights.size());
-    IdVector<LayerId, ShardGroup *> ofLayer(module.layers.size());
-    for (LayerId block : blocks) {
-      ofLayer[block] = &groups.emplace_back();
-      for (WeightId id : module.weightsUnder(block))
-        groupOf[id] = groupOf[id] ? &root : ofLayer[block];
-    }
-    for (WeightId id : held)
-      shard(id, groupOf[id] ? *groupOf[id] : root);
-    for (ValueId input : module.calls[RootCall].inputs)
-      if (const TensorType &type = module.forward.typeOf(input);
-          parallel.shardDType && isFloating(type.dtype) && type.dtype != parallel.shardDType)
-        uncastInputs.push_back(buffer(Role::Input, "uncast_input", type.like(parallel.shardDType)));
-    for (const Call &call : module.calls) {
-      ShardGroup *group = ofLayer[call.layer];
-      if (call.layer == RootLayer)
-        passes.push_back({&root, call.begin, call.end});
-      else if (group && !group->weights.empty() && call.begin < call.end &&
-               (visits.empty() || visits.back().end <= call.begin))
-        visits.push_back({group, call.begin, call.end});
-    }
+std::vector<LayerId> Fsdp::wrappedLayers() const {
+  std::vector<LayerId> wrapped;
+  if (fsdp.leastWrapped)
+    wrapBySize(RootLayer, wrapped);
+  for (const std::string &text : fsdp.wrapped) {
+    Diagnostics problems;
+    std::vector<LayerId> found =
+        text == "blocks" ? repeatedBlocks(module)
+                         : select(module, Selector{text, parallel.range}, false, problems).layers;
+    if (problems.errorsRaised() > 0)
+      throw Failure{.id = Diag::EmptySelector,
+                    .message = fmt::format("`wrap` names `{}`, which matches no layer", text),
+                    .range = parallel.range};
+    llvm::append_range(wrapped, found);
   }
+  // peft's policy, which keeps frozen and trainable weights out of one flat parameter.
+  for (auto [index, layer] : llvm::enumerate(module.layers))
+    if (fsdp.version == 1 && settings.lora && layer.children.empty() && !layer.weights.empty() &&
+        module.weights[layer.weights.front()].isTrainable)
+      wrapped.emplace_back(index);
+  return wrapped;
+}
 
-  void forwardReaches(size_t operation) override {
-    if (inside && operation >= visits[next - 1].end)
-      leaveForward();
-    if (isInRoot && operation >= passes[nextPass - 1].end)
-      leaveRoot();
-    for (; nextPass < passes.size() && operation >= passes[nextPass].begin; isInRoot = true)
-      enterForward(*passes[nextPass++].group);
-    if (next < visits.size() && operation >= visits[next].begin)
-      enterForward(*(inside = visits[next++].group));
-  }
+/// Gives the parameters that count towards the layer around this one. Version 1 leaves out those
+/// that are wrapped already.
+int64_t Fsdp::wrapBySize(LayerId id, std::vector<LayerId> &wrapped) const {
+  int64_t elements = 0;
+  for (WeightId weight : module.layers[id].weights)
+    elements += module.weights[weight].isBuffer ? 0 : tape.weight(weight).numel().pin();
+  for (LayerId child : module.layers[id].children)
+    elements = checkedAdd(elements, wrapBySize(child, wrapped));
+  if (fsdp.version == 1 ? elements < *fsdp.leastWrapped : elements <= *fsdp.leastWrapped)
+    return elements;
+  wrapped.push_back(id);
+  return fsdp.version == 1 ? 0 : elements;
+}
 
-  void forwardEnds() override {
-    leaveForward();
-    leaveRoot();
-    nextPass = 0;
-  }
+/// The token embedding is the largest table, and a head has its shape.
+void Fsdp::wrapEnds() {
+  const Graph &graph = module.forward;
+  std::vector<WeightId> tables;
+  for (const Operation &operation : graph.operations)
+    if (operation.info.is(OpClass::Lookup))
+      if (WeightId id = weightAt[graph.values[operation.operands[0]].storage])
+        tables.push_back(id);
+  if (tables.empty())
+    return;
+  const Shape &shape =
+      tape.weight(*llvm::max_element(tables,
+                                     [&](WeightId a, WeightId b) {
+                                       return tape.weight(a).numel() < tape.weight(b).numel();
+                                     }))
+          .shape();
+  for (WeightId id : held)
+    if (Unit *&unit = unitOfLayer[module.weights[id].owner];
+        !unit && tape.weight(id).shape() == shape)
+      unit = &units.emplace_back(Unit{.reshardsAfterForward = fsdp.reshardsAfterForward &&
+                                                              llvm::is_contained(tables, id)});
+}
 
-  void backwardReaches(size_t operation) override {
-    if (!isInRoot && operation < passes.front().end) {
-      isInRoot = true;
-      prefetch();
-    }
-    if (inside && operation < visits[next].begin)
-      reduce(*std::exchange(inside, nullptr));
-    while (!inside && next > 0 && operation < visits[next - 1].end) {
-      ShardGroup &group = *visits[--next].group;
-      if (operation >= visits[next].begin) {
-        gather(*(inside = &group));
-        copyOut(group);
+/// A weight is in the innermost unit around it, or in the root if it is read outside that.
+void Fsdp::assignWeights() {
+  for (WeightId id : held)
+    for (LayerId layer = module.weights[id].owner; !unitOf[id]; layer = module.layers[layer].parent)
+      unitOf[id] = layer ? unitOfLayer[layer] : &units.front();
+  auto isInside = [&](CallId call, const Unit *unit) {
+    while (call && unitOfLayer[module.calls[call].layer] != unit)
+      call = module.calls[call].caller;
+    return static_cast<bool>(call);
+  };
+  for (const Operation &operation : module.forward.operations)
+    for (ValueId value : operation.operands)
+      if (WeightId id = value ? weightAt[module.forward.values[value].storage] : WeightId();
+          id && unitOf[id] && operation.effect < Effect::Release) {
+        isReadWithGradients[id] = isReadWithGradients[id] || operation.isTracked;
+        if (!isInside(operation.call, unitOf[id]))
+          unitOf[id] = &units.front();
       }
-      group.flat = {};
-      if (inside)
-        prefetch();
-    }
-  }
+  for (WeightId id : held)
+    if (fsdp.shardsQuantized || !builder.storageOf(tape.weight(id)).isQuantized())
+      unitOf[id]->weights.push_back(id);
+}
 
-  void backwardEnds() override {
-    if (inside)
-      reduce(*std::exchange(inside, nullptr));
-    reduce(root);
-    for (ShardGroup &group : groups) {
-      group.flat = {};
-      group.whole.clear();
-    }
-    scatterInput = {};
-    isInRoot = false;
-    next = 0;
-  }
+TensorType Fsdp::shardType(WeightId id) const {
+  TensorType local = localType(id);
+  Shape shape = fsdp.version == 1 || local.rank() == 0 ? Shape{local.numel()} : local.shape;
+  shape.front() = ceilDiv(shape.front(), gpus);
+  const Weight &weight = module.weights[id];
+  if (!isFloating(local.dtype) || !parallel.shardDType)
+    return {local.dtype, shape};
+  bool isUpcast = weight.isAdapter || (fsdp.upcasts && weight.isTrainable);
+  return {isUpcast ? DType::F32 : *parallel.shardDType, shape};
+}
 
-  void step(const effect::OptimizerStep &update) override { runOptimizer(update); }
-
-private:
-  TensorType shardType(WeightId id) const {
-    TensorType local = localType(id);
-    Shape shape = local.rank() == 0 ? Shape{1} : local.shape;
-    shape.front() = ceilDiv(shape.front(), parallel.data);
-    return {isFloating(local.dtype) ? parallel.shardDType.value_or(local.dtype) : local.dtype,
-            shape};
-  }
-
-  void shard(WeightId id, ShardGroup &group) {
+void Fsdp::shard(Unit &unit) {
+  int64_t loadedBytes = 0;
+  for (WeightId id : unit.weights) {
     Storage &storage = builder.storageOf(tape.weight(id));
     TensorType type = shardType(id);
-    storage.bytes = storage.isQuantized() ? ceilDiv(storage.bytes, parallel.data) : type.bytes();
+    Size own = storage.isQuantized() ? ceilDiv(packedBytes(id), gpus) : type.bytes();
+    loadedBytes = checkedAdd(loadedBytes, (own * gpus).value());
     type.dtype = tape.weight(id).dtype();
-    wholeBytes[id] = parallel.data * (storage.isQuantized() ? storage.bytes : type.bytes());
-    group.bytes += wholeBytes[id];
-    group.weights.push_back(id);
+    wholeBytes[id] = gpus * (storage.isQuantized() ? own : type.bytes());
+    unit.bytes += wholeBytes[id];
+    storage.bytes = storage.isQuantized() ? storage.bytes - packedBytes(id) : 0;
     if (parallel.offloadsParameters)
-      hostBytes +=
-          std::exchange(storage.bytes, 0).value() * (module.weights[id].isTrainable ? 2 : 1);
+      hostBytes += own.value() * (module.weights[id].isTrainable ? 2 : 1);
+    else
+      storage.bytes += own;
   }
+  // A unit comes to the GPU whole to be sharded, and version 1 flattens it in a copy.
+  leeway.setUpBytes =
+      std::max(leeway.setUpBytes, checkedMultiply(loadedBytes, fsdp.version == 1 ? 2 : 1));
+}
 
-  std::vector<Optimizer::Parameter> optimized() override {
-    std::vector<Optimizer::Parameter> all;
-    for (WeightId id : held)
-      if (!builder.storageOf(tape.weight(id)).isQuantized())
-        all.push_back(
-            {Kernel({"shard", OpClass::View}, tape.weight(id)).alias(shardType(id)), &partial[id]});
-    return all;
+void Fsdp::listVisits() {
+  ArrayRef operations(module.forward.operations);
+  llvm::SmallPtrSet<const Unit *, 8> seen;
+  for (const Call &call : module.calls)
+    if (Unit *unit = unitOfLayer[call.layer];
+        unit && call.begin < call.end && (call.layer == RootLayer || !unit->weights.empty()))
+      visits.push_back(
+          {.unit = unit,
+           .begin = call.begin,
+           .end = call.end,
+           .isFirst = seen.insert(unit).second,
+           .isTracked = llvm::any_of(operations.slice(call.begin, call.end - call.begin),
+                                     [](const Operation &each) { return each.isTracked; })});
+  std::vector<Visit *> around;
+  auto endBefore = [&](size_t operation) {
+    for (; !around.empty() && around.back()->end <= operation; around.pop_back())
+      around.back()->previous = std::exchange(lastToEnd, around.back());
+  };
+  for (Visit &visit : visits) {
+    endBefore(visit.begin);
+    around.push_back(&visit);
+    visit.next = &visit == &visits.back() ? nullptr : &visit + 1;
   }
+  endBefore(SIZE_MAX);
+}
 
-  void gather(ShardGroup &group) {
-    if (group.flat || !group.whole.empty() || group.weights.empty())
-      return;
-    Tensor cast;
-    if (parallel.parameterDType || parallel.offloadsParameters)
-      cast = buffer(Role::Communication, "all_gather_input",
-                    {DType::U8, floorDiv(group.bytes, parallel.data)});
-    group.flat = buffer(Role::Communication, "all_gather", {DType::U8, group.bytes});
+void Fsdp::beginPass(bool isLast) {
+  Replica::beginPass(isLast);
+  upcoming = visits.empty() ? nullptr : visits.data();
+}
+
+void Fsdp::leaveForwardBefore(size_t operation) {
+  for (; !open.empty() && open.back()->end <= operation; open.pop_back())
+    leaveForward(*open.back());
+}
+
+void Fsdp::forwardReaches(size_t operation) {
+  leaveForwardBefore(operation);
+  for (; upcoming && upcoming->begin <= operation; upcoming = upcoming->next)
+    if (operation < upcoming->end)
+      enterForward(*open.emplace_back(upcoming));
+  Replica::forwardReaches(operation);
+}
+
+void Fsdp::forwardEnds() {
+  Replica::forwardEnds();
+  leaveForwardBefore(SIZE_MAX);
+  upcoming = nullptr;
+  backwardsFrom = lastToEnd;
+}
+
+void Fsdp::recomputationReaches(size_t operation) {
+  regathered = {};
+  Replica::recomputationReaches(operation);
+  for (ValueId value : module.forward.operations[operation].operands)
+    if (WeightId id = value ? weightAt[module.forward.values[value].storage] : WeightId();
+        id && unitOf[id] && unitOf[id]->whole.empty())
+      regathered = buffer(Role::Communication, "unsharded_weight", {DType::U8, unitOf[id]->bytes});
+}
+
+void Fsdp::backwardReaches(size_t operation) {
+  regathered = {};
+  for (; !open.empty() && operation < open.back()->begin; open.pop_back())
+    leaveBackward(*open.back());
+  for (; backwardsFrom && operation < backwardsFrom->end; backwardsFrom = backwardsFrom->previous)
+    if (operation >= backwardsFrom->begin)
+      enterBackward(*open.emplace_back(backwardsFrom));
+    else
+      backwardsFrom->unit->arriving = {};
+  Replica::backwardReaches(operation);
+}
+
+void Fsdp::backwardEnds() {
+  Replica::backwardEnds();
+  for (; !open.empty(); open.pop_back())
+    leaveBackward(*open.back());
+  for (Unit &unit : units) {
+    unit.arriving = {};
+    if (syncsGradients())
+      unit.whole.clear();
   }
+}
 
-  void copyOut(ShardGroup &group) {
-    if (group.whole.empty())
-      for (WeightId id : group.weights)
-        group.whole.push_back(
-            buffer(Role::Communication, "unsharded_weight", {DType::U8, wholeBytes[id]}));
-  }
-
-  void prefetch() {
-    if (next > 0)
-      gather(*visits[next - 1].group);
-  }
-
-  void enterForward(ShardGroup &group) {
-    gather(group);
-    if (!group.flat)
-      return;
-    copyOut(group);
-    lastGathered = std::exchange(group.flat, {});
-  }
-
-  void leaveForward() {
-    if (ShardGroup *group = std::exchange(inside, nullptr);
-        group && parallel.fsdp.reshardsAfterForward)
-      group->whole.clear();
-  }
-
-  void leaveRoot() {
-    lastGathered = {};
-    isInRoot = false;
-  }
-
-  void reduce(ShardGroup &group) {
-    group.whole.clear();
-    std::vector<WeightId> reduced;
-    Size elements = 0;
-    for (WeightId id : group.weights)
-      if (gradients[id]) {
-        reduced.push_back(id);
-        elements += shardType(id).numel();
-      }
-    if (reduced.empty())
-      return;
-    DType dtype = parallel.fsdp.reduceDType.value_or(gradients[reduced.front()].dtype());
-    scatterInput = {};
-    scatterInput = buffer(Role::Communication, "reduce_scatter", {dtype, elements * parallel.data});
-    // A loop's variable in PyTorch still holds the last.
-    Tensor last = gradients[reduced.back()];
-    for (WeightId id : reduced)
-      gradients[id] = {};
-    DType kept = shardType(reduced.front()).dtype;
-    Role role = partial[reduced.front()] ? Role::Communication : Role::Gradient;
-    Tensor output =
-        buffer(dtype == kept ? role : Role::Communication, "gradient_shards", {dtype, elements});
-    if (dtype != kept)
-      output = buffer(role, "gradient_shards", {kept, elements});
-    if (parallel.offloadsOptimizer)
-      onHost(true, [&] { output = buffer(role, "gradient_shards", {kept, elements}); });
-    for (WeightId id : reduced)
-      if (!partial[id])
-        partial[id] = Kernel({"shard", OpClass::View}, output).alias(shardType(id));
-  }
-
-  ShardGroup root;
-  std::deque<ShardGroup> groups;
-  IdVector<WeightId, Size> wholeBytes;
-  std::vector<Visit> passes;
-  std::vector<Visit> visits;
-  /// How many of each have begun, less those that the backward pass has reached.
-  size_t nextPass = 0;
-  size_t next = 0;
-  ShardGroup *inside = nullptr;
-  bool isInRoot = false;
-  std::vector<Tensor> uncastInputs;
-  Tensor lastGathered;
-  Tensor scatterInput;
-};
-
-} // namespace
+Tensor Fsdp::keepShards(Tensor reduced, DType kept, bool isFirst) {
+  TensorType type = reduced.type().like(kept);
+  if (reduced.dtype() != kept)
+    reduced = buffer(Role::Communication, "gradient_shards", type);
+  if (parallel.offloadsOptimizer)
+    onHost(true, [&] { reduced = buffer(Role::Communication, "gradient_shards", type); });
+  if (isFirst)
+    builder.storageOf(reduced).role = Role::Gradient;
+  return reduced;
+}
 
 std::unique_ptr<Replica> makeFsdpReplica(Builder &builder, const autograd::Tape &tape,
                                          const Settings &settings) {
-  return std::make_unique<Fsdp>(builder, tape, settings);
+  return settings.parallel->fsdp.version == 1 ? makeFlatParameters(builder, tape, settings)
+                                              : makeFullyShard(builder, tape, settings);
 }
 
 } // namespace willfit

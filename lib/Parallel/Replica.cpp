@@ -1,6 +1,7 @@
 #include "Parallel/Replica.h"
 
 #include "Ops/Operators.h"
+#include "Parallel/Context.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -28,7 +29,37 @@ TensorType Replica::localType(WeightId id) const {
   return {weight.dtype(), shape};
 }
 
+Size Replica::packedBytes(WeightId id) const {
+  Size bytes = builder.storageOf(tape.weight(id)).bytes;
+  if (settings.quantize && settings.quantize->format == QuantizeSettings::Format::NF4)
+    return std::min(bytes, ceilDiv(localType(id).numel(), 2));
+  builder.addDoubt("of quantized weights, only bitsandbytes' 4-bit ones are known to be sharded");
+  return bytes;
+}
+
+IdVector<StorageId, WeightId> weightsByStorage(const Module &module) {
+  IdVector<StorageId, WeightId> weights(module.forward.storages.size());
+  for (auto [index, weight] : llvm::enumerate(module.weights))
+    weights[module.forward.values[weight.value].storage] = WeightId(index);
+  return weights;
+}
+
+void Replica::exchange(size_t operation, bool isBackward) {
+  if (parallel.context == 1)
+    return;
+  exchanged = {};
+  if (const Operation &attention = module.forward.operations[operation];
+      isSharedAttention(module.forward, attention))
+    exchanged =
+        buffer(Role::Communication, "context_exchange",
+               {DType::U8, exchangedBytes(module.forward, attention, parallel, isBackward)});
+}
+
 Tensor Replica::buffer(Role role, StringRef name, const TensorType &type) {
+  return makeBuffer(builder, role, name, type);
+}
+
+Tensor makeBuffer(Builder &builder, Role role, StringRef name, const TensorType &type) {
   llvm::SaveAndRestore kind(builder.at.role, role);
   llvm::SaveAndRestore kernel(builder.at.kernel, 0U);
   return ops::fresh(builder, name, type);
@@ -87,10 +118,18 @@ void Replica::clearGradients() {
     gradient = {};
 }
 
-std::vector<Tensor> Replica::gradientTensors() const {
+std::vector<StorageId> Replica::storagesOf(ArrayRef<Tensor> tensors) const {
+  std::vector<StorageId> storages;
+  for (const Tensor &tensor : tensors)
+    if (tensor)
+      storages.push_back(builder.graph.values[tensor->value].storage);
+  return storages;
+}
+
+std::vector<StorageId> Replica::gradientStorages() const {
   std::vector<Tensor> all(gradients.begin(), gradients.end());
   llvm::append_range(all, partial);
-  return all;
+  return storagesOf(all);
 }
 
 namespace {
@@ -145,7 +184,9 @@ std::unique_ptr<Replica> makeReplica(Builder &builder, const autograd::Tape &tap
     return makeZeroReplica(builder, tape, settings);
   if (sharding == Fsdp)
     return makeFsdpReplica(builder, tape, settings);
-  if (sharding == Ddp && settings.isTraining())
+  // GPUs that share a sequence sum their gradients as DDP's do.
+  bool sharesSequence = settings.parallel && settings.parallel->context > 1;
+  if ((sharding == Ddp || sharesSequence) && settings.isTraining())
     return std::make_unique<Buckets>(builder, tape, settings);
   return std::make_unique<Replica>(builder, tape, settings);
 }

@@ -21,6 +21,7 @@
 #include "Parallel/SplitTensors.h"
 
 #include "IR/Structure.h"
+#include "Parallel/Context.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/IntEqClasses.h>
@@ -483,6 +484,8 @@ void splitTensors(Module &module, const ParallelSettings &parallel, Diagnostics 
     Splitter(module, parallel, diagnostics).run();
   if (parallel.expert > 1)
     splitExperts(module, parallel, diagnostics);
+  if (parallel.context > 1)
+    splitContext(module, parallel);
 }
 
 } // namespace willfit

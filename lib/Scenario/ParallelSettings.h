@@ -38,6 +38,9 @@ struct FsdpSettings {
   std::vector<std::string> wrapped = {"blocks"};
   /// If set, a unit is instead each layer with this many parameters that no unit inside it has.
   std::optional<int64_t> leastWrapped = {};
+  /// The token embedding and the head are units too, unless they are tied.
+  bool wrapsEnds = false;
+  bool shardsQuantized = true;
   bool reshardsAfterForward = true;
   bool keepsOriginalParameters = false;
   Prefetch backwardPrefetch = Prefetch::Before;
@@ -80,6 +83,12 @@ struct ParallelSettings {
   int64_t gpus() const { return data * replicas * tensor * stages * expert * context; }
   /// The GPUs that share a sequence share the weights too.
   int64_t shards() const { return data * context; }
+  /// Whether the last micro-batch before a step is where something else is done to the gradients.
+  bool treatsLastBatchApart() const {
+    return sharding == Sharding::Zero || (sharding == Sharding::Fsdp && !fsdp.syncsEachBatch);
+  }
+  /// Whether a model in half precision has every weight so, its adapters too.
+  bool castsAllWeights() const { return sharding == Sharding::Zero || parameterDType; }
 };
 
 } // namespace willfit

@@ -26,6 +26,8 @@ StepProgram defaultLoop(const Module &module, const Settings &settings) {
   // From the second on, every micro-batch finds the same memory as the one before, or less.
   for (int64_t index = 0; index < std::min<int64_t>(settings.accumulate, 2); ++index)
     addMicroBatch(program, module, settings, index);
+  if (settings.accumulate > 2 && settings.parallel && settings.parallel->treatsLastBatchApart())
+    addMicroBatch(program, module, settings, settings.accumulate - 1);
   program.emplace_back(effect::BeginPhase{phase::Optimizer});
   program.emplace_back(effect::OptimizerStep{settings.clipsGradients});
   if (settings.zeroGrad == ZeroGrad::AfterStep)

@@ -37,11 +37,13 @@ public:
     recordsGradients = isMeasured;
     for (const StepEffect &each : program)
       std::visit([&](const auto &effect) { apply(effect); }, each);
+    result.leeway = replica->leeway;
     result.hostBytes = offloader.traffic.peakBytes + replica->hostBytes;
     if (result.training)
       result.training->movedBytes = offloader.traffic.movedBytes;
   }
 
+  bool learnsFromFirstStep() const { return replica->learnsFromFirstStep(); }
   SourceRange range() const { return builder.at.range; }
 
 private:
@@ -54,6 +56,7 @@ private:
     firstOfPass = result.graph.storages.size();
 
     tape.beginPass();
+    replica->beginPass(pass.following == 0);
   }
 
   void apply(const effect::Run &run) {
@@ -111,9 +114,7 @@ private:
   }
 
   void recordGradients(Training &training) {
-    for (const Tensor &gradient : replica->gradientTensors())
-      if (gradient)
-        training.gradients.push_back(result.graph.values[gradient->value].storage);
+    llvm::append_range(training.gradients, replica->gradientStorages());
     for (auto [index, weight] : llvm::enumerate(module.weights))
       if (weight.isTrainable && !module.layers[weight.owner].isUnused &&
           replica->lacksGradient(WeightId(index)))
@@ -174,7 +175,7 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
   result.graph.values.reserve(3 * passes * module.forward.values.size() / stage.count);
   StepRunner runner(module, settings, stage, checkpointed, result, diagnostics);
   try {
-    if (isFirstUnlikeRest)
+    if (isFirstUnlikeRest || runner.learnsFromFirstStep())
       runner.run(program, false);
     runner.run(program, true);
   } catch (const Failure &failure) {

@@ -4,6 +4,7 @@
 #include "Autograd/Offload.h"
 #include "IR/Stage.h"
 #include "IR/StepProgram.h"
+#include "Parallel/Leeway.h"
 
 namespace willfit {
 
@@ -22,6 +23,7 @@ struct Step {
   /// state. If they are otherwise alike, it holds one that stands for both.
   Graph graph;
   int64_t hostBytes = 0;
+  Leeway leeway;
   /// Set if the program has a backward pass.
   std::optional<Training> training;
 };

@@ -115,7 +115,7 @@ void registerLargeModels(Registry &registry) {
         "FSDP(gpus, *, reshard_after_forward=True, param_dtype=None, reduce_dtype=None, "
         "offload=False, version=2, wrap='blocks', use_orig_params=False, "
         "backward_prefetch='pre'|'post', forward_prefetch=False, limit_all_gathers=True, "
-        "upcast=False, sync_each_batch=True)",
+        "upcast=False, sync_each_batch=True, wrap_ends=False, shard_quantized=True)",
         "Tensor(gpus, sequence=False, *, sequence_parallel=False)", "Pipeline(stages)",
         "ExpertParallel(gpus)", "Context(gpus, style='ring'|'allgather'|'ulysses')"})
     registry.record(Python, signature);

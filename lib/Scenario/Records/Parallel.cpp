@@ -56,6 +56,8 @@ static void readFsdp(const Arguments &a, ParallelSettings &parallel) {
   if (a["wrap"].isNumber() && !a["wrap"].is<bool>())
     fsdp.leastWrapped = elementsIn(a, "wrap");
   fsdp.wrapped = fsdp.leastWrapped ? std::vector<std::string>() : namesIn(a, "wrap");
+  fsdp.wrapsEnds = a.flag("wrap_ends");
+  fsdp.shardsQuantized = a.flag("shard_quantized");
   fsdp.reshardsAfterForward = a.flag("reshard_after_forward");
   fsdp.keepsOriginalParameters = a.flag("use_orig_params");
   fsdp.backwardPrefetch = !a.has("backward_prefetch")              ? None

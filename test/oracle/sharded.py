@@ -1,0 +1,332 @@
+#!/usr/bin/env python3
+"""Hold `ZeRO` and `FSDP` against DeepSpeed and PyTorch, as the first of many processes.
+
+    sharded.py [--only REGEX] [--within PERCENT] [--record FILE] [--events]
+
+The others are PyTorch's fake process group, whose collectives move nothing. The figure is the peak
+of the third step, by when DeepSpeed has its trace. The `ZeRO` cases need DeepSpeed to be installed.
+The exit status is 1 if a case misses.
+"""
+
+import argparse
+import contextlib
+import functools
+import gc
+import json
+import os
+import re
+import sys
+import types
+import warnings
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from distributed import LLAMA, MLP
+from measure import Measurement, Step, record_steps
+from oracle import Case, misses, print_difference
+from torch.distributed import fsdp
+from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.fsdp import wrap
+from torch.profiler import record_function
+from torch.testing._internal.distributed.fake_pg import FakeStore
+
+GPT2 = """
+import zoo.gpt2
+scenario s { model = GPT2(3, 96, 4, 3001, 64, 0.0); seq = 16; loss = CausalLMLoss() }
+"""
+SOURCES = {"mlp": MLP, "llama": LLAMA, "gpt2": GPT2}
+HALF = "--dtype bf16 --optimizer AdamW(fused=True)"
+LORA = "--lora LoRA(r=8,targets='all-linear')"
+SMALL = "reduce_bucket_size=1e5"
+TIGHT = f"{SMALL}, prefetch_bucket_size=5e4, param_persistence_threshold=1e3"
+AUTO = "reduce_bucket_size='auto', prefetch_bucket_size='auto', param_persistence_threshold='auto'"
+MIXED = "param_dtype=bf16, reduce_dtype=f32"
+CASES = [
+    ("ZeRO(1, stage=0)", "llama", HALF),
+    ("ZeRO(4, stage=0)", "mlp", "--batch 8 --optimizer SGD() --accumulate 2"),
+    ("ZeRO(1, stage=1, reduce_bucket_size=1e6)", "gpt2", HALF),
+    (f"ZeRO(4, stage=1, {SMALL})", "llama", f"{HALF} --accumulate 3"),
+    (f"ZeRO(4, stage=1, {SMALL}, overlap_comm=True)", "mlp", f"{HALF} --batch 64"),
+    (f"ZeRO(8, stage=1, {SMALL}, contiguous_gradients=False)", "gpt2", HALF),
+    ("ZeRO(4, stage=1, grad_accum_dtype=f32)", "llama", f"{HALF} --accumulate 2"),
+    (f"ZeRO(1, {SMALL})", "llama", HALF),
+    (f"ZeRO(2, {SMALL})", "mlp", "--batch 8 --optimizer AdamW()"),
+    (f"ZeRO(16, {SMALL})", "gpt2", f"{HALF} --accumulate 2"),
+    ("ZeRO(16, reduce_bucket_size=1e6, communication_dtype=f32)", "mlp", f"{HALF} --batch 8"),
+    ("ZeRO(16, reduce_bucket_size=1e6, reduce_scatter=False)", "mlp", f"{HALF} --batch 8"),
+    (f"ZeRO(16, {SMALL}, contiguous_gradients=False, overlap_comm=True)", "llama", HALF),
+    ("ZeRO(8, reduce_bucket_size='auto')", "llama", f"{HALF} --checkpoint blocks"),
+    (f"ZeRO(4, {SMALL})", "llama", f"{HALF} {LORA}"),
+    (f"ZeRO(1, stage=3, {SMALL})", "llama", HALF),
+    (f"ZeRO(2, stage=3, {TIGHT}, sub_group_size=3e5)", "mlp", "--batch 8 --optimizer AdamW()"),
+    (f"ZeRO(16, stage=3, {TIGHT})", "gpt2", f"{HALF} --accumulate 2"),
+    (f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0)", "llama", HALF),
+    (f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0, zero_init=False)", "llama", HALF),
+    (
+        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=5e5, max_live_parameters=5e5)",
+        "mlp",
+        f"{HALF} --batch 64 --checkpoint blocks",
+    ),
+    (
+        f"ZeRO(32, stage=3, {AUTO}, max_reuse_distance=3e5, max_live_parameters=3e5)",
+        "llama",
+        f"{HALF} --checkpoint blocks",
+    ),
+    (
+        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0, max_live_parameters=0)",
+        "gpt2",
+        f"{HALF} --checkpoint blocks",
+    ),
+    (
+        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=3e5, max_live_parameters=3e5)",
+        "llama",
+        f"{HALF} {LORA} --checkpoint blocks",
+    ),
+    (f"ZeRO(8, stage=3, {AUTO})", "llama", f"{HALF} {LORA}"),
+    ("ZeRO(16, stage=3, reduce_bucket_size=1e6, reduce_scatter=False)", "mlp", f"{HALF} --batch 8"),
+    (
+        f"ZeRO(16, stage=3, {TIGHT}, contiguous_gradients=False, grad_accum_dtype=f32, "
+        "communication_dtype=f32)",
+        "mlp",
+        f"{HALF} --batch 8",
+    ),
+    ("FSDP(8, version=1)", "llama", "--optimizer SGD()"),
+    ("FSDP(8, version=1)", "mlp", "--batch 8 --optimizer AdamW() --accumulate 2"),
+    ("FSDP(1, version=1, param_dtype=bf16)", "mlp", "--batch 8 --optimizer SGD()"),
+    ("FSDP(8, version=1, wrap=None)", "gpt2", HALF),
+    ("FSDP(8, version=1, wrap=40000)", "llama", f"{HALF} --checkpoint blocks"),
+    ("FSDP(8, version=1, backward_prefetch='post')", "mlp", f"{HALF} --batch 64"),
+    ("FSDP(8, version=1, backward_prefetch=None, forward_prefetch=True)", "mlp", f"{HALF} --batch 8"),
+    (f"FSDP(8, version=1, {MIXED}, use_orig_params=True, upcast=True)", "gpt2", HALF),
+    (f"FSDP(8, version=1, {MIXED}, sync_each_batch=False)", "llama", "--accumulate 3"),
+    (
+        "FSDP(8, version=1, reshard_after_forward=False, sync_each_batch=False)",
+        "mlp",
+        f"{HALF} --batch 64 --accumulate 3",
+    ),
+    ("FSDP(8, version=1, param_dtype=bf16, upcast=True)", "llama", f"{HALF} {LORA}"),
+    ("FSDP(8, version=1, use_orig_params=True)", "mlp", f"{HALF} --batch 8 --freeze LayerNorm"),
+    ("FSDP(1)", "mlp", "--batch 8 --optimizer SGD()"),
+    ("FSDP(8, wrap=None)", "gpt2", HALF),
+    ("FSDP(8, wrap=40000)", "llama", f"{HALF} --checkpoint blocks"),
+    ("FSDP(8, wrap=['Linear'])", "mlp", f"{HALF} --batch 8"),
+    ("FSDP(8, wrap_ends=True)", "llama", HALF),
+    (f"FSDP(8, {MIXED}, upcast=True, sync_each_batch=False)", "llama", f"{HALF} --accumulate 3"),
+    ("FSDP(8, sync_each_batch=False)", "gpt2", f"{HALF} --accumulate 3"),
+    (f"FSDP(8, {MIXED}, upcast=True)", "llama", f"{HALF} {LORA} --checkpoint blocks"),
+]
+DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
+
+
+def arguments_of(layout: str) -> dict[str, Any]:
+    def gather(gpus: int, **options: Any) -> dict[str, Any]:
+        return {"gpus": gpus, **options}
+
+    arguments: dict[str, Any] = eval(layout, {"ZeRO": gather, "FSDP": gather, **DTYPES})
+    return arguments
+
+
+def deepspeed_config(options: dict[str, Any], step: Step) -> dict[str, Any]:
+    names = {torch.bfloat16: "bf16", torch.float32: "fp32"}
+    config: dict[str, Any] = {
+        "train_micro_batch_size_per_gpu": 1,
+        "gradient_accumulation_steps": step.settings["accumulate"],
+        "bf16": {"enabled": step.settings["dtype"] == "bf16"},
+        "zero_allow_untested_optimizer": True,
+        "data_types": {"grad_accum_dtype": names.get(options.pop("grad_accum_dtype", None))},
+    }
+    if "communication_dtype" in options:
+        config["communication_data_type"] = names[options.pop("communication_dtype")]
+    width = next(step.model.parameters()).shape[-1]
+    automatic = {"reduce": width * width, "prefetch": 0.9 * width * width, "param": 10 * width}
+    zero = config["zero_optimization"] = {"stage": 2}
+    for name, given in options.items():
+        word = name.split("_")[0]
+        value = automatic[word] if given == "auto" else given
+        key = f"stage3_{name}" if word in ("prefetch", "param", "max") else name
+        zero[key] = int(value) if isinstance(value, float) else value
+    return config
+
+
+def is_block(module: torch.nn.Module) -> bool:
+    return type(module).__name__ in ("Block", "LlamaDecoderLayer", "GPT2Block")
+
+
+def is_adapter(module: torch.nn.Module) -> bool:
+    weight = getattr(module, "weight", None)
+    return not list(module.children()) and weight is not None and weight.requires_grad
+
+
+def shard_version_1(step: Step, options: dict[str, Any]) -> torch.nn.Module:
+    wrapped = options.get("wrap", "blocks")
+    policy: Any = None
+    if wrapped == "blocks":
+        adapts = bool(step.settings["lora"])
+        policy = wrap.CustomPolicy(lambda each: is_block(each) or (adapts and is_adapter(each)))
+    elif wrapped:
+        policy = functools.partial(wrap.size_based_auto_wrap_policy, min_num_params=wrapped)
+    prefetch = options.get("backward_prefetch", "pre")
+    strategy = "FULL_SHARD" if options.get("reshard_after_forward", True) else "SHARD_GRAD_OP"
+    model = fsdp.FullyShardedDataParallel(
+        step.model,
+        auto_wrap_policy=policy,
+        device_id=step.device,
+        sharding_strategy=fsdp.ShardingStrategy[strategy],
+        mixed_precision=fsdp.MixedPrecision(options.get("param_dtype"), options.get("reduce_dtype")),
+        backward_prefetch=prefetch and fsdp.BackwardPrefetch[f"BACKWARD_{prefetch.upper()}"],
+        forward_prefetch=options.get("forward_prefetch", False),
+        use_orig_params=options.get("use_orig_params", False),
+    )
+    for unit in model.fsdp_modules(model) if options.get("upcast") else []:
+        if unit._has_params and unit._flat_param.requires_grad:
+            unit._flat_param.data = unit._flat_param.data.float()
+            unit._handle._orig_param_dtype = torch.float32
+    return model
+
+
+def shard_version_2(step: Step, options: dict[str, Any]) -> torch.nn.Module:
+    model, wrapped = step.model, options.get("wrap", "blocks")
+    for parameter in model.parameters() if options.get("upcast") else []:
+        if parameter.requires_grad:
+            parameter.data = parameter.data.float()
+    shard = functools.partial(
+        fsdp.fully_shard,
+        mesh=init_device_mesh("cpu", (options["gpus"],)),
+        mp_policy=fsdp.MixedPrecisionPolicy(options.get("param_dtype"), options.get("reduce_dtype")),
+    )
+
+    def is_unit(module: torch.nn.Module) -> bool:
+        if isinstance(wrapped, int):
+            is_list = isinstance(module, (torch.nn.ModuleList, torch.nn.ModuleDict))
+            return not is_list and sum(each.numel() for each in module.parameters()) > wrapped
+        return is_block(module) if wrapped == "blocks" else type(module).__name__ in (wrapped or [])
+
+    for module in filter(is_unit, list(model.modules())[:0:-1]):
+        shard(module)
+    if options.get("wrap_ends"):
+        shard(model.model.embed_tokens)
+        shard([model.model.norm, model.lm_head], reshard_after_forward=False)
+    shard(model)
+    return model
+
+
+class ShardedRun:
+    """For `record_steps`. The first run sets up and takes two steps, and the second one more."""
+
+    device = torch.device("cpu")
+
+    def __init__(self, exported: Any, settings: dict[str, Any], layout: str) -> None:
+        self.exported, self.settings, self.options = exported, settings, arguments_of(layout)
+        self.is_deepspeed = layout.startswith("ZeRO")
+        self.step: Any = None
+
+    def set_up(self) -> None:
+        step = self.step = Step(self.exported, self.settings, "cpu")
+        step.weights = []
+        if not self.is_deepspeed:
+            step.optimizers = []
+            shard = shard_version_1 if self.options.get("version") == 1 else shard_version_2
+            step.model = shard(step, self.options)
+            step.optimizers = self.exported.make_optimizers(step.model)
+            return
+        import deepspeed  # noqa: PLC0415
+
+        options = {key: value for key, value in self.options.items() if key != "gpus"}
+        # This is what `zero.Init` leaves behind, beside weights that are sharded already.
+        if options.pop("zero_init", True) and options.get("stage") == 3:
+            torch.nn.functional.linear = deepspeed.runtime.zero.linear.zero3_linear_wrap
+        step.model, *_ = deepspeed.initialize(
+            model=step.model, optimizer=step.optimizers[0], config=deepspeed_config(options, step)
+        )
+
+    def syncing(self, is_last: bool) -> Any:
+        syncs = is_last or self.options.get("sync_each_batch", True)
+        if isinstance(self.step.model, fsdp.FSDPModule):
+            self.step.model.set_requires_gradient_sync(syncs)
+        elif not syncs:
+            return self.step.model.no_sync()
+        return contextlib.nullcontext()
+
+    def train(self) -> None:
+        step = self.step
+        for left in reversed(range(self.settings["accumulate"])):
+            with self.syncing(left == 0):
+                with record_function("forward"):
+                    loss = self.exported.compute_loss(step.call(), step.inputs, step.targets)
+                with record_function("backward"):
+                    step.model.backward(loss) if self.is_deepspeed else loss.backward()
+                    del loss
+            with record_function("optimizer"):
+                if self.is_deepspeed:
+                    step.model.step()
+                elif left == 0:
+                    step.optimizers[0].step()
+                    step.optimizers[0].zero_grad()
+
+    def run(self) -> None:
+        if not self.step:
+            self.set_up()
+            self.train()
+            self.train()
+            gc.collect()
+        else:
+            with record_function("step"):
+                self.train()
+
+
+def measure_sharded(alone: Case, layout: str) -> Measurement:
+    exported: Any = types.ModuleType("exported")
+    exec(compile(alone.willfit("export"), "<exported>", "exec"), exported.__dict__)
+    run: Any = ShardedRun(exported, alone.predict()["settings"], layout)
+    dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=run.options["gpus"])
+    before, events = record_steps(run)
+    live = sum(event.size for event in before)
+    events = [event for event in events if not event.is_scratch]
+    for event in events:
+        event.live = live = live + event.size
+    return Measurement({"peak_bytes": max(event.live for event in events)}, events)
+
+
+def measure_apart(alone: Case, layout: str) -> Measurement:
+    """In a child, since DeepSpeed keeps its process groups and patches PyTorch for good."""
+    with torch.multiprocessing.get_context("fork").Pool(1) as pool:
+        measured: Measurement = pool.apply(measure_sharded, (alone, layout))
+    return measured
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("--only", default="", help="a regex over the cases' names")
+    parser.add_argument("--within", type=float, default=1, help="the error allowed, in percent")
+    parser.add_argument("--record", type=Path, help="write the measured figures, for hold.py")
+    parser.add_argument("--events", action="store_true", help="compare every event too")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    os.environ |= {"DS_ACCELERATOR": "cpu", "LOCAL_RANK": "0"}
+    records, held = [], 0
+    for layout, model, settings in CASES:
+        name = f"{layout} {model} {settings}"
+        if not re.search(options.only, name):
+            continue
+        flags = ["--runtime", "cpu", "--mode", "train", *settings.split()]
+        measured = measure_apart(Case("-", flags, SOURCES[model]), layout)
+        case = Case("-", [*flags, "--parallel", layout], SOURCES[model])
+        predicted = case.predict()
+        error = 100 * (predicted["peak_bytes"] / measured.figures["peak_bytes"] - 1)
+        print(f"{name}: {error:+.2f}%", flush=True)
+        if options.events:
+            print_difference(case, measured)
+        held += not misses(predicted | {"outputs": []}, measured, options.within)
+        record = {"id": name, "source": case.source, "flags": case.flags, "within": options.within}
+        records.append(record | {"measured": measured.figures})
+    if options.record:
+        options.record.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
+    print(f"{held} of {len(records)} hold")
+    return 0 if records and held == len(records) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
