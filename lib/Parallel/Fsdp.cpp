@@ -221,6 +221,7 @@ void Fsdp::backwardEnds() {
   Replica::backwardEnds();
   for (; !open.empty(); open.pop_back())
     leaveBackward(*open.back());
+  finishBackward();
   for (Unit &unit : units) {
     unit.arriving = {};
     if (syncsGradients())

@@ -47,6 +47,7 @@ protected:
   virtual void leaveForward(const Visit &visit) = 0;
   virtual void enterBackward(const Visit &visit) = 0;
   virtual void leaveBackward(const Visit &visit) = 0;
+  virtual void finishBackward() = 0;
 
   /// This GPU's part of a weight that is not quantized.
   TensorType shardType(WeightId id) const;

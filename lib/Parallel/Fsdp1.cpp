@@ -92,24 +92,41 @@ private:
     prefetchBackward(visit, FsdpSettings::Prefetch::Before);
   }
 
+  /// A unit that is prefetched gets its views before the unit ahead of it runs. Autograd then
+  /// comes to them, and so to the flat gradient, only when it has been through that one too.
   void leaveBackward(const Visit &visit) override {
-    // A unit that is called again gets its gradient only once, from all its calls.
+    if (auto *later = llvm::find(delayed, visit.next); later != delayed.end()) {
+      finish(**later);
+      delayed.erase(later);
+    }
+    if (fsdp.prefetchesForward && trained.contains(visit.unit) && visit.unit != &units.front())
+      delayed.push_back(&visit);
+    else
+      finish(visit);
+  }
+
+  void finishBackward() override {
+    for (const Visit *visit : std::exchange(delayed, {}))
+      finish(*visit);
+  }
+
+  void finish(const Visit &visit) {
     auto found = trained.find(visit.unit);
     bool hasGradient = found != trained.end() &&
                        llvm::any_of(visit.unit->weights,
                                     [&](WeightId id) { return static_cast<bool>(gradients[id]); });
+    // A unit that is called again gets its gradient only once, from all its calls.
     if (hasGradient && !visit.isFirst)
       return;
-    if (hasGradient)
-      join(*visit.unit, found->second);
+    Tensor joined = hasGradient ? join(*visit.unit, found->second) : Tensor();
     if (syncsGradients() || fsdp.reshardsAfterForward)
       visit.unit->whole.clear();
     prefetchBackward(visit, FsdpSettings::Prefetch::After);
-    if (hasGradient && syncsGradients())
+    if (joined && syncsGradients())
       reduce(found->second);
   }
 
-  void join(const Unit &unit, Trained &flat) {
+  Tensor join(const Unit &unit, Trained &flat) {
     DType dtype = tape.weight(flat.first).dtype();
     Tensor zeros = buffer(Role::Temporary, "zeros", {dtype, flat.frozenElements});
     Tensor joined = buffer(Role::Gradient, "flat_gradient", {dtype, flat.allElements()});
@@ -117,6 +134,7 @@ private:
       gradients[id] = {};
     if (!flat.unsynced)
       flat.unsynced = joined;
+    return joined;
   }
 
   void reduce(Trained &flat) {
@@ -137,6 +155,7 @@ private:
   }
 
   std::map<const Unit *, Trained> trained;
+  SmallVector<const Visit *> delayed;
 };
 
 } // namespace

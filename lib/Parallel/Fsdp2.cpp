@@ -13,11 +13,6 @@ public:
   FullyShard(Builder &builder, const autograd::Tape &tape, const Settings &settings)
       : Fsdp(builder, tape, settings), unsynced(module.weights.size()) {}
 
-  void backwardEnds() override {
-    Fsdp::backwardEnds();
-    scatterInput = {};
-  }
-
 private:
   std::vector<Optimizer::Parameter> optimized() override {
     std::vector<Optimizer::Parameter> all;
@@ -83,6 +78,8 @@ private:
         (gradient.dtype() == tape.weight(id).dtype() ? gradients : unsynced)[id] = gradient;
     }
   }
+
+  void finishBackward() override { scatterInput = {}; }
 
   void reduce(const Unit &unit) {
     std::vector<WeightId> reduced;

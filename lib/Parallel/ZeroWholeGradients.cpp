@@ -23,6 +23,8 @@ public:
       cast(dtype, DType::F32, largestElements);
     if (!isLastPass)
       return;
+    if (sums)
+      return allReduce(trainableElements, 1);
     // The engine's own limit, which `reduce_bucket_size` does not change.
     constexpr int64_t MostInBucket = 500'000'000;
     int64_t elements = 0;

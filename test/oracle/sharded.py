@@ -4,7 +4,8 @@
     sharded.py [--only REGEX] [--within PERCENT] [--record FILE] [--events]
 
 The others are PyTorch's fake process group, whose collectives move nothing. The figure is the peak
-of the third step, by when DeepSpeed has its trace. The `ZeRO` cases need DeepSpeed to be installed.
+of the third step, by when DeepSpeed has its trace. The `ZeRO` cases need DeepSpeed to be installed,
+and those with `--lora` peft.
 The exit status is 1 if a case misses.
 """
 
@@ -29,6 +30,7 @@ from oracle import Case, misses, print_difference
 from torch.distributed import fsdp
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import wrap
+from torch.distributed.tensor.experimental._context_parallel import _attention as ring
 from torch.profiler import record_function
 from torch.testing._internal.distributed.fake_pg import FakeStore
 
@@ -36,12 +38,22 @@ GPT2 = """
 import zoo.gpt2
 scenario s { model = GPT2(3, 96, 4, 3001, 64, 0.0); seq = 16; loss = CausalLMLoss() }
 """
-SOURCES = {"mlp": MLP, "llama": LLAMA, "gpt2": GPT2}
+# Attention is so much of this one that the peak is inside it.
+LONG = LLAMA.replace("352, 2000); seq = 64", "16, 16); seq = 2048")
+SOURCES = {"mlp": MLP, "llama": LLAMA, "gpt2": GPT2, "long": LONG}
+# These are transformers' own models.
+SIZES = {"hidden_size": 128, "num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 32}
+SIZES |= {"intermediate_size": 352, "num_hidden_layers": 4, "vocab_size": 3000, "pad_token_id": 0}
+for family, kind in {"qwen2": "Qwen2", "gemma2": "Gemma2", "phi3": "Phi3"}.items():
+    names = {"model_type": family, "architectures": [f"{kind}ForCausalLM"]}
+    SOURCES[family] = json.dumps(SIZES | names)
 HALF = "--dtype bf16 --optimizer AdamW(fused=True)"
-LORA = "--lora LoRA(r=8,targets='all-linear')"
+SHORT = f"{HALF} -D seq=32"
+LORA = f"{SHORT} --lora LoRA(r=8,targets='all-linear')"
 SMALL = "reduce_bucket_size=1e5"
 TIGHT = f"{SMALL}, prefetch_bucket_size=5e4, param_persistence_threshold=1e3"
 AUTO = "reduce_bucket_size='auto', prefetch_bucket_size='auto', param_persistence_threshold='auto'"
+BRIEF = "max_reuse_distance=5e5, max_live_parameters=5e5"
 MIXED = "param_dtype=bf16, reduce_dtype=f32"
 CASES = [
     ("ZeRO(1, stage=0)", "llama", HALF),
@@ -58,14 +70,14 @@ CASES = [
     ("ZeRO(16, reduce_bucket_size=1e6, reduce_scatter=False)", "mlp", f"{HALF} --batch 8"),
     (f"ZeRO(16, {SMALL}, contiguous_gradients=False, overlap_comm=True)", "llama", HALF),
     ("ZeRO(8, reduce_bucket_size='auto')", "llama", f"{HALF} --checkpoint blocks"),
-    (f"ZeRO(4, {SMALL})", "llama", f"{HALF} {LORA}"),
+    (f"ZeRO(4, {SMALL})", "qwen2", LORA),
     (f"ZeRO(1, stage=3, {SMALL})", "llama", HALF),
     (f"ZeRO(2, stage=3, {TIGHT}, sub_group_size=3e5)", "mlp", "--batch 8 --optimizer AdamW()"),
-    (f"ZeRO(16, stage=3, {TIGHT})", "gpt2", f"{HALF} --accumulate 2"),
+    (f"ZeRO(16, stage=3, {TIGHT}, zero_init=False)", "gpt2", f"{HALF} --accumulate 2"),
     (f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0)", "llama", HALF),
     (f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0, zero_init=False)", "llama", HALF),
     (
-        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=5e5, max_live_parameters=5e5)",
+        f"ZeRO(16, stage=3, {TIGHT}, {BRIEF}, zero_init=False)",
         "mlp",
         f"{HALF} --batch 64 --checkpoint blocks",
     ),
@@ -75,16 +87,16 @@ CASES = [
         f"{HALF} --checkpoint blocks",
     ),
     (
-        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0, max_live_parameters=0)",
+        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0, max_live_parameters=0, zero_init=False)",
         "gpt2",
         f"{HALF} --checkpoint blocks",
     ),
     (
         f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=3e5, max_live_parameters=3e5)",
-        "llama",
-        f"{HALF} {LORA} --checkpoint blocks",
+        "qwen2",
+        f"{LORA} --checkpoint blocks",
     ),
-    (f"ZeRO(8, stage=3, {AUTO})", "llama", f"{HALF} {LORA}"),
+    (f"ZeRO(8, stage=3, {AUTO})", "qwen2", LORA),
     ("ZeRO(16, stage=3, reduce_bucket_size=1e6, reduce_scatter=False)", "mlp", f"{HALF} --batch 8"),
     (
         f"ZeRO(16, stage=3, {TIGHT}, contiguous_gradients=False, grad_accum_dtype=f32, "
@@ -92,6 +104,16 @@ CASES = [
         "mlp",
         f"{HALF} --batch 8",
     ),
+    (f"ZeRO(8, {SMALL})", "gemma2", f"{SHORT} --accumulate 2 --checkpoint blocks"),
+    (f"ZeRO(8, stage=1, {SMALL})", "phi3", SHORT),
+    (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, zero_init=False)", "gemma2", f"{SHORT} --accumulate 2"),
+    (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, zero_init=False)", "phi3", f"{SHORT} --checkpoint blocks"),
+    (f"ZeRO(8, stage=3, {AUTO}, {BRIEF})", "qwen2", f"{SHORT} --checkpoint blocks"),
+    (f"ZeRO(8, stage=3, {TIGHT}, max_reuse_distance=0, zero_init=False)", "qwen2", SHORT),
+    (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, hpz_partition_size=2)", "qwen2", SHORT),
+    ("[FSDP(2), Context(4)]", "long", f"{HALF} --checkpoint blocks"),
+    ("[FSDP(1), Context(8, style='allgather')]", "long", HALF),
+    ("FSDP(8, version=1, forward_prefetch=True)", "gemma2", f"{SHORT} --checkpoint blocks"),
     ("FSDP(8, version=1)", "llama", "--optimizer SGD()"),
     ("FSDP(8, version=1)", "mlp", "--batch 8 --optimizer AdamW() --accumulate 2"),
     ("FSDP(1, version=1, param_dtype=bf16)", "mlp", "--batch 8 --optimizer SGD()"),
@@ -106,7 +128,7 @@ CASES = [
         "mlp",
         f"{HALF} --batch 64 --accumulate 3",
     ),
-    ("FSDP(8, version=1, param_dtype=bf16, upcast=True)", "llama", f"{HALF} {LORA}"),
+    ("FSDP(8, version=1, param_dtype=bf16, upcast=True)", "qwen2", LORA),
     ("FSDP(8, version=1, use_orig_params=True)", "mlp", f"{HALF} --batch 8 --freeze LayerNorm"),
     ("FSDP(1)", "mlp", "--batch 8 --optimizer SGD()"),
     ("FSDP(8, wrap=None)", "gpt2", HALF),
@@ -115,7 +137,7 @@ CASES = [
     ("FSDP(8, wrap_ends=True)", "llama", HALF),
     (f"FSDP(8, {MIXED}, upcast=True, sync_each_batch=False)", "llama", f"{HALF} --accumulate 3"),
     ("FSDP(8, sync_each_batch=False)", "gpt2", f"{HALF} --accumulate 3"),
-    (f"FSDP(8, {MIXED}, upcast=True)", "llama", f"{HALF} {LORA} --checkpoint blocks"),
+    (f"FSDP(8, {MIXED}, upcast=True)", "qwen2", f"{LORA} --checkpoint blocks"),
 ]
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
@@ -124,8 +146,63 @@ def arguments_of(layout: str) -> dict[str, Any]:
     def gather(gpus: int, **options: Any) -> dict[str, Any]:
         return {"gpus": gpus, **options}
 
-    arguments: dict[str, Any] = eval(layout, {"ZeRO": gather, "FSDP": gather, **DTYPES})
-    return arguments
+    given = eval(layout, {"ZeRO": gather, "FSDP": gather, "Context": gather, **DTYPES})
+    sharding, context = given if isinstance(given, list) else (given, None)
+    if context:
+        sharding |= {"gpus": sharding["gpus"] * context["gpus"], "context": context}
+    return dict(sharding)
+
+
+def from_transformers(config: str, settings: dict[str, Any]) -> Any:
+    """What `export` would give, for one of transformers' models and peft's adapters."""
+    import transformers  # noqa: PLC0415
+
+    def make_model(**options: Any) -> Any:
+        described = transformers.AutoConfig.for_model(**json.loads(config), use_cache=False)
+        model = transformers.AutoModelForCausalLM.from_config(described, dtype=torch.bfloat16)
+        if settings["checkpoint"]:
+            model.gradient_checkpointing_enable({"use_reentrant": False, **options})
+        if settings["lora"]:
+            import peft  # noqa: PLC0415
+
+            model = peft.get_peft_model(model, peft.LoraConfig(r=8, target_modules="all-linear"))
+        model.register_forward_hook(lambda module, inputs, output: output.loss)
+        return model.train()
+
+    tokens = functools.partial(torch.ones, settings["batch"], settings["seq"], dtype=torch.int64)
+    return types.SimpleNamespace(
+        make_model=make_model,
+        example_inputs=lambda device: dict.fromkeys(["input_ids", "labels"], tokens()),
+        example_targets=lambda device: [],
+        make_optimizers=lambda model: [torch.optim.AdamW(model.parameters(), fused=True)],
+        compute_loss=lambda loss, inputs, targets: loss,
+    )
+
+
+def attend_in_ring(gpus: int, style: str = "ring") -> None:
+    """PyTorch's ring attention around the CPU's kernel, for which it is not registered."""
+    group, aten = dist.new_group(list(range(gpus))), torch.ops.aten
+    ring.set_rotate_method("alltoall" if style == "ring" else style)
+
+    def gradients(logsumexp: torch.Tensor, **others: Any) -> Any:
+        kernel = aten._scaled_dot_product_flash_attention_for_cpu_backward
+        return kernel(logsumexp=logsumexp, dropout_p=0.0, **others)
+
+    class Attention(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx: Any, *inputs: torch.Tensor) -> Any:
+            kernel = aten._scaled_dot_product_flash_attention_for_cpu
+            results = ring._templated_ring_attention(group, 2, kernel, *inputs, is_causal=True)
+            ctx.save_for_backward(*inputs, *results)
+            return results[0]
+
+        @staticmethod
+        def backward(ctx: Any, gradient: torch.Tensor) -> Any:
+            return ring._templated_ring_attention_backward(
+                group, 2, gradients, gradient, "grad_out", *ctx.saved_tensors, is_causal=True
+            )
+
+    torch.nn.functional.scaled_dot_product_attention = lambda *given, **_: Attention.apply(*given[:3])
 
 
 def deepspeed_config(options: dict[str, Any], step: Step) -> dict[str, Any]:
@@ -151,7 +228,7 @@ def deepspeed_config(options: dict[str, Any], step: Step) -> dict[str, Any]:
 
 
 def is_block(module: torch.nn.Module) -> bool:
-    return type(module).__name__ in ("Block", "LlamaDecoderLayer", "GPT2Block")
+    return type(module).__name__.endswith(("Block", "DecoderLayer"))
 
 
 def is_adapter(module: torch.nn.Module) -> bool:
@@ -277,10 +354,17 @@ class ShardedRun:
 
 
 def measure_sharded(alone: Case, layout: str) -> Measurement:
-    exported: Any = types.ModuleType("exported")
-    exec(compile(alone.willfit("export"), "<exported>", "exec"), exported.__dict__)
-    run: Any = ShardedRun(exported, alone.predict()["settings"], layout)
-    dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=run.options["gpus"])
+    options, settings = arguments_of(layout), alone.predict()["settings"]
+    dist.init_process_group("fake", store=FakeStore(), rank=0, world_size=options["gpus"])
+    if context := options.get("context"):
+        attend_in_ring(**context)
+        alone.flags += ["-D", f"seq={settings['seq'] // context['gpus']}"]
+    if alone.source and alone.source.startswith("{"):
+        exported = from_transformers(alone.source, settings)
+    else:
+        exported = types.ModuleType("exported")
+        exec(compile(alone.willfit("export"), "<exported>", "exec"), exported.__dict__)
+    run: Any = ShardedRun(exported, settings, layout)
     before, events = record_steps(run)
     live = sum(event.size for event in before)
     events = [event for event in events if not event.is_scratch]
