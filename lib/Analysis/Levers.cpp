@@ -4,12 +4,14 @@
 #include "Eval/ResolveSettings.h"
 #include "IR/Structure.h"
 #include "Scenario/Selectors.h"
+#include "Step/StepInBackward.h"
 #include "Support/Text.h"
 
 namespace willfit {
 namespace {
 
 constexpr StringRef OptimizerPart = "optimizer";
+constexpr StringRef AccumulationPart = "accumulation";
 constexpr StringRef PrecisionPart = "precision";
 
 class LeverFinder {
@@ -21,12 +23,14 @@ public:
 
   Levers find() && {
     levers.approaches.emplace_back();
+    addSmallerEvaluation();
     addSmallerBatch();
     addHalfPrecision();
     if (given.isTraining()) {
       addFusedOptimizer();
       addCheckpoints();
       addEightBitOptimizer();
+      addSteppingInBackward();
       addOffloading();
       addAdapters();
     } else {
@@ -68,19 +72,37 @@ private:
     for (int64_t batch = whole; batch > 1;)
       batches.push_back(batch = (batch / 2) + (batch % 2));
     keepWorking(0, batches);
-    Lever lever;
+    Lever lever{.part = AccumulationPart};
+    bool accumulates = given.isTraining() && !given.stepsInBackward;
     for (int64_t batch : batches) {
-      int64_t pieces = given.isTraining() ? ((whole - 1) / batch) + 1 : 1;
+      int64_t pieces = accumulates ? ((whole - 1) / batch) + 1 : 1;
       int64_t accumulate = std::min(given.accumulate, INT64_MAX / pieces) * pieces;
       lever.steps.push_back(
           {{"batch", "accumulate"},
-           given.isTraining() ? "as many samples to a step, in smaller pieces" : "smaller batches",
+           accumulates ? "as many samples to a step, in smaller pieces" : "smaller batches",
            [=](Settings &settings) {
              settings.batch = batch;
              settings.accumulate = accumulate;
            }});
     }
     addSaving(std::move(lever));
+  }
+
+  void addSmallerEvaluation() {
+    Lever lever;
+    for (int64_t batch = given.isTraining() ? given.evalBatch / 2 : 0; batch > 0; batch /= 2)
+      lever.steps.push_back({{"eval_batch"},
+                             "evaluation in smaller batches",
+                             [batch](Settings &settings) { settings.evalBatch = batch; }});
+    addSaving(std::move(lever));
+  }
+
+  void addSteppingInBackward() {
+    if (!given.stepsInBackward && !given.lora && obstacleToSteppingInBackward(given).empty())
+      addSaving({.steps = {{{"optimizer_in_backward"},
+                            "each gradient is used at once, so none is clipped or accumulated",
+                            [](Settings &settings) { settings.stepsInBackward = true; }}},
+                 .part = AccumulationPart});
   }
 
   void addHalfPrecision() {

@@ -11,7 +11,7 @@ static bool hasSameError(ArrayRef<Diagnostic> diagnostics, const Diagnostic &err
 }
 
 /// What the scenario gives without the flags of this name; nothing if it then has no model.
-static std::optional<std::vector<Diagnostic>> diagnoseWithout(const Workspace &workspace,
+static std::optional<std::vector<Diagnostic>> diagnoseWithout(Workspace &workspace,
                                                               const Scenario &scenario,
                                                               ArrayRef<SettingSource> flags,
                                                               StringRef name) try {
@@ -43,7 +43,7 @@ static void pointAt(const SettingSource &flag, Diagnostic &error, const SourceMa
   error.isTracedToFlag = true;
 }
 
-void traceToFlags(const Workspace &workspace, const Scenario &scenario,
+void traceToFlags(Workspace &workspace, const Scenario &scenario,
                   ArrayRef<SettingSource> flags, Diagnostics &found) {
   // A model that met a limit is too slow to run again.
   if (flags.empty() || !found.hasErrors() || found.has(Diag::LimitExceeded) || found.isFull())

@@ -30,6 +30,7 @@ private:
                         size_t firstOperation);
   void storeGradient(WeightId weight, Tensor gradient);
   void accumulate(Tensor &buffer, Tensor gradient);
+  void followReentry(Node &node);
 
   Builder &builder;
   Tape &tape;
@@ -37,6 +38,9 @@ private:
   Hooks &hooks;
   /// The gradients that go back to earlier stages.
   Tensors outgoing;
+  /// The reentrant checkpoint that is running, its outputs and their gradients.
+  std::shared_ptr<Checkpoint> reentered;
+  SmallVector<Tensor> heldByReentry;
 };
 
 Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
@@ -97,6 +101,20 @@ void Engine::splitLikeForward(const Operation &operation, ArrayRef<Tensor> resul
       made.scratch = floorDiv(made.scratch, builder.graph.storageOf(made.results[0]).shards);
 }
 
+/// A reentrant checkpoint holds its inputs, its outputs and their gradients until it is through.
+void Engine::followReentry(Node &node) {
+  if (node.reentered == reentered) {
+    node.reentered = nullptr;
+    return;
+  }
+  heldByReentry.clear();
+  reentered = std::move(node.reentered);
+  if (!reentered)
+    return;
+  heldByReentry = tape.reenter(*reentered);
+  heldByReentry.append(node.grads);
+}
+
 Tensors Engine::apply(Node &node) {
   if (llvm::none_of(node.grads, [](const Tensor &grad) { return static_cast<bool>(grad); }))
     return {};
@@ -114,8 +132,10 @@ Tensors Engine::apply(Node &node) {
     return {};
   }
   builder.at.moveTo(*node.operation);
-  if (node.kind != Node::Kind::StaleView)
+  if (node.kind != Node::Kind::StaleView) {
     hooks.backwardReaches(node.operation - builder.module.forward.operations.data());
+    followReentry(node);
+  }
   size_t firstStorage = builder.graph.storages.size();
   size_t firstOperation = builder.graph.operations.size();
   if (node.kind == Node::Kind::StaleView) {
@@ -205,6 +225,7 @@ void Engine::run(const Tape::Variables &roots) {
         ready.push(edge.node.get());
     }
   }
+  followReentry(start);
   hooks.backwardEnds();
 }
 

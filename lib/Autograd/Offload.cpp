@@ -45,8 +45,9 @@ void Offloader::beginForward() {
   traffic.movedBytes = 0;
 }
 
-std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId savedBy) {
-  if (!settings || !hasHost)
+std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId savedBy, bool isCheckpointInput) {
+  if (!settings || !hasHost || (settings->sendsOnlyCheckpoints && !isCheckpointInput) ||
+      (settings->leastBytes > 0 && tensor.type().bytes() < settings->leastBytes))
     return nullptr;
   const Storage &storage = builder.storageOf(tensor);
   std::weak_ptr<Copy> &known = byStorage[builder.graph.values[tensor->value].storage.index];
@@ -67,6 +68,11 @@ std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId sa
   traffic.peakBytes = std::max(traffic.peakBytes, *hostBytes);
   traffic.movedBytes = checkedAdd(traffic.movedBytes, copy->bytes.value());
   Kernel({"offload", OpClass::View}, tensor).alias(tensor.type());
+  if (size_t lag = settings->tensorsBehind; lag > 0) {
+    copy->onDevice = tensor;
+    if (std::shared_ptr<Copy> earlier = sent.size() > lag ? sent[copy->position - lag].lock() : nullptr)
+      earlier->onDevice = {};
+  }
   return copy;
 }
 

@@ -23,7 +23,7 @@ public:
 
   void beginForward();
   /// Null if the tensor stays on the device.
-  std::shared_ptr<Copy> send(const Tensor &tensor, CallId savedBy);
+  std::shared_ptr<Copy> send(const Tensor &tensor, CallId savedBy, bool isCheckpointInput);
   Tensor fetch(Copy &copy, const TensorType &type);
 
   HostTraffic traffic;

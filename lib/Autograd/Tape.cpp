@@ -99,9 +99,9 @@ void Tape::markSaved(const Tensor &tensor, CallId call) {
   }
 }
 
-void Tape::keep(SavedTensor &saved, const Tensor &tensor, CallId call) {
+void Tape::keep(SavedTensor &saved, const Tensor &tensor, CallId call, bool isCheckpointInput) {
   saved.type = &tensor.type();
-  saved.onHost = offloader.send(tensor, call);
+  saved.onHost = offloader.send(tensor, call, isCheckpointInput);
   if (saved.onHost)
     return;
   saved.tensor = tensor;
@@ -135,6 +135,7 @@ static bool hasBit(uint32_t mask, size_t index) {
 std::shared_ptr<Node> Tape::record(const Operation &operation, ArrayRef<Variable *> operands) {
   auto node = std::make_shared<Node>();
   node->operation = &operation;
+  node->reentered = isReentrant ? openCheckpoint : nullptr;
   uint32_t needed = 0;
   for (auto [index, operand] : llvm::enumerate(operands)) {
     node->next.push_back(operand ? edgeOf(*operand) : Edge());
@@ -230,7 +231,7 @@ void Tape::beginCheckpoint(CallId id) {
     saved.version = isArgument ? variable.version : nullptr;
     saved.savedVersion = variable.version->count;
     if (isArgument) {
-      keep(saved, variable.tensor, id);
+      keep(saved, variable.tensor, id, /*isCheckpointInput=*/true);
       openCheckpoint->histories.push_back(variable.edge);
     } else {
       saved.tensor = variable.tensor;
@@ -239,10 +240,19 @@ void Tape::beginCheckpoint(CallId id) {
   llvm::for_each(call.inputs, capture);
   for (size_t index = call.begin; index < call.end; ++index)
     llvm::for_each(source.operations[index].operands, capture);
+  if (isReentrant && llvm::none_of(openCheckpoint->histories,
+                                   [](const Edge &edge) { return edge.node != nullptr; }))
+    diagnostics.report(Diag::NoGradient, call.range,
+                       "no input of this reentrant checkpoint needs a gradient, so PyTorch gives "
+                       "none to the weights inside it; they are counted as if it did");
 }
 
-/// Runs the call again as far as the last tensor that it saved.
-void Tape::recompute(Checkpoint &checkpoint) {
+SmallVector<Tensor> Tape::reenter(Checkpoint &checkpoint) {
+  return std::exchange(checkpoint.hasRun, true) ? SmallVector<Tensor>() : recompute(checkpoint);
+}
+
+/// Runs the call again as far as the last tensor that it saved, unless it is reentrant.
+SmallVector<Tensor> Tape::recompute(Checkpoint &checkpoint) {
   llvm::SaveAndRestore origin(builder.at);
   builder.at.isBackward = false;
   std::map<uint32_t, Recomputed> values;
@@ -250,7 +260,8 @@ void Tape::recompute(Checkpoint &checkpoint) {
     values[value] = {unpack(saved, source.operations[checkpoint.call->begin])};
   forwardHooks->recomputationBegins(*checkpoint.call);
   size_t filled = 0;
-  auto isDone = [&] { return filled == checkpoint.slots.size(); };
+  auto isFull = [&] { return filled == checkpoint.slots.size(); };
+  auto isDone = [&] { return isFull() && !isReentrant; };
   for (size_t at = checkpoint.call->begin; !isDone() && at < checkpoint.call->end; ++at) {
     const Operation &operation = source.operations[at];
     builder.at.moveTo(operation);
@@ -262,7 +273,7 @@ void Tape::recompute(Checkpoint &checkpoint) {
     forwardHooks->recomputationReaches(at);
     auto history = std::make_shared<History>();
     auto fill = [&](const Tensor &tensor) {
-      if (isDone() || isWrappedNumber(builder, tensor))
+      if (isFull() || isWrappedNumber(builder, tensor))
         return;
       std::shared_ptr<Tensor> slot = checkpoint.slots[filled++].lock();
       if (slot)
@@ -304,6 +315,10 @@ void Tape::recompute(Checkpoint &checkpoint) {
       if (!isDone())
         values[value.index] = {result, holdsAny ? history : nullptr};
   }
+  SmallVector<Tensor> outputs;
+  for (ValueId output : isReentrant ? ArrayRef(checkpoint.call->outputs) : ArrayRef<ValueId>())
+    outputs.push_back(values[output.index].tensor);
+  return outputs;
 }
 
 const Tensor &Tape::weightAt(ValueId value) const {

@@ -82,6 +82,8 @@ struct Node {
   SmallVector<SavedTensor, 2> saved;
   /// A leaf's, and what `trait::HoldsOperand` asks for.
   SmallVector<Tensor, 0> kept;
+  /// The reentrant checkpoint that it is part of, until it has run.
+  std::shared_ptr<Checkpoint> reentered;
 
   // The engine's.
   SmallVector<Tensor, 1> grads;
@@ -123,6 +125,9 @@ public:
   Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed, Offloader &offloader,
        Diagnostics &diagnostics);
 
+  /// With `use_reentrant=True`, a checkpoint is one node that runs a backward pass of its own.
+  bool isReentrant = false;
+
   /// A pass is one time through the forward graph, from the weights and inputs.
   void beginPass();
   /// Replays the stage's part of these operations.
@@ -138,6 +143,8 @@ public:
   Edge edgeOf(Variable &variable);
   /// The tensor, recomputed if need be. Reports it if it has been overwritten since it was saved.
   Tensor unpack(const SavedTensor &saved, const Operation &savedBy);
+  /// Runs a reentrant checkpoint's call again, to its end. Gives its outputs.
+  SmallVector<Tensor> reenter(Checkpoint &checkpoint);
   const Tensor &weight(WeightId id) const { return weights[id]; }
   bool isInCheckpoint() const { return openCheckpoint != nullptr; }
   bool holds(WeightId id) const {
@@ -149,10 +156,10 @@ private:
   void receive(const Operation &maker, ValueId value);
   std::shared_ptr<Node> record(const Operation &operation, ArrayRef<Variable *> operands);
   void save(Node &node, bool isResult, size_t position, const Variable &variable);
-  void keep(SavedTensor &saved, const Tensor &tensor, CallId call);
+  void keep(SavedTensor &saved, const Tensor &tensor, CallId call, bool isCheckpointInput = false);
   void markSaved(const Tensor &tensor, CallId call);
   void beginCheckpoint(CallId call);
-  void recompute(Checkpoint &checkpoint);
+  SmallVector<Tensor> recompute(Checkpoint &checkpoint);
   /// The resident on whose storage a value of the forward graph lies.
   const Tensor &weightAt(ValueId value) const;
 

@@ -39,7 +39,7 @@ Tensor LayerTree::decomposed(Instance &layer, Tensor input, const Tensor &result
   if (!magnitude)
     magnitude =
         addWeight(layer, "lora_magnitude_vector", {DType::F32, base.size(0)}, Role::Parameter);
-  bool drops = layer.isTraining() && adaptation->lora->dropout > 0;
+  bool drops = layer.isTraining() && !skipsDropout && adaptation->lora->dropout > 0;
   input = dropout(input, adaptation->lora->dropout, drops);
   Tensor identity = fresh(builder, "eye", {input.dtype(), {base.size(1), base.size(1)}});
   Tensor change = down(identity);
@@ -104,9 +104,11 @@ void LayerTree::retie(Instance &layer) {
   }
 }
 
-/// With checkpointing, peft asks for the gradient of what a transformers model embeds.
+/// With checkpointing, peft and the trainers ask for the gradient of what a model embeds.
 void LayerTree::trackEmbedding(const Instance &layer, Tensor &result) {
-  if (settings.isTraining() && !settings.checkpoint.empty() &&
+  bool asks = (adaptation && adaptation->lora) || settings.isReentrant ||
+              settings.effectiveTrainer() != Trainer::None;
+  if (asks && !isUnlisted && settings.trainer != Trainer::Torchtune &&
       llvm::is_contained({"embed_tokens", "embed_in", "wte", "word_embeddings"},
                          StringRef(layer.name)))
     result = requireGradient(result);
@@ -137,7 +139,7 @@ void LayerTree::addIdleAdapters() {
 /// For `target_parameters`, peft builds the whole change to the weight, and adds it at each call.
 Tensor LayerTree::withAdapter(Instance &owner, const Tensor &weight) {
   WeightId id = adaptation ? weightIds.lookup(weight.operator->()) : WeightId();
-  if (!id || !adaptation->hasAdapter(owner, module.weights[id].name))
+  if (!id || skipsAdapters || !adaptation->hasAdapter(owner, module.weights[id].name))
     return weight;
   StringRef name = module.weights[id].name;
   auto factor = [&](StringRef side, Size rows, Size columns) {
@@ -193,7 +195,7 @@ void LayerTree::addAdapter(Instance &layer, const Tensor &input, Tensor &result)
   if (lora.usesDora) {
     change = decomposed(layer, cast, result);
   } else {
-    change = dropout(cast, lora.dropout, layer.isTraining());
+    change = dropout(cast, lora.dropout, layer.isTraining() && !skipsDropout);
     change = down(change);
     change = up(change);
     change = change * operand(builder, 1.0);

@@ -121,6 +121,10 @@ Object Evaluator::invoke(Frame &frame, const Object &callee, ArrayRef<Argument> 
   if (Instance *layer = callee.instance())
     return layers.applyAt(*layer, arguments, range);
   if (const auto *function = callee.get<const Builtin *>()) {
+    if (!(*function)->call) {
+      Arguments bound((*function)->signature, arguments, builder);
+      return providedBodies[(*function)->variant](bound);
+    }
     tookTensor[range.end] = !arguments.empty() && arguments.front().value.is<Tensor>();
     return (**function)(arguments, builder);
   }

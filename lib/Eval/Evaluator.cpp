@@ -2,6 +2,7 @@
 #include "Eval/Evaluator.h"
 
 #include "Eval/OptionalDim.h"
+#include "IR/Structure.h"
 #include "Ops/Core/Kernels.h"
 #include "Ops/Python/Python.h"
 #include "Support/Limits.h"
@@ -97,12 +98,25 @@ void Evaluator::bind(Frame &frame, ArrayRef<Formal> formals, ArrayRef<Object> va
   }
 }
 
-void Evaluator::beginDecoding(StringRef dim, Size length) {
-  past = length;
-  layers.isDecoding = true;
-  std::erase_if(constants,
-                [](const auto &entry) { return entry.first->kind == Function::Kind::Const; });
-  constants[program.findDim(dim)] = Object(1);
+void Evaluator::resize(Size rows, std::optional<Size> length, Size before) {
+  batch = rows;
+  past = before;
+  // A layer that a const holds must stay the same one.
+  std::erase_if(constants, [](const auto &entry) {
+    bool holdsLayer = false;
+    if (entry.second)
+      entry.second->forEachLeaf([&](const Object &leaf) { holdsLayer |= leaf.is<Instance *>(); });
+    return entry.first->kind == Function::Kind::Const && !holdsLayer;
+  });
+  if (length)
+    constants[program.findDim(LengthDim)] = Object(*length);
+}
+
+Object Evaluator::provide(StringRef signature, std::function<Object(Arguments &)> body) {
+  static constexpr Family OfLoop{"Trainers", "What a trainer's loop gives its objective."};
+  providedBodies.push_back(std::move(body));
+  return &provided.emplace_back(Builtin{Signature::parse(signature), &OfLoop, Python, nullptr,
+                                        static_cast<int>(provided.size())});
 }
 
 ArgumentList Evaluator::makeInputs(Instance &root, const std::optional<Object> &untyped,

@@ -37,6 +37,12 @@ public:
 
   /// Null unless caches are kept.
   std::unique_ptr<Decoder> decoder;
+  /// What models read of the scenario. A trainer makes some calls as if it were another.
+  const Settings *scenario = &settings;
+  /// If set, this is the root's own `training`, by which it decides whether to compute its loss.
+  std::optional<bool> takesLabels;
+  /// Not zero while generating within a training step. Each such generation has its own caches.
+  uint32_t generation = 0;
 
   /// Runs all the evaluating that is to be done. False if an error ended that early.
   bool withinLimits(function_ref<void()> work);
@@ -46,8 +52,10 @@ public:
   /// While decoding, those of `prompt` are used again if their shapes are the same.
   ArgumentList makeInputs(Instance &root, const std::optional<Object> &untyped,
                           ArrayRef<Argument> prompt = {});
-  /// From now on the dim is 1, and `past` is `length`.
-  void beginDecoding(StringRef dim, Size length);
+  /// From now on `batch`, `seq` and `past` have these values.
+  void resize(Size rows, std::optional<Size> length, Size before = 0);
+  /// A function for a model to be given, which has no name in the language.
+  Object provide(StringRef signature, std::function<Object(Arguments &)> body);
   /// Runs `body` under an autocast setting, and empties the weight cache if that was the outermost.
   void underAutocast(std::optional<DType> dtype, function_ref<void()> body);
 
@@ -110,7 +118,11 @@ private:
   const Program &program;
   /// Empty while the value is being computed.
   std::map<const Function *, std::optional<Object>> constants;
+  Size batch = builder.module.sizes.batch();
   Size past = 0;
+  std::deque<Builtin> provided;
+  /// By the `variant` of each of those.
+  std::deque<std::function<Object(Arguments &)>> providedBodies;
   size_t constantDepth = 0;
   int autocastDepth = 0;
 };

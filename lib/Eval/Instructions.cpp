@@ -114,20 +114,24 @@ Object Evaluator::load(Frame &frame, const Instruction &instruction) {
 
 Object Evaluator::builtin(const Frame &frame, StringRef name) {
   if (name == "batch")
-    return builder.module.sizes.batch();
+    return batch;
+  if (name == "training" && takesLabels && frame.instance && frame.instance->id == RootLayer)
+    return *takesLabels;
   if (name == "training")
     return frame.instance ? frame.instance->isTraining() : settings.isTraining();
   if (const ScenarioName *special = findScenarioName(name); special && special->valueIn) {
     if (!builder.isMuted)
       namesRead.insert(name);
-    return special->valueIn(settings);
+    return special->valueIn(*scenario);
   }
   return name == "past" ? Object(past) : Registry::get().findBare(name).value_or(Unknown());
 }
 
 Object Evaluator::declareCache(Instance &owner, const Site &site) {
   declaresCaches = true;
-  Object &made = owner.made[site];
+  Site own = site;
+  own.second.push_back(generation);
+  Object &made = owner.made[own];
   if (!made.shared<Cache>())
     made = decoder ? decoder->makeCache() : std::make_shared<Cache>();
   return made;

@@ -189,6 +189,12 @@ Unknown LayerTree::propagateWidths(Instance &layer, const Arguments &inputs, Sou
   return result;
 }
 
+void LayerTree::narrowToKeptLogits(const Instance &layer, Arguments &inputs) {
+  const Tensor *hidden = inputs.values.empty() ? nullptr : inputs.values.front().get<Tensor>();
+  if (hidden && hidden->rank() == 3 && (layer.name == "lm_head" || layer.name == "embed_out"))
+    inputs.values.front() = ops::narrow(*hidden, 1, std::min(*keptLogits, hidden->size(1)));
+}
+
 Object LayerTree::applyBuiltin(Instance &layer, Arguments &inputs, SourceRange range) {
   const LayerKind &kind = *layer.kind;
   if (layer.typeName() == "Sequential")
@@ -303,10 +309,10 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
   llvm::SaveAndRestore caller(builder.at.call);
   CallId call;
   if (!builder.isMuted && !layer.isSpeculative) {
-    call = builder.at.call = &layer == root && !isDecoding
+    call = builder.at.call = &layer == root && !isUnlisted
                                  ? RootCall
                                  : module.calls.add({layer.id, caller.get(), range});
-    if (!isDecoding)
+    if (!isUnlisted)
       module.layers[layer.id].calls.push_back(call);
     module.calls[call].begin = module.forward.operations.size();
   }
@@ -322,12 +328,16 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
                      builder);
     reporter.stack.push_back({&layer, range});
     llvm::scope_exit leave([&] { reporter.stack.pop_back(); });
+    if (keptLogits)
+      narrowToKeptLogits(layer, inputs);
+    if (skipsDropout && layer.kind && layer.typeName() == "Dropout")
+      layer.training = false;
     Object output =
         layer.kind ? applyBuiltin(layer, inputs, range) : applyModel(layer, inputs, range);
     llvm::erase_if(weightChanges, [&](const auto &change) { return change.first == &layer; });
-    if (adaptation && adaptation->lora && output.is<Tensor>())
+    if (settings.isCheckpointing() && output.is<Tensor>())
       trackEmbedding(layer, *output.get<Tensor>());
-    if (adaptation && output.is<Tensor>() && adaptation->hasAdapter(layer))
+    if (adaptation && !skipsAdapters && output.is<Tensor>() && adaptation->hasAdapter(layer))
       addAdapter(layer, inputs.input(), *output.get<Tensor>());
     if (call)
       collectValues(output, module.calls[call].outputs);

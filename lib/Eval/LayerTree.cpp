@@ -271,6 +271,23 @@ static std::optional<KeptInF32> findKeptInF32(const Module &module, const Instan
   return found;
 }
 
+/// torchtune's adapters are like the model's weights. Beside bitsandbytes', TRL trains in bf16.
+static DType dtypeUnderTrainer(const Settings &settings, const WeightPlan &plan, DType loaded) {
+  using enum QuantizeSettings::Format;
+  Trainer trainer = settings.effectiveTrainer();
+  if (plan.isAdapter && trainer == Trainer::Torchtune)
+    return settings.dtype.value_or(loaded);
+  bool isTrls = trainer == Trainer::Trl || (trainer == Trainer::Axolotl && settings.objective &&
+                                            settings.objective->kind != ObjectiveSettings::Kind::Sft);
+  // Its ORPOTrainer still prepares the model as peft does.
+  if (settings.objective && settings.objective->kind == ObjectiveSettings::Kind::Orpo)
+    isTrls = false;
+  if (isTrls && plan.isTrainable.value_or(false) && settings.quantize &&
+      llvm::is_contained({NF4, Int8}, settings.quantize->format))
+    return DType::BF16;
+  return plan.dtype.value_or(loaded);
+}
+
 Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Role role) {
   if (module.weights.size() >= limits::Weights)
     fail(Diag::LimitExceeded, "a model may have {} weights at most", limits::Weights);
@@ -294,7 +311,7 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
                                             !plan.format && !isCast)
     type.dtype = DType::F32;
   if (!isCast || plan.format)
-    type.dtype = plan.dtype.value_or(type.dtype);
+    type.dtype = dtypeUnderTrainer(settings, plan, type.dtype);
   Tensor tensor;
   if (owner.isSpeculative || (reporter.speculation > 0 && owner.model)) {
     llvm::SaveAndRestore mute(builder.isMuted, true);

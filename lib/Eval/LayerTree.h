@@ -23,8 +23,13 @@ public:
   const Adaptation *adaptation = nullptr;
   /// Null unless this run is one.
   Survey *survey = nullptr;
-  /// The layer table describes the prefill, so these calls are left out of it.
-  bool isDecoding = false;
+  /// The layer table describes one call of the root, so those of the others are left out of it.
+  bool isUnlisted = false;
+  /// As peft's `disable_adapter`, and TRL's `disable_dropout`.
+  bool skipsAdapters = false;
+  bool skipsDropout = false;
+  /// transformers' `logits_to_keep`: the head is given only this many last positions.
+  std::optional<Size> keptLogits;
 
   // LayerTree.cpp
   /// The instance that `type` makes at this site of `maker`; the same one if it is made again.
@@ -76,6 +81,7 @@ private:
   Instance &adapterPart(Instance &layer, StringRef name, Size in, Size out);
   Tensor decomposed(Instance &layer, Tensor input, const Tensor &result);
 
+  void narrowToKeptLogits(const Instance &layer, Arguments &inputs);
   Object applyBuiltin(Instance &layer, Arguments &inputs, SourceRange range);
   Object applyModel(Instance &layer, Arguments &inputs, SourceRange range);
   bool checkWidth(Instance &layer, const InputWidth &width, Arguments &inputs, SourceRange range);

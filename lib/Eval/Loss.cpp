@@ -1,5 +1,6 @@
 #include "Eval/Loss.h"
 
+#include "Eval/Generation.h"
 #include "Ops/Operators.h"
 #include "Support/Text.h"
 
@@ -31,12 +32,14 @@ static Tensor makeTarget(const Instance &loss, const Tensor &output, const Setti
     shape.erase(shape.begin() + (shape.size() > 1));
     target = {DType::I64, shape};
   }
+  if (!output.builder().modes.gradEnabled)
+    return ops::fresh(output.builder(), "target", target);
   return output.builder().resident(Role::Input, "target", target, false);
 }
 
 /// One entry for each output: a layer, or None for an output that has no part in the loss.
 static std::vector<Object> chosenLosses(Specialization &run, const Settings &settings,
-                                        ArrayRef<Tensor> outputs) {
+                                        ArrayRef<Tensor> outputs, ArrayRef<Argument> inputs) {
   Evaluator &evaluator = run.evaluator;
   std::vector<Object> losses;
   if (settings.loss) {
@@ -61,6 +64,12 @@ static std::vector<Object> chosenLosses(Specialization &run, const Settings &set
       losses.emplace_back(isScalar(output) ? Object(Ellipsis()) : Object());
       continue;
     }
+    if (settings.effectiveTrainer() != Trainer::None && output.rank() == 3 &&
+        tokensAmong(inputs, output.size(1))) {
+      losses.emplace_back(Registry::get().findLayer("CausalLMLoss"));
+      losses.resize(outputs.size());
+      break;
+    }
     if (output.rank() != 2)
       evaluator.reporter.report(
           Diag::AssumedLoss, run.module.outputRange,
@@ -84,7 +93,7 @@ Tensor applyLoss(Specialization &run, const Settings &settings, Object result,
   });
   SourceRange range = run.module.outputRange;
   Tensor total;
-  for (auto [index, chosen] : llvm::enumerate(chosenLosses(run, settings, outputs))) {
+  for (auto [index, chosen] : llvm::enumerate(chosenLosses(run, settings, outputs, inputs))) {
     if (chosen.is<Unknown>())
       throw UnknownValue();
     if (chosen.is<None>())
@@ -125,7 +134,7 @@ Tensor applyLoss(Specialization &run, const Settings &settings, Object result,
            value.str());
     total = total ? total + value : value;
   }
-  if (!total.requiresGrad())
+  if (!total.requiresGrad() && run.evaluator.builder.modes.gradEnabled)
     fail(Diag::ConstantLoss, "the loss does not depend on any trainable parameter");
   return total;
 }

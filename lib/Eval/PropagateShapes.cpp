@@ -4,6 +4,7 @@
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
 #include "Eval/Survey.h"
+#include "Eval/TrainerPasses.h"
 #include "IR/Structure.h"
 #include "Scenario/Selectors.h"
 
@@ -53,12 +54,14 @@ static void checkContextLength(Specialization &run, const Program &program,
     return;
   int64_t prompt = seq.size("`seq`").value();
   int64_t added = settings.mode == Mode::Generate ? settings.newTokens : 0;
+  if (settings.trainerRollout)
+    added = settings.objective->completion;
   if (prompt > settings.contextLength - added)
     run.diagnostics
         .report(Diag::PastContextLength, settings.range,
                 fmt::format("{} past the {} tokens that the model was made for",
-                            added > 0 ? fmt::format("`seq` = {} and `new_tokens` = {} are together",
-                                                    prompt, added)
+                            added > 0 ? fmt::format("`seq` = {} and `{}` = {} are together",
+                                                    prompt, settings.trainerRollout ? "completion" : "new_tokens", added)
                                       : fmt::format("`seq` = {} is", prompt),
                             settings.contextLength))
         .note({}, "the figures hold, but its output may not; if its positions are scaled, set "
@@ -82,7 +85,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
                   fmt::format("`{}` cannot be analysed on its own: its input `{}` has no type",
                               model.name, input.name))
           .note({}, fmt::format("give it one, as in `input {}: f32[-1, 8]`", input.name));
-  ArgumentList inputs = evaluator.makeInputs(*run.root, std::nullopt);
+  bool hasTrainer = settings.isTraining() && settings.effectiveTrainer() != Trainer::None;
+  ArgumentList inputs = hasTrainer ? ArgumentList() : evaluator.makeInputs(*run.root, std::nullopt);
   builder.modes.gradEnabled = settings.isTraining();
   Object result;
   std::vector<Tensor> returned;
@@ -113,12 +117,16 @@ static void runScenario(Specialization &run, const Program &program, const Setti
     if (!settings.isTraining())
       returned = std::move(caches);
   };
-  if (settings.autocast)
+  if (hasTrainer)
+    result = runTrainerPass(run, settings, inputs);
+  else if (settings.autocast)
     evaluator.underAutocast(settings.autocast, forward);
   else
     forward();
   if (const Tensor *loss = result.get<Tensor>(); loss && settings.isTraining())
     run.module.loss = (*loss)->value;
+  if (run.module.loss && !run.diagnostics.hasErrors())
+    runOtherPasses(run, settings, inputs);
   builder.isMuted = true;
   run.isWhole = !evaluator.hasMetUnknown && !run.diagnostics.hasErrors();
   evaluator.layers.finish(run.isWhole);

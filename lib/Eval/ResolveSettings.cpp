@@ -1,5 +1,6 @@
 #include "Eval/ResolveSettings.h"
 
+#include "Eval/Objectives.h"
 #include "Eval/OptionalDim.h"
 #include "Eval/PropagateShapes.h"
 #include "IR/Structure.h"
@@ -85,7 +86,7 @@ static void warnIfIdle(const SettingKind &kind, const SettingSource &source,
                        fmt::format("`{}` has no effect {}", kind.name, *where));
 }
 
-std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
+std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &scenario,
                                         ArrayRef<SettingSource> flags, Diagnostics &diagnostics,
                                         Observer *observer) {
   const Program &program = workspace.program;
@@ -130,6 +131,7 @@ std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenar
       else if (!values[source.name].empty() && (index >= firstFlag || !isRecast))
         warnIfIdle(*kind, source, settings, scratch.diagnostics);
     }
+    chooseObjective(workspace, settings);
   });
   diagnostics.absorb(scratch.diagnostics);
   return scratch.diagnostics.hasErrors() ? std::nullopt : std::optional(std::move(settings));

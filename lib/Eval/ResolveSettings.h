@@ -8,7 +8,7 @@
 namespace willfit {
 
 /// Evaluates a scenario's settings; a later source overrides an earlier. Nothing after an error.
-std::optional<Settings> resolveSettings(const Workspace &workspace, const Scenario &scenario,
+std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &scenario,
                                         ArrayRef<SettingSource> flags, Diagnostics &diagnostics,
                                         Observer *observer = nullptr);
 

@@ -227,6 +227,12 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
                                 "another `--optimizer`",
                                 settings.optimizer.name, settings.optimizer.kind->package),
           .range = settings.range};
+    if (settings.isTraining() &&
+        (settings.trainerLoss || settings.isReentrant || settings.stepsInBackward))
+      throw Failure{.id = Diag::Unsupported,
+                    .message = "`export` writes a plain loop, without `trainer`, `objective`, "
+                               "`eval_batch`, `reentrant` or `optimizer_in_backward`",
+                    .range = settings.range};
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);
     std::string scenario = ScenarioWriter(analysis, classes, needs).write();

@@ -293,6 +293,17 @@ llvm::Expected<const SourceFile &> Workspace::readRecipe(StringRef path) {
   return addRecipe(path, *bytes);
 }
 
+const Function &Workspace::zooModel(StringRef file, StringRef name) {
+  std::string path = ZooPrefix.str() + file.str();
+  const Unit *unit = unitsByIdentity.lookup(identityOf(path));
+  if (!unit)
+    unit = &addUnit(path, findInZoo(file)->text, program.mainFile->range(0, 0));
+  Function user{Function::Kind::Setting};
+  user.uses.push_back(unit->names.find(name)->second.front());
+  readModelsUsedBy(user);
+  return *user.uses.front();
+}
+
 const Function *Workspace::lowerFlag(StringRef name, const SourceFile &source) {
   Unit &unit = units.front();
   const ast::Expr *value = parseExpression(source, *unit.syntax, diagnostics);

@@ -54,6 +54,8 @@ public:
   void load(StringRef path, StringRef bytes);
   /// Lowers a flag's value as if it stood in the main file. `source` holds just the value.
   const Function *lowerFlag(StringRef name, const SourceFile &source);
+  /// A model that the zoo is known to have, whether or not any file imports it.
+  const Function &zooModel(StringRef file, StringRef name);
 
   /// Each recipe is read once, so that a place in it is the same for every scenario.
   llvm::Expected<const SourceFile &> readRecipe(StringRef path);

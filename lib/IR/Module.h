@@ -105,6 +105,8 @@ struct Module {
   SourceRange outputRange;
   /// In training, the scalar that the backward pass starts from.
   ValueId loss;
+  /// What a trainer's loop holds beside it, until the next micro-batch replaces that.
+  std::vector<ValueId> keptByLoop;
   /// The logits of each plain cross-entropy, with the index of its first operation.
   std::vector<std::pair<ValueId, size_t>> scoredLogits;
   /// The head runs inside a fused loss. No operation makes its logits, or anything from them.

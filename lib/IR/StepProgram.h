@@ -18,12 +18,15 @@ struct BeginPhase {
 struct BeginPass {
   /// How many more micro-batches follow before the optimizer's step.
   int64_t following = 0;
+  /// Sharded weights are all gathered first, and stay whole until it ends.
+  bool gathersWeights = false;
 };
 
 /// These operations of the typed IR, with autograd recording.
 struct Run {
   size_t begin;
   size_t end;
+  bool endsForward = true;
 };
 
 /// Binds values to a variable that outlives the pass, and drops what that held.

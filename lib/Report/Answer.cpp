@@ -27,6 +27,10 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
   if (settings.autocast)
     parts.push_back(fmt::format("autocast {}", *settings.autocast));
   if (settings.isTraining()) {
+    if (Trainer trainer = settings.effectiveTrainer(); trainer != Trainer::None)
+      parts.push_back(fmt::format("trainer {}", TrainerNames[static_cast<size_t>(trainer)]));
+    if (settings.objective)
+      parts.push_back(settings.objective->text);
     parts.push_back(settings.optimizer.text);
     for (const AppliedLoss &loss : analysis.specialization->losses)
       if (loss.layer)
@@ -36,6 +40,10 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
     if (size_t count =
             analysis.worst().training ? analysis.worst().training->checkpointed.size() : 0)
       parts.push_back(counted(static_cast<int64_t>(count), "checkpoint"));
+    if (settings.stepsInBackward)
+      parts.emplace_back("optimizer in backward");
+    if (settings.evalBatch > 0)
+      parts.push_back(fmt::format("eval batch {}", settings.evalBatch));
   }
   if (settings.mode == Mode::Generate)
     parts.push_back(counted(settings.newTokens, "new token"));

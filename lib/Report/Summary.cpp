@@ -15,6 +15,7 @@ static void add(int64_t &total, int64_t amount) {
 StringRef kindOf(Role role, bool isTraining) {
   switch (role) {
   case Role::Parameter:
+  case Role::Reference:
     return "parameters";
   case Role::Buffer:
     return "buffers";

@@ -81,6 +81,9 @@ struct ParallelSettings {
   std::optional<DType> shardDType = {};
 
   int64_t gpus() const { return data * replicas * tensor * stages * expert * context; }
+  bool shardsWeights() const {
+    return sharding == Sharding::Fsdp || (sharding == Sharding::Zero && zero.stage == 3);
+  }
   /// The GPUs that share a sequence share the weights too.
   int64_t shards() const { return data * context; }
   /// Whether the last micro-batch before a step is where something else is done to the gradients.

@@ -1,6 +1,7 @@
 // The settings that pick a framework's loop: `trainer` and `objective`.
 #pragma once
 
+#include "IR/Size.h"
 #include "Support/Source.h"
 
 namespace willfit {
@@ -33,6 +34,15 @@ struct ObjectiveSettings {
   Vllm vllm = Vllm::None;
   double vllmMemory = 0.3;
 
+  /// Preference trainers set each `Dropout` layer's probability to zero.
+  bool disablesDropout() const { return kind != Kind::Sft && kind != Kind::Grpo; }
+  int64_t batchesPerGeneration(int64_t accumulate) const {
+    return stepsPerGeneration > 0 ? stepsPerGeneration : accumulate;
+  }
+  /// The micro-batches from one generation to the next.
+  int64_t generationPeriod(int64_t accumulate) const {
+    return checkedMultiply(batchesPerGeneration(accumulate), iterations);
+  }
   StringRef name() const { return ObjectiveNames[static_cast<size_t>(kind)]; }
 };
 

@@ -1,15 +1,63 @@
 #include "Step/DefaultLoop.h"
 
+#include "Step/StepInBackward.h"
+
 namespace willfit {
 
+namespace {
+
+/// The operations of each pass in the typed IR. Those of one that is absent begin where they end.
+struct Passes {
+  effect::Run training;
+  effect::Run generation;
+  effect::Run evaluation;
+};
+
+} // namespace
+
+static Passes findPasses(const Graph &graph) {
+  auto startOf = [&](StringRef name) -> size_t {
+    return llvm::find_if(graph.operations,
+                         [&](const Operation &each) { return each.phase() == name; }) -
+           graph.operations.begin();
+  };
+  size_t evaluation = startOf(phase::Evaluation);
+  size_t generation = std::min(startOf(phase::Generation), evaluation);
+  return {{0, generation}, {generation, evaluation}, {evaluation, graph.operations.size()}};
+}
+
+static void checkLoop(const Settings &settings) {
+  auto refuse = [&](std::string message) {
+    throw Failure{.id = Diag::InvalidSetting, .message = std::move(message)};
+  };
+  if (StringRef obstacle = obstacleToSteppingInBackward(settings);
+      settings.stepsInBackward && !obstacle.empty())
+    refuse(fmt::format("`optimizer_in_backward` cannot be used here: {}", obstacle));
+  bool isSupervised =
+      !settings.objective || settings.objective->kind == ObjectiveSettings::Kind::Sft;
+  if (settings.parallel && settings.parallel->stages > 1 &&
+      (!isSupervised || settings.evalBatch > 0))
+    refuse(fmt::format("a pipeline is not modelled with `{}`",
+                       isSupervised ? "eval_batch" : settings.objective->name()));
+}
+
+static void addPassWithoutGradients(StepProgram &program, effect::Run run, bool gathersWeights) {
+  if (run.begin < run.end)
+    program.insert(program.end(),
+                   {effect::BeginPass{.gathersWeights = gathersWeights}, run, effect::EndPass()});
+}
+
 static void addMicroBatch(StepProgram &program, const Module &module, const Settings &settings,
-                          int64_t index) {
+                          effect::Run forward, int64_t index) {
   size_t modelEnd = module.calls[RootCall].end;
   program.emplace_back(effect::BeginPass{settings.accumulate - 1 - index});
-  program.emplace_back(effect::Run{0, modelEnd});
+  program.emplace_back(effect::Run{forward.begin, modelEnd, modelEnd == forward.end});
   if (settings.keepOutput != KeepOutput::No)
     program.emplace_back(effect::Hold{module.returned()});
-  program.emplace_back(effect::Run{modelEnd, module.forward.operations.size()});
+  if (modelEnd < forward.end)
+    program.emplace_back(effect::Run{modelEnd, forward.end});
+  if (!module.keptByLoop.empty())
+    program.emplace_back(effect::Hold{module.keptByLoop});
   std::vector<ValueId> losses(module.loss ? 1 : 0, module.loss);
   program.emplace_back(effect::EndForward{losses});
   program.emplace_back(effect::BeginPhase{phase::Backward});
@@ -19,21 +67,42 @@ static void addMicroBatch(StepProgram &program, const Module &module, const Sett
   program.emplace_back(effect::EndPass());
 }
 
+/// transformers' Trainer logs the norm, by clipping to infinity if to nothing else.
+static bool takesGradientNorm(const Settings &settings) {
+  Trainer trainer = settings.effectiveTrainer();
+  return settings.clipsGradients || (trainer != Trainer::None && trainer != Trainer::Torchtune);
+}
+
+/// Whether some generation finds the gradients of the micro-batches before it.
+static bool generatesMidStep(const Settings &settings) {
+  return settings.objective &&
+         settings.objective->generationPeriod(settings.accumulate) % settings.accumulate != 0;
+}
+
 StepProgram defaultLoop(const Module &module, const Settings &settings) {
   if (!settings.isTraining())
     return {effect::BeginPass(), effect::Run{0, module.forward.operations.size()}};
+  checkLoop(settings);
+  Passes passes = findPasses(module.forward);
+  bool gathers = settings.trainerRollout && settings.parallel &&
+                 settings.parallel->sharding == ParallelSettings::Sharding::Zero &&
+                 settings.parallel->shardsWeights();
   StepProgram program{effect::BeginPhase{phase::Step}};
   // From the second on, every micro-batch finds the same memory as the one before, or less.
-  for (int64_t index = 0; index < std::min<int64_t>(settings.accumulate, 2); ++index)
-    addMicroBatch(program, module, settings, index);
+  for (int64_t index = 0; index < std::min<int64_t>(settings.accumulate, 2); ++index) {
+    if (index == 0 || generatesMidStep(settings))
+      addPassWithoutGradients(program, passes.generation, gathers);
+    addMicroBatch(program, module, settings, passes.training, index);
+  }
   if (settings.accumulate > 2 && settings.parallel && settings.parallel->treatsLastBatchApart())
-    addMicroBatch(program, module, settings, settings.accumulate - 1);
+    addMicroBatch(program, module, settings, passes.training, settings.accumulate - 1);
   program.emplace_back(effect::BeginPhase{phase::Optimizer});
-  program.emplace_back(effect::OptimizerStep{settings.clipsGradients});
+  program.emplace_back(effect::OptimizerStep{takesGradientNorm(settings)});
   if (settings.zeroGrad == ZeroGrad::AfterStep)
     program.emplace_back(effect::ZeroGradients());
   if (settings.keepOutput == KeepOutput::Step)
     program.emplace_back(effect::Hold());
+  addPassWithoutGradients(program, passes.evaluation, gathers);
   return program;
 }
 

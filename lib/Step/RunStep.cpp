@@ -2,6 +2,8 @@
 
 #include "Ops/Operators.h"
 #include "Parallel/Replica.h"
+#include "Step/Companions.h"
+#include "Step/StepInBackward.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -22,6 +24,10 @@ public:
     if (!result.training)
       return;
     replica->beginTraining();
+    tape.isReentrant = settings.isReentrant;
+    if (settings.stepsInBackward)
+      stepper.emplace(builder, tape, *replica, settings);
+    companions = makeCompanions(builder, settings);
     builder.at.role = Role::Average;
     for (WeightId id : settings.ema ? module.weightsUnder(RootLayer) : std::vector<WeightId>()) {
       const Tensor &weight = tape.weight(id);
@@ -39,8 +45,8 @@ public:
       std::visit([&](const auto &effect) { apply(effect); }, each);
     result.leeway = replica->leeway;
     result.hostBytes = offloader.traffic.peakBytes + replica->hostBytes;
-    if (result.training)
-      result.training->movedBytes = offloader.traffic.movedBytes;
+    if (stepper)
+      result.hostBytes += stepper->pagedBytes;
   }
 
   bool learnsFromFirstStep() const { return replica->learnsFromFirstStep(); }
@@ -55,13 +61,16 @@ private:
     builder.at.role = Role::Activation;
     firstOfPass = result.graph.storages.size();
 
+    if (pass.gathersWeights)
+      gathered = gatherAllWeights(builder);
+    hasRunBackward = false;
     tape.beginPass();
     replica->beginPass(pass.following == 0);
   }
 
   void apply(const effect::Run &run) {
     tape.run(run.begin, run.end, *replica);
-    if (run.end == module.forward.operations.size() && run.begin < run.end)
+    if (run.endsForward)
       replica->forwardEnds();
   }
 
@@ -79,18 +88,26 @@ private:
   }
 
   void apply(const effect::Backward &backward) {
-    runBackward(builder, tape, tape.rootsOf(backward.roots), replica->gradients, *replica);
+    hasRunBackward = true;
+    runBackward(builder, tape, tape.rootsOf(backward.roots), replica->gradients,
+                stepper ? static_cast<autograd::Hooks &>(*stepper) : *replica);
+    if (result.training)
+      result.training->movedBytes = offloader.traffic.movedBytes;
   }
 
   void apply(const effect::EndPass & /*end*/) {
+    if (!hasRunBackward)
+      replica->backwardEnds();
     tape.endPass();
+    gathered = {};
     inFlight.clear();
   }
 
   void apply(const effect::OptimizerStep &update) {
     if (recordsGradients && result.training)
       recordGradients(*result.training);
-    replica->step(update);
+    if (!stepper)
+      replica->step(update);
   }
 
   void apply(const effect::ZeroGradients & /*zero*/) { replica->clearGradients(); }
@@ -133,6 +150,10 @@ private:
   Offloader offloader;
   autograd::Tape tape;
   std::unique_ptr<Replica> replica;
+  std::optional<StepInBackward> stepper;
+  std::vector<Tensor> companions;
+  Tensor gathered;
+  bool hasRunBackward = false;
   std::vector<Tensor> averages;
   autograd::Tape::Variables held;
   bool recordsGradients = false;
