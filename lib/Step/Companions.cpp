@@ -45,7 +45,7 @@ static Tensor makeVllmShare(Builder &builder, const Settings &settings) {
   }
   builder.addDoubt("vLLM's CUDA graphs and its sampler may take more than its share");
   auto bytes = static_cast<int64_t>(settings.objective->vllmMemory *
-                                    static_cast<double>(settings.device->bytes));
+                                    static_cast<double>(settings.device->capacityBytes));
   if (bytesUnder(builder.module, RootLayer).value() >= bytes)
     builder.addDoubt("vLLM's share is too small for its copy of the weights");
   return makeBlock(builder, Role::Cache, "vllm", bytes);

@@ -16,13 +16,12 @@ void StepInBackward::gradientStored(WeightId weight) {
   if (settings.parallel)
     return;
   llvm::SaveAndRestore origin(builder.at);
-  std::unique_ptr<Optimizer> &optimizer = optimizers[weight];
-  if (!optimizer)
-    optimizer = std::make_unique<Optimizer>(
-        builder, settings.optimizer,
-        std::vector<Optimizer::Parameter>{{tape.weight(weight), &replica.gradients[weight]}});
-  optimizer->step();
-  pagedBytes += std::exchange(optimizer->pagedBytes, 0);
+  std::vector<Optimizer::Parameter> alone{{tape.weight(weight), &replica.gradients[weight]}};
+  Optimizer &optimizer =
+      optimizers.try_emplace(weight.index, builder, settings.optimizer, std::move(alone))
+          .first->second;
+  optimizer.step();
+  pagedBytes += std::exchange(optimizer.pagedBytes, 0);
   replica.gradients[weight] = {};
 }
 

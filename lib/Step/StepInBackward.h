@@ -10,8 +10,7 @@ class StepInBackward : public autograd::Hooks {
 public:
   StepInBackward(Builder &builder, const autograd::Tape &tape, Replica &replica,
                  const Settings &settings)
-      : builder(builder), tape(tape), replica(replica), settings(settings),
-        optimizers(builder.module.weights.size()) {}
+      : builder(builder), tape(tape), replica(replica), settings(settings) {}
 
   void backwardReaches(size_t operation) override;
   void gradientStored(WeightId weight) override;
@@ -28,7 +27,8 @@ private:
   const autograd::Tape &tape;
   Replica &replica;
   const Settings &settings;
-  IdVector<WeightId, std::unique_ptr<Optimizer>> optimizers;
+  /// One for each weight, by its index.
+  std::map<uint32_t, Optimizer> optimizers;
 };
 
 /// Why these settings cannot step in the backward pass; empty if they can.

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from types import ModuleType
 from typing import Any
@@ -123,14 +123,22 @@ def has_kernel(node: Any, device: torch.device) -> bool:
 
 
 def record_steps(step: Step) -> list[list[Event]]:
-    """Profiles two steps. A block that is allocated and freed inside one kernel is scratch."""
+    """Profiles two steps."""
+    return record([step.run, step.run], step.device)
+
+
+def record(runs: list[Callable[[], None]], device: torch.device) -> list[list[Event]]:
+    """The events before the last step, and those in it.
+
+    A block that is allocated and freed inside one kernel is scratch.
+    """
     found: list[tuple[int, int, int, Any, Event]] = []
     starts: list[int] = []
 
     def walk(node: Any, kernel: Any, phase: str, where: str) -> None:
         if node.tag == _EventType.Allocation:
             block = node.extra_fields
-            if block.device.type == step.device.type:
+            if block.device.type == device.type:
                 event = Event(block.alloc_size, phase, where)
                 found.append((node.start_time_ns, len(found), block.ptr, kernel, event))
             return
@@ -144,15 +152,15 @@ def record_steps(step: Step) -> list[list[Event]]:
         elif kernel is None:
             name = node.name.removeprefix("autograd::engine::evaluate_function: ")
             where = f"{where} > {name}" if where and where != name else name
-            kernel = node.id if has_kernel(node, step.device) else None
+            kernel = node.id if has_kernel(node, device) else None
         for child in node.children:
             walk(child, kernel, phase, where)
 
     config = _ExperimentalConfig(capture_overload_names=True)
     activities = [ProfilerActivity.CPU]
     with profile(activities=activities, profile_memory=True, experimental_config=config) as run:
-        step.run()
-        step.run()
+        for each in runs:
+            each()
     for root in run.profiler.kineto_results.experimental_event_tree():
         walk(root, None, "forward", "")
 
@@ -166,7 +174,7 @@ def record_steps(step: Step) -> list[list[Event]]:
             birth.is_scratch = event.is_scratch = kernel is not None and kernel == born_in
         else:
             continue  # left over from an earlier model
-        steps[time >= max(starts)].append(event)
+        steps[time >= max(starts, default=0)].append(event)
     return steps
 
 
