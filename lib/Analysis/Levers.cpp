@@ -26,6 +26,7 @@ public:
     addSmallerEvaluation();
     addSmallerBatch();
     addHalfPrecision();
+    addLeanerAttention();
     if (given.isTraining()) {
       addFusedOptimizer();
       addCheckpoints();
@@ -115,6 +116,33 @@ private:
                .part = PrecisionPart,
                .weightBits = given.isTraining() ? INT_MAX : 16,
                .mayCostMemory = given.isTraining()});
+  }
+
+  /// Only where attention builds its scores or takes a mask, and only kernels that the model has.
+  void addLeanerAttention() {
+    const std::vector<Operation> &operations = module.forward.operations;
+    auto isFused = [](const Operation &each) { return each.info.is(OpClass::Attention); };
+    auto isMasked = [&](const Operation &each) {
+      return isFused(each) && each.operands.size() > 3 && each.operands[3];
+    };
+    if (!analysis.specialization->evaluator.namesRead.contains("attention") ||
+        given.attention == Attention::Flash ||
+        (llvm::any_of(operations, isFused) && llvm::none_of(operations, isMasked)))
+      return;
+    Lever lever{.mayCostMemory = given.attention != Attention::Eager};
+    auto offer = [&](Attention kernel, StringRef cost) {
+      Change change{
+          {"attention"}, cost.str(), [=](Settings &settings) { settings.attention = kernel; }};
+      Settings other = given;
+      change.apply(other);
+      SizeContext sizes(other.batch);
+      if (propagateShapes(workspace.program, other, sizes, nullptr)->isWhole)
+        lever.steps.push_back(std::move(change));
+    };
+    if (given.attention == Attention::Eager)
+      offer(Attention::Sdpa, "PyTorch's fused attention");
+    offer(Attention::Flash, "the flash-attn package, which needs no mask");
+    addSaving(std::move(lever));
   }
 
   void addFusedOptimizer() {

@@ -120,8 +120,7 @@ Object Evaluator::builtin(const Frame &frame, StringRef name) {
   if (name == "training")
     return frame.instance ? frame.instance->isTraining() : settings.isTraining();
   if (const ScenarioName *special = findScenarioName(name); special && special->valueIn) {
-    if (!builder.isMuted)
-      namesRead.insert(name);
+    namesRead.insert(name);
     return special->valueIn(*scenario);
   }
   return name == "past" ? Object(past) : Registry::get().findBare(name).value_or(Unknown());

@@ -233,6 +233,11 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
                     .message = "`export` writes a plain loop, without `trainer`, `objective`, "
                                "`eval_batch`, `reentrant` or `optimizer_in_backward`",
                     .range = settings.range};
+    if (settings.keepsCaches() || settings.attention == Attention::Flash)
+      throw Failure{.id = Diag::Unsupported,
+                    .message = "`export` writes plain PyTorch that keeps no cache; leave out "
+                               "`use_cache` and `attention = flash`",
+                    .range = settings.range};
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);
     std::string scenario = ScenarioWriter(analysis, classes, needs).write();

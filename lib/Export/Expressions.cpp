@@ -200,7 +200,7 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
   StringRef name = callee.name();
   if (name == "at_most" || name == "stash" || name.starts_with("Module"))
     return arguments.empty() ? "[]" : arguments.front();
-  if (name == "note" || name == "doubt" || name == "keep_alive")
+  if (llvm::is_contained({"note", "doubt", "no_effect", "keep_alive"}, name))
     return "None";
   if (name == "placeholder")
     throw Failure{

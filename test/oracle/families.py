@@ -57,16 +57,22 @@ def step(stem: str, config: Config, settings: Config | None, within: float = 0) 
     return Trial(name, config, flags, partial(huggingface.run, config, settings), within)
 
 
-def generation(stem: str, config: Config, dtype: str, sizes: tuple[int, int, int]) -> Trial:
+def generation(
+    stem: str, config: Config, dtype: str, sizes: tuple[int, int, int], call: Config | None = None
+) -> Trial:
     batch, seq, steps = sizes
+    call = call or {}
 
     def run() -> Measurement:
-        model = huggingface.build(config, torch.bfloat16 if dtype == "bf16" else torch.float32)
-        return Measurement(*Generation(model, batch, seq, steps).measure())
+        precision = torch.bfloat16 if dtype == "bf16" else torch.float32
+        model = huggingface.build(config, precision, call)
+        return Measurement(*Generation(model, batch, seq, steps, "padding" in call).measure())
 
     name = f"{stem} generate {dtype} batch={batch} seq={seq} new_tokens={steps}"
+    name += "".join(f" {key}={value}" for key, value in call.items())
     flags = f"--mode generate --runtime cpu --dtype {dtype} --batch {batch} -D seq={seq}"
-    return Trial(name, config, [*flags.split(), "--new-tokens", str(steps)], run, 2)
+    more = ["--new-tokens", str(steps), *huggingface.as_flags(call)]
+    return Trial(name, config, [*flags.split(), *more], run, 2)
 
 
 def adapted(stem: str, config: Config, arguments: Config, within: float = 0) -> Trial:

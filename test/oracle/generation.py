@@ -32,10 +32,14 @@ RUNS = [(32, 6, 2), (24, 13, 5), (3, 96, 2)]
 class Generation(Step):
     """The prefill is the profile's forward phase, and decoding its backward phase."""
 
-    def __init__(self, model: Any, batch: int, seq: int, steps: int) -> None:
+    def __init__(self, model: Any, batch: int, seq: int, steps: int, padded: bool = False) -> None:
         self.device = torch.device("cpu")
         self.model = model.eval()
         self.tokens = torch.randint(3, 100, (batch, seq))
+        self.masks = {}
+        if padded:
+            self.masks["attention_mask"] = torch.ones_like(self.tokens)
+            self.masks["attention_mask"][0, :2] = 0
         self.steps = steps
         self.calls = 0
         model.register_forward_pre_hook(self.before_call)
@@ -56,10 +60,12 @@ class Generation(Step):
                 max_new_tokens=self.steps + 1,
                 use_cache=True,
                 eos_token_id=None,
+                **self.masks,
             )
 
     def measure(self) -> tuple[dict[str, int], list[Event]]:
-        live = self.bytes_of([*self.model.parameters(), *self.model.buffers(), self.tokens])
+        inputs = [self.tokens, *self.masks.values()]
+        live = self.bytes_of([*self.model.parameters(), *self.model.buffers(), *inputs])
         events = [event for event in record_steps(self)[1] if not event.is_scratch]
         peaks = {"prefill": 0, "decode": 0}
         phase = "prefill"

@@ -26,19 +26,19 @@ from oracle import NOT_JUDGED, Case, RefusedError, misses, print_difference
 BATCH, SEQ = 3, 48
 
 
-def build(config: Config, dtype: torch.dtype = torch.float32) -> Any:
+def build(config: Config, dtype: torch.dtype = torch.float32, call: Config | None = None) -> Any:
     """As `from_pretrained` would, but with random weights."""
-    keys = copy.deepcopy(config)
+    keys, call = copy.deepcopy(config), call or {}
     kind, name = keys.pop("model_type"), keys["architectures"][0]
     if kind == "mistral" and "layer_types" in keys:
         kind, name = "ministral", name.replace("Mistral", "Ministral")
         keys.setdefault("head_dim", keys["hidden_size"] // keys["num_attention_heads"])
     parsed = transformers.AutoConfig.for_model(kind, **keys)
-    parsed.use_cache = parsed.get_text_config().use_cache = False
+    parsed.use_cache = parsed.get_text_config().use_cache = "use_cache" in call
     model_class = getattr(transformers, name)
     if model_class.config_class is type(parsed.get_text_config()):
         parsed = parsed.get_text_config()
-    model = model_class._from_config(parsed, dtype=dtype)
+    model = model_class._from_config(parsed, dtype=dtype, attn_implementation=call.get("attention"))
     has_own_head = kind == "t5" and config.get("tie_word_embeddings") is False
     return with_own_head(model) if has_own_head and hasattr(model, "lm_head") else model
 
@@ -49,7 +49,7 @@ def with_own_head(model: Any) -> Any:
     model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
-        loaded = type(model).from_pretrained(folder, dtype=model.dtype)
+        loaded = type(model).from_pretrained(folder, dtype=model.dtype, attn_implementation=model.config._attn_implementation)
     for weight in loaded.parameters():
         weight.data = weight.data.clone()  # out of the mapped file
     return loaded
@@ -81,18 +81,30 @@ def inputs_of(model: Any, is_training: bool) -> dict[str, torch.Tensor]:
     return inputs | {"labels": classes if is_single else torch.zeros(BATCH, config.num_labels)}
 
 
+def call_inputs(settings: Config, batch: int = BATCH, seq: int = SEQ) -> dict[str, torch.Tensor]:
+    """What `padding` and `packing` add to a call."""
+    inputs = {}
+    if "padding" in settings:
+        inputs["attention_mask"] = torch.ones(batch, seq, dtype=torch.long)
+        inputs["attention_mask"][0, -8:] = 0
+    if "packing" in settings:
+        inputs["position_ids"] = (torch.arange(seq) % 20).repeat(batch, 1)
+    return inputs
+
+
 def run(config: Config, settings: Config | None) -> Measurement:
     if settings is None:
         with torch.device("meta"):
             return Measurement({"parameters": build(config).num_parameters()})
     is_training = settings["mode"] == "train"
-    model = build(config, torch.bfloat16 if "dtype" in settings else torch.float32)
+    dtype = torch.bfloat16 if "dtype" in settings else torch.float32
+    model = build(config, dtype, settings)
     model.train(is_training)
     if "checkpoint" in settings:
         model.gradient_checkpointing_enable({"use_reentrant": False, "preserve_rng_state": False})
     scenario: Any = types.SimpleNamespace(
         make_model=lambda **_: model,
-        example_inputs=lambda _: inputs_of(model, is_training),
+        example_inputs=lambda _: inputs_of(model, is_training) | call_inputs(settings),
         example_targets=lambda _: [],
         make_optimizers=lambda _: [torch.optim.SGD(model.parameters())],
         compute_loss=lambda output, *_: output.loss,
@@ -101,13 +113,18 @@ def run(config: Config, settings: Config | None) -> Measurement:
     return measure(scenario, plain | {"zero_grad": "after_step"} | settings, "cpu")
 
 
+def as_flags(settings: Config) -> list[str]:
+    pairs = [("--" + key.replace("_", "-"), value) for key, value in settings.items()]
+    return [word for pair in pairs for word in pair]
+
+
 def flags_of(settings: Config | None, config: Config) -> list[str]:
     if settings is None:
         return []
     flags = ["--runtime", "cpu", "--batch", str(BATCH)]
     flags += [] if config["model_type"] == "vit" else ["-D", f"seq={SEQ}"]
     flags += ["--optimizer", "SGD()"] if settings["mode"] == "train" else []
-    return flags + [word for key, value in settings.items() for word in (f"--{key}", value)]
+    return flags + as_flags(settings)
 
 
 def judge(name: str, case: Case, measured: Measurement, percent: float, events: bool) -> bool:

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 from generation import Generation
-from huggingface import build
+from huggingface import build, call_inputs
 from huggingface_cases import Config
 from measure import Measurement, measure
 
@@ -100,7 +100,7 @@ def inputs_of(model: Any, batch: Batch) -> Tensors:
 
 
 def model_of(config: Config, settings: Config) -> Any:
-    return build(config, torch.bfloat16 if "dtype" in settings else torch.float32)
+    return build(config, torch.bfloat16 if "dtype" in settings else torch.float32, settings)
 
 
 def step(config: Config, settings: Config, batch: Batch, lora: Config | None) -> Measurement:
@@ -108,6 +108,7 @@ def step(config: Config, settings: Config, batch: Batch, lora: Config | None) ->
     model = model_of(config, settings)
     inputs = inputs_of(model, batch)
     inputs |= {"labels": inputs["input_ids"]} if is_training else {}
+    inputs |= call_inputs(settings, batch.size, batch.seq)
     if "checkpoint" in settings:
         model.gradient_checkpointing_enable({"use_reentrant": False, "preserve_rng_state": False})
     if "freeze" in settings:

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import types
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from typing import Any
 import torch
 import transformers
 from generation import Generation
-from huggingface import build
+from huggingface import as_flags, build, call_inputs
 from measure import Measurement, measure
 from oracle import Case, RefusedError, describe
 from traced_cases import CLASSES, Config, config_for
@@ -42,18 +42,20 @@ class Run:
     dtype: str
     batch: int
     seq: int
+    call: Config = field(default_factory=dict)
 
     def __str__(self) -> str:
-        return f"{self.mode} {self.dtype}"
+        return " ".join([self.mode, self.dtype, *self.call])
 
     def flags(self) -> list[str]:
-        last = "--optimizer SGD()" if self.mode == "train" else f"--new-tokens {STEPS}"
+        last = {"train": "--optimizer SGD()", "generate": f"--new-tokens {STEPS}"}.get(self.mode, "")
         sizes = f"--batch {self.batch} -D seq={self.seq}"
-        return f"--runtime cpu --mode {self.mode} --dtype {self.dtype} {sizes} {last}".split()
+        flags = f"--runtime cpu --mode {self.mode} --dtype {self.dtype} {sizes} {last}"
+        return [*flags.split(), *as_flags(self.call)]
 
     def measure(self, config: Config) -> Measurement:
         torch.manual_seed(0)
-        model = build(config, torch.bfloat16 if self.dtype == "bf16" else torch.float32)
+        model = build(config, torch.bfloat16 if self.dtype == "bf16" else torch.float32, self.call)
         # As `from_pretrained` does.
         for path, weight in (*model.named_parameters(), *model.named_buffers()):
             kept = model._keep_in_fp32_modules_strict or ()
@@ -63,14 +65,16 @@ class Run:
             model.config.use_cache = model.config.get_text_config().use_cache = True
             return Measurement(*Generation(model, self.batch, self.seq, STEPS).measure())
         tokens = torch.randint(3, 100, (self.batch, self.seq))
+        is_training = self.mode == "train"
+        inputs = {"input_ids": tokens} | call_inputs(self.call, self.batch, self.seq)
         scenario: Any = types.SimpleNamespace(
-            make_model=model.train,
-            example_inputs=lambda _: {"input_ids": tokens, "labels": tokens},
+            make_model=lambda: model.train(is_training),
+            example_inputs=lambda _: inputs | ({"labels": tokens} if is_training else {}),
             example_targets=lambda _: [],
             make_optimizers=lambda _: [torch.optim.SGD(model.parameters())],
             compute_loss=lambda output, *_: output.loss,
         )
-        settings = {"mode": "train", "autocast": None, "accumulate": 1, "clip_grad_norm": None}
+        settings = {"mode": self.mode, "autocast": None, "accumulate": 1, "clip_grad_norm": None}
         return measure(scenario, settings | {"keep_output": "no", "zero_grad": "after_step"}, "cpu")
 
 
@@ -80,6 +84,14 @@ RUNS = [
     Run("generate", "f32", 3, 80),
     Run("train", "bf16", 1, 64),
     Run("generate", "bf16", 5, 24),
+]
+# These types are also called in other ways than they were traced.
+CALLED = {"apertus", "bamba", "exaone4", "helium", "jamba", "seed_oss", "stablelm", "vaultgemma"}
+CALLS = [
+    Run("train", "f32", 3, 80, {"padding": "on"}),
+    Run("train", "bf16", 3, 80, {"packing": "on"}),
+    Run("train", "f32", 3, 80, {"attention": "eager"}),
+    Run("infer", "f32", 3, 80, {"use_cache": "on", "padding": "on"}),
 ]
 
 
@@ -92,7 +104,7 @@ def record_of(kind: str) -> dict[str, Any]:
             record["parameters"] = build(config).num_parameters()
         if record["parameters"] > MOST_PARAMETERS:
             raise ValueError(f"it still has {record['parameters']:,} parameters")
-        for run in RUNS:
+        for run in RUNS + CALLS * (kind in CALLED):
             record[str(run)] = run.measure(config).figures["peak_bytes"]
     except Exception as error:
         record["failure"] = " ".join(f"{type(error).__name__}: {error}".split())[:120]
@@ -123,7 +135,7 @@ def judge(record: dict[str, Any], folder: Path, shows_events: bool) -> bool:
     except TraceError as error:
         print(f"{record['type']}: MISS: {error}", flush=True)
         return False
-    for run in (each for each in RUNS if str(each) in record):
+    for run in (each for each in RUNS + CALLS if str(each) in record):
         case = Case("-", run.flags(), source)
         try:
             predicted = case.predict()

@@ -48,7 +48,7 @@ Tensor unpad(const Tensor &input, const Tensor &indices) {
   return moveTokens("unpad_input", rowsAdjoin ? input : withHeadsInside(input), indices);
 }
 
-Tensor flashKernel(std::array<Tensor, 3> inputs, bool hasLengths) {
+Tensor flashKernel(std::array<Tensor, 3> inputs, const Tensor &sinks, bool hasLengths) {
   Size width = inputs[0].size(3);
   bool isWidened = width % 8 != 0;
   for (Tensor &each : inputs)
@@ -62,7 +62,7 @@ Tensor flashKernel(std::array<Tensor, 3> inputs, bool hasLengths) {
     scratch += 2 * TensorType(query.dtype(), {heads, key.size(2), query.size(3)}).bytes();
   Tensor output =
       Kernel(fusedAttentionInfo(hasLengths ? "flash_attn_varlen" : "flash_attn", FusedBackward),
-             {query, key, value, Tensor()})
+             {query, key, value, sinks})
           .attributes(scratch)
           .makeAll({headsInside(query.dtype(), query.shape()),
                     {DType::F32, {query.size(0), query.size(1), query.size(2)}}})
@@ -70,13 +70,14 @@ Tensor flashKernel(std::array<Tensor, 3> inputs, bool hasLengths) {
   return isWidened ? narrow(output, -1, width) : output;
 }
 
-Tensor attendUnpadded(const Tensor &query, const Tensor &key, const Tensor &value) {
+Tensor attendUnpadded(const Tensor &query, const Tensor &key, const Tensor &value,
+                      const Tensor &sinks) {
   Tensor indices =
       fresh(query.builder(), "nonzero", {DType::I64, {key.size(0), 1, key.size(2), 1}});
   Tensor keys = unpad(key, indices);
   Tensor values = unpad(value, indices);
   Tensor queries = query.size(2) == 1 ? query : unpad(query, indices);
-  Tensor output = flashKernel({queries, keys, values}, true);
+  Tensor output = flashKernel({queries, keys, values}, sinks, true);
   return moveTokens("pad_input", output, indices);
 }
 
@@ -88,6 +89,8 @@ Object flashAttention(Arguments &a) {
     requireRank(*each, 4, 4, "`flash_attention`");
   checkAttentionShapes(query, key, value, /*isGrouped=*/true);
   Size valueWidth = value.size(3);
+  if (valueWidth > query.size(3))
+    a.reject("value", "the values' heads cannot be larger than the queries'");
   if (valueWidth != query.size(3))
     value = pad(value, {0, query.size(3) - valueWidth});
   // Where peft has made a quantized model's norms f32, transformers casts back.
@@ -98,13 +101,18 @@ Object flashAttention(Arguments &a) {
     for (Tensor *each : {&query, &key, &value})
       *each = to(*each, *half);
   requireFlashCanRun(query, key, value);
+  Tensor sinks = a.optionalTensor("sinks");
+  if (sinks) {
+    requireShape(sinks, query.size(1), "`sinks`");
+    sinks = view(sinks, {1, query.size(1), 1, 1});
+  }
   StringRef rows = a.string("rows");
   Tensor output =
-      rows == "padded" ? attendUnpadded(query, key, value)
+      rows == "padded" ? attendUnpadded(query, key, value, sinks)
       : rows == "packed"
           ? flashKernel({withHeadsInside(query), withHeadsInside(key), withHeadsInside(value)},
-                        true)
-          : flashKernel({query, key, value}, false);
+                        sinks, true)
+          : flashKernel({query, key, value}, sinks, false);
   return valueWidth == query.size(3) ? output : narrow(output, -1, valueWidth);
 }
 
@@ -115,9 +123,9 @@ void registerFlashAttention(Registry &registry) {
                     "The flash-attn package, on tensors of [batch, heads, length, size]. It takes "
                     "no mask. From `padded` rows the tokens are copied out, and the result is "
                     "copied back. It needs half precision, and compute capability 8.0.");
-  registry.function(Functional,
-                    "flash_attention(query, key, value, rows='whole'|'padded'|'packed')",
-                    flashAttention);
+  registry.function(
+      Functional, "flash_attention(query, key, value, rows='whole'|'padded'|'packed', sinks=None)",
+      flashAttention);
 }
 
 } // namespace willfit

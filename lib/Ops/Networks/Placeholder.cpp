@@ -47,6 +47,14 @@ void registerPlaceholder(Registry &registry) {
       a.builder->addDoubt(text);
     return {};
   });
+  registry.describe("Placeholders", "Warns that a setting does nothing in this model, and why.");
+  registry.function(Functional, "no_effect(setting, reason)", [](Arguments &a) -> Object {
+    if (!a.builder->isMuted)
+      a.builder->findings.push_back(
+          {Diag::NoEffect, fmt::format("`{}` has no effect: {}", printable(a.string("setting")),
+                                       printable(a.string("reason")))});
+    return {};
+  });
 }
 
 } // namespace willfit

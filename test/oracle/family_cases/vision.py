@@ -209,12 +209,16 @@ def with_images(
     return Trial(name, config, flags, partial(images.step, config, settings, batch, lora), WITHIN)
 
 
+def bare_config(kind: str) -> Config:
+    bare: Config = {"model_type": kind, "architectures": [TOWERED[kind][0] + GENERATION]}
+    return bare | (IMAGE_TOKEN if kind.startswith(("qwen", "gemma4")) else IMAGE_INDEX)
+
+
 def towered_cases(kind: str) -> Iterator[Trial]:
     prefix, size, configs = TOWERED[kind]
     bare: Config = {"model_type": kind, "architectures": [prefix + GENERATION]}
     yield families.step(f"{kind} defaults", bare, None)
-    bare |= IMAGE_TOKEN if kind.startswith(("qwen", "gemma4")) else IMAGE_INDEX
-    first, second = (bare | config for config in configs)
+    first, second = (bare_config(kind) | config for config in configs)
     yield families.step(f"{kind} 2", second, TRAIN, WITHIN)
     yield families.generation(f"{kind} 2", second, "bf16", (3, 96, 2))
     if kind == "qwen3_vl":

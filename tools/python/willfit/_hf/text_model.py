@@ -20,6 +20,7 @@ from .._torch.source import TRACED_BATCH
 from .._torch.text import quoted
 from .._torch.tree import Tree
 from .._torch.writer import Writer
+from .attention import follow_call_settings, keeps_states
 from .building import Config, build, keep_in_f32_lines, stored_dtype, traced_with
 from .calls import DECODING, GPU_DECODING, INFERENCE, MODES, CallSession, Mode, Subject, takes
 from .dtypes import in_each_dtype
@@ -117,7 +118,9 @@ def write_models(subject: Subject, model: Any) -> list[str]:
         for regime in regimes
     ]
     traces = [trace for trace, _ in cases]
+    has_states = keeps_states([each.root for each in traces])
     for trace in traces:
+        follow_call_settings(trace.root, model.can_generate(), has_states)
         declare_experts(trace.root)
         close(trace)
     root = subject.tree.root
@@ -159,6 +162,7 @@ def config_source(config: Config, trusted_folder: str | None = None) -> str:
     preamble = [
         f"# {quoted(name)[1:-1]}, traced from its config.json.",
         "# willfit: ignore-file[unused-layer]",
+        "import zoo.traced",
         f"dim seq = {min(DEFAULT_LENGTH, longest_input(model))}",
     ]
     return "\n\n".join(["\n".join(preamble), *models]) + "\n"
