@@ -1,5 +1,6 @@
 #include "Analysis/Levers.h"
 
+#include "Adapt/LigerFamilies.h"
 #include "Analysis/Neighbours.h"
 #include "Eval/ResolveSettings.h"
 #include "IR/Structure.h"
@@ -29,6 +30,7 @@ public:
     addLeanerAttention();
     if (given.isTraining()) {
       addFusedOptimizer();
+      addFusedLosses();
       addCheckpoints();
       addEightBitOptimizer();
       addSteppingInBackward();
@@ -153,6 +155,50 @@ private:
                           "an update with no temporaries",
                           [](Settings &settings) { settings.optimizer.fuse(); }}},
                .part = OptimizerPart});
+  }
+
+  /// The head, if its logits in f32 are a part of the peak that is worth a library.
+  const Layer *headWithLargeLogits() const {
+    constexpr int64_t LeastShare = 50;
+    const Fusion *fusion = analysis.specialization->fusion.get();
+    std::optional<ScoredHead> head = module.omitsLogits ? fusion->head : findScoredHead(module);
+    if (!head)
+      return nullptr;
+    const Layer &layer = module.layers[head->layer];
+    Size logits = module.forward.typeOf(module.calls[layer.calls.front()].outputs.front()).numel();
+    return logits.value() >= analysis.worst().memory.peakBytes / LeastShare / 4 ? &layer : nullptr;
+  }
+
+  /// Each step takes the place of the present loss, and keeps the other kernels.
+  void addFusedLosses() {
+    using enum KernelSettings::Loss;
+    const KernelSettings present = given.kernels.value_or(KernelSettings());
+    const Layer *head = headWithLargeLogits();
+    // They would leave out an adapter on the head.
+    if (!head || !head->children.empty() || present.loss == CutCrossEntropy ||
+        (given.parallel && given.parallel->tensor > 1))
+      return;
+    Lever lever;
+    auto offer = [&](std::vector<std::string> parts, std::string cost) {
+      parts.push_back(present.loraText);
+      llvm::erase(parts, "");
+      if (auto other = read("kernels", "[" + joinMapped(parts, std::identity()) + "]"))
+        lever.steps.push_back(
+            {{"kernels"}, std::move(cost), [value = other->kernels](Settings &settings) {
+               settings.kernels = value;
+             }});
+    };
+    StringRef family = transformersFamily(module, *analysis.specialization->root->model->file);
+    bool addsLiger = present.ligerText.empty() && ligerPatches(family) != 0;
+    bool hasLigerLoss = !present.ligerText.empty() && present.ligerText == present.lossText;
+    if (addsLiger)
+      offer({"liger"}, "Liger's fused layers and loss");
+    if (addsLiger || hasLigerLoss)
+      offer({"Liger(fused_linear_cross_entropy=False)", "cut_cross_entropy"},
+            "Liger's fused layers, and a loss that makes no logits");
+    else
+      offer({present.ligerText, "cut_cross_entropy"}, "a loss that makes no logits");
+    addSaving(std::move(lever));
   }
 
   void addEightBitOptimizer() {

@@ -4,6 +4,7 @@
 // That is how a second, independent mistake further down is found in the same run.
 #include "Eval/LayerTree.h"
 
+#include "Eval/FusedCalls.h"
 #include "Eval/Survey.h"
 #include "Ops/Networks/Multimodal.h"
 #include "Ops/Operators.h"
@@ -332,13 +333,17 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
       narrowToKeptLogits(layer, inputs);
     if (skipsDropout && layer.kind && layer.typeName() == "Dropout")
       layer.training = false;
-    Object output =
-        layer.kind ? applyBuiltin(layer, inputs, range) : applyModel(layer, inputs, range);
-    llvm::erase_if(weightChanges, [&](const auto &change) { return change.first == &layer; });
-    if (settings.isCheckpointing() && output.is<Tensor>())
-      trackEmbedding(layer, *output.get<Tensor>());
-    if (adaptation && !skipsAdapters && output.is<Tensor>() && adaptation->hasAdapter(layer))
-      addAdapter(layer, inputs.input(), *output.get<Tensor>());
+    auto runPlain = [&](Arguments &bound) {
+      Object output =
+          layer.kind ? applyBuiltin(layer, bound, range) : applyModel(layer, bound, range);
+      llvm::erase_if(weightChanges, [&](const auto &change) { return change.first == &layer; });
+      if (settings.isCheckpointing() && output.is<Tensor>())
+        trackEmbedding(layer, *output.get<Tensor>());
+      if (adaptation && !skipsAdapters && output.is<Tensor>() && adaptation->hasAdapter(layer))
+        addAdapter(layer, bound.input(), *output.get<Tensor>());
+      return output;
+    };
+    Object output = fused ? fused->call(layer, inputs, runPlain) : runPlain(inputs);
     if (call)
       collectValues(output, module.calls[call].outputs);
     return output;

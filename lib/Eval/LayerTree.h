@@ -7,6 +7,7 @@
 
 namespace willfit {
 
+class FusedCalls;
 class Survey;
 
 class LayerTree : public LayerHost {
@@ -30,6 +31,8 @@ public:
   bool skipsDropout = false;
   /// transformers' `logits_to_keep`: the head is given only this many last positions.
   std::optional<Size> keptLogits;
+  /// Null unless `kernels` is set, and in the run that it is planned from.
+  FusedCalls *fused = nullptr;
 
   // LayerTree.cpp
   /// The instance that `type` makes at this site of `maker`; the same one if it is made again.

@@ -140,8 +140,9 @@ namespace {
 struct Hindsight {
   /// `at_most` bounds a size that was chosen earlier.
   std::map<uint32_t, Size> bounds;
-  /// These three select among layers, which are all known only at the end.
+  /// These select among layers, which are all known only at the end.
   std::shared_ptr<Adaptation> adaptation;
+  std::shared_ptr<Fusion> fusion;
   std::vector<bool> frozen;
   std::vector<bool> upcast;
 };
@@ -153,7 +154,7 @@ public:
       : program(program), settings(settings), sizes(sizes), observer(observer) {}
 
   std::unique_ptr<Specialization> specialize() {
-    if (!settings.quantize || settings.lora || !quantizeBySurvey())
+    if (!settings.quantize || settings.lora || fuses() || !quantizeBySurvey())
       runAndAdapt();
     if (run->isWhole && settings.isTraining() && !run->diagnostics.hasErrors()) {
       known.frozen = selectWeights(run->module, settings.freeze, run->diagnostics);
@@ -165,17 +166,24 @@ public:
     }
     if (run->adaptation)
       explainAdaptation();
+    if (run->fused && run->isWhole)
+      run->fused->explain(run->diagnostics);
     return std::move(run);
   }
 
 private:
+  bool fuses() const { return settings.kernels && settings.isTraining(); }
+
   void runAndAdapt() {
     known = {};
     runUntilBounded();
-    if (run->isWhole && (settings.lora || settings.quantize)) {
+    if (run->isWhole && (settings.lora || settings.quantize))
       known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
+    if (run->isWhole && fuses())
+      known.fusion =
+          std::make_shared<Fusion>(run->module, *run->root->model->file, *settings.kernels);
+    if (known.adaptation || known.fusion)
       runAgainIfSound();
-    }
   }
 
   /// The same in little more than half the time. False if the survey was wrong, or on any error.
@@ -199,6 +207,10 @@ private:
     evaluator.builder.selections.bounds = known.bounds;
     run->adaptation = known.adaptation;
     evaluator.layers.adaptation = known.adaptation.get();
+    run->fusion = known.fusion;
+    if (known.fusion)
+      evaluator.layers.fused =
+          &run->fused.emplace(evaluator.builder, *known.fusion, known.adaptation.get(), settings);
     evaluator.layers.survey = survey;
     evaluator.layers.frozen = known.frozen;
     evaluator.layers.upcast = known.upcast;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Eval/Evaluator.h"
+#include "Eval/FusedCalls.h"
 #include "Frontend/Workspace.h"
 
 namespace willfit {
@@ -28,7 +29,9 @@ struct Specialization {
   Module module;
   Diagnostics diagnostics;
   std::shared_ptr<const Adaptation> adaptation;
+  std::shared_ptr<const Fusion> fusion;
   Evaluator evaluator;
+  std::optional<FusedCalls> fused;
   Instance *root = nullptr;
   std::vector<AppliedLoss> losses;
   /// It reached the end with nothing unknown, which an earlier pass's error can prevent.

@@ -87,7 +87,21 @@ Tensor perClass(const Tensor &weight, const Tensor &scores) {
   return view(weight, shape);
 }
 
+/// Nothing unless `kernels` replaces this call. Only the plain form can be fused.
+Tensor replacedCrossEntropy(const Arguments &a) {
+  Builder &builder = *a.builder;
+  if (builder.isMuted || a.has("weight") || a.string("reduction") == "none" ||
+      a.probability("label_smoothing") > 0 || isFloating(a.tensor("target").dtype()))
+    return {};
+  if (Tensor loss = builder.replaceLoss ? builder.replaceLoss(a.input()) : Tensor())
+    return loss;
+  builder.module.scoredLogits.emplace_back(a.input()->value, builder.graph.operations.size());
+  return {};
+}
+
 Object crossEntropy(Arguments &a) {
+  if (Tensor loss = replacedCrossEntropy(a))
+    return loss;
   LossCall loss(a, {"input", "target", "weight"}, AutocastScope::OfComposite, Cast::FloatOnCpu);
   bool isSmoothed = a.probability("label_smoothing") > 0;
   int classAxis = loss[0].rank() > 1;
