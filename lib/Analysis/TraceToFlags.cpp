@@ -43,8 +43,8 @@ static void pointAt(const SettingSource &flag, Diagnostic &error, const SourceMa
   error.isTracedToFlag = true;
 }
 
-void traceToFlags(Workspace &workspace, const Scenario &scenario,
-                  ArrayRef<SettingSource> flags, Diagnostics &found) {
+void traceToFlags(Workspace &workspace, const Scenario &scenario, ArrayRef<SettingSource> flags,
+                  Diagnostics &found) {
   // A model that met a limit is too slow to run again.
   if (flags.empty() || !found.hasErrors() || found.has(Diag::LimitExceeded) || found.isFull())
     return;

@@ -7,7 +7,7 @@ namespace willfit {
 
 /// `found` is what the scenario's analysis under `flags` gave. An error that a flag causes in text
 /// that the user did not write moves to the flag. One in their own file gains a note there.
-void traceToFlags(Workspace &workspace, const Scenario &scenario,
-                  ArrayRef<SettingSource> flags, Diagnostics &found);
+void traceToFlags(Workspace &workspace, const Scenario &scenario, ArrayRef<SettingSource> flags,
+                  Diagnostics &found);
 
 } // namespace willfit

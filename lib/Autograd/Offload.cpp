@@ -45,7 +45,8 @@ void Offloader::beginForward() {
   traffic.movedBytes = 0;
 }
 
-std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId savedBy, bool isCheckpointInput) {
+std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId savedBy,
+                                                 bool isCheckpointInput) {
   if (!settings || !hasHost || (settings->sendsOnlyCheckpoints && !isCheckpointInput) ||
       (settings->leastBytes > 0 && tensor.type().bytes() < settings->leastBytes))
     return nullptr;
@@ -70,7 +71,8 @@ std::shared_ptr<Offloader::Copy> Offloader::send(const Tensor &tensor, CallId sa
   Kernel({"offload", OpClass::View}, tensor).alias(tensor.type());
   if (size_t lag = settings->tensorsBehind; lag > 0) {
     copy->onDevice = tensor;
-    if (std::shared_ptr<Copy> earlier = sent.size() > lag ? sent[copy->position - lag].lock() : nullptr)
+    if (std::shared_ptr<Copy> earlier =
+            sent.size() > lag ? sent[copy->position - lag].lock() : nullptr)
       earlier->onDevice = {};
   }
   return copy;

@@ -108,7 +108,9 @@ void generateAside(Specialization &run, const Settings &settings, ArrayRef<Argum
     if (Tensor logits = logitsAmong(outputs)) {
       TensorType type(DType::F32, {logits.size(0), logits.size(-1)});
       probabilities = Kernel({"probabilities"}, logits).make(type);
-      Kernel({"multinomial"}, probabilities).scratch(type.bytes()).make({DType::I64, logits.size(0)});
+      Kernel({"multinomial"}, probabilities)
+          .scratch(type.bytes())
+          .make({DType::I64, logits.size(0)});
     }
     return outputs;
   };

@@ -277,8 +277,9 @@ static DType dtypeUnderTrainer(const Settings &settings, const WeightPlan &plan,
   Trainer trainer = settings.effectiveTrainer();
   if (plan.isAdapter && trainer == Trainer::Torchtune)
     return settings.dtype.value_or(loaded);
-  bool isTrls = trainer == Trainer::Trl || (trainer == Trainer::Axolotl && settings.objective &&
-                                            settings.objective->kind != ObjectiveSettings::Kind::Sft);
+  bool isTrls =
+      trainer == Trainer::Trl || (trainer == Trainer::Axolotl && settings.objective &&
+                                  settings.objective->kind != ObjectiveSettings::Kind::Sft);
   // Its ORPOTrainer still prepares the model as peft does.
   if (settings.objective && settings.objective->kind == ObjectiveSettings::Kind::Orpo)
     isTrls = false;

@@ -24,16 +24,16 @@ void chooseObjective(Workspace &workspace, Settings &settings) {
   const ObjectiveModels &models = LossModels[static_cast<size_t>(trainer)];
   StringRef model = models[static_cast<size_t>(objective.kind)];
   if (model.empty())
-    throw Failure{.id = Diag::InvalidSetting,
-                  .message = fmt::format("`trainer = {}` is not modelled for `{}`, only for {}",
-                                         TrainerNames[static_cast<size_t>(trainer)],
-                                         objective.name(),
-                                         alternatives(ArrayRef(ObjectiveNames)
-                                                          .take_front(llvm::find(models, "") -
-                                                                      models.begin()),
-                                                      "and")),
-                  .hint = "`trainer = trl` has every objective",
-                  .range = objective.range};
+    throw Failure{
+        .id = Diag::InvalidSetting,
+        .message = fmt::format(
+            "`trainer = {}` is not modelled for `{}`, only for {}",
+            TrainerNames[static_cast<size_t>(trainer)], objective.name(),
+            alternatives(
+                ArrayRef(ObjectiveNames).take_front(llvm::find(models, "") - models.begin()),
+                "and")),
+        .hint = "`trainer = trl` has every objective",
+        .range = objective.range};
   if (settings.loss && objective.kind != ObjectiveSettings::Kind::Sft)
     throw Failure{
         .id = Diag::InvalidSetting,

@@ -60,9 +60,11 @@ static void checkContextLength(Specialization &run, const Program &program,
     run.diagnostics
         .report(Diag::PastContextLength, settings.range,
                 fmt::format("{} past the {} tokens that the model was made for",
-                            added > 0 ? fmt::format("`seq` = {} and `{}` = {} are together",
-                                                    prompt, settings.trainerRollout ? "completion" : "new_tokens", added)
-                                      : fmt::format("`seq` = {} is", prompt),
+                            added > 0
+                                ? fmt::format("`seq` = {} and `{}` = {} are together", prompt,
+                                              settings.trainerRollout ? "completion" : "new_tokens",
+                                              added)
+                                : fmt::format("`seq` = {} is", prompt),
                             settings.contextLength))
         .note({}, "the figures hold, but its output may not; if its positions are scaled, set "
                   "`context_length`");

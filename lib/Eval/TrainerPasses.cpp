@@ -66,9 +66,8 @@ private:
 
   Object valueOf(StringRef name, int64_t batches) {
     auto scorer = [&](bool isReference) {
-      return evaluator.provide(
-          "score(inputs, labels=False, keep=None)",
-          [this, isReference](Arguments &a) { return score(a, isReference); });
+      return evaluator.provide("score(inputs, labels=False, keep=None)",
+                               [this, isReference](Arguments &a) { return score(a, isReference); });
     };
     bool usesVllm = objective.vllm != ObjectiveSettings::Vllm::None;
     if (name == "policy")

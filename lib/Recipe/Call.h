@@ -5,6 +5,14 @@
 
 namespace willfit::recipe {
 
+/// A list of selectors, as code; empty if there are none.
+inline std::string selectorList(ArrayRef<std::string> selectors) {
+  return selectors.empty() ? "" : "[" + joinMapped(selectors, stringLiteral) + "]";
+}
+
+/// The value of `offload` that moves only the inputs of checkpointed regions to the host.
+constexpr StringRef OffloadedCheckpoints = "Offload(checkpoints_only=True)";
+
 class Call {
 public:
   explicit Call(StringRef name) : name(name) {}
@@ -27,7 +35,7 @@ public:
     return code(keyword, value.empty() ? "" : stringLiteral(value));
   }
   Call &texts(StringRef keyword, ArrayRef<std::string> values) {
-    return code(keyword, values.empty() ? "" : "[" + joinMapped(values, stringLiteral) + "]");
+    return code(keyword, selectorList(values));
   }
 
   std::string str() const { return name + "(" + joinMapped(arguments, std::identity()) + ")"; }

@@ -114,12 +114,10 @@ private:
         items.push_back(copyOf(*each.value, depth + 1));
       else if (each.name != "<<")
         keys[each.name] = copyOf(*each.value, depth + 1);
-    if (node.kind == Node::Kind::Scalar)
-      if (std::optional<json::Value> number = llvm::expectedToOptional(json::parse(node.text));
-          !number || !number->getAsNumber())
-        return node.text;
-      else
-        return *number;
+    if (node.kind == Node::Kind::Scalar) {
+      std::optional<json::Value> number = llvm::expectedToOptional(json::parse(node.text));
+      return number && number->getAsNumber() ? *number : json::Value(node.text);
+    }
     return node.kind == Node::Kind::List      ? json::Value(std::move(items))
            : node.kind == Node::Kind::Mapping ? json::Value(std::move(keys))
                                               : nullptr;

@@ -43,6 +43,9 @@ struct FsdpOptions {
   bool syncsEachBatch = false;
   /// accelerate runs it, and so turns `autocast` into FSDP's mixed precision over f32 shards.
   bool isOfAccelerate = true;
+  bool upcasts = true;
+  /// No key asks for it: the framework shards whenever it has several GPUs.
+  bool isImplied = false;
 };
 
 /// How the run is spread over its processes. What the others leave of them is data-parallel.

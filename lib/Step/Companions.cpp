@@ -32,8 +32,8 @@ static Size referenceBytes(const Module &module, const Settings &settings) {
     shard = 0;
   if (parallel.sharding != ParallelSettings::Sharding::Fsdp)
     return shard;
-  for (LayerId block : parallel.fsdp.reshardsAfterForward ? repeatedBlocks(module)
-                                                          : std::vector<LayerId>())
+  for (LayerId block :
+       parallel.fsdp.reshardsAfterForward ? repeatedBlocks(module) : std::vector<LayerId>())
     whole = whole - bytesUnder(module, block);
   return shard + std::max(whole, Size(0));
 }

@@ -1,4 +1,5 @@
-// `optimizer_in_backward`: each parameter is stepped, and its gradient freed, once that is complete.
+// `optimizer_in_backward`: each parameter is stepped, and its gradient freed, once that is
+// complete.
 #pragma once
 
 #include "Parallel/Replica.h"

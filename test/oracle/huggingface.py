@@ -49,7 +49,9 @@ def with_own_head(model: Any) -> Any:
     model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
     with tempfile.TemporaryDirectory() as folder:
         model.save_pretrained(folder)
-        loaded = type(model).from_pretrained(folder, dtype=model.dtype, attn_implementation=model.config._attn_implementation)
+        loaded = type(model).from_pretrained(
+            folder, dtype=model.dtype, attn_implementation=model.config._attn_implementation
+        )
     for weight in loaded.parameters():
         weight.data = weight.data.clone()  # out of the mapped file
     return loaded

@@ -107,7 +107,11 @@ CASES = [
     (f"ZeRO(8, {SMALL})", "gemma2", f"{SHORT} --accumulate 2 --checkpoint blocks"),
     (f"ZeRO(8, stage=1, {SMALL})", "phi3", SHORT),
     (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, zero_init=False)", "gemma2", f"{SHORT} --accumulate 2"),
-    (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, zero_init=False)", "phi3", f"{SHORT} --checkpoint blocks"),
+    (
+        f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, zero_init=False)",
+        "phi3",
+        f"{SHORT} --checkpoint blocks",
+    ),
     (f"ZeRO(8, stage=3, {AUTO}, {BRIEF})", "qwen2", f"{SHORT} --checkpoint blocks"),
     (f"ZeRO(8, stage=3, {TIGHT}, max_reuse_distance=0, zero_init=False)", "qwen2", SHORT),
     (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF}, hpz_partition_size=2)", "qwen2", SHORT),
@@ -120,7 +124,11 @@ CASES = [
     ("FSDP(8, version=1, wrap=None)", "gpt2", HALF),
     ("FSDP(8, version=1, wrap=40000)", "llama", f"{HALF} --checkpoint blocks"),
     ("FSDP(8, version=1, backward_prefetch='post')", "mlp", f"{HALF} --batch 64"),
-    ("FSDP(8, version=1, backward_prefetch=None, forward_prefetch=True)", "mlp", f"{HALF} --batch 8"),
+    (
+        "FSDP(8, version=1, backward_prefetch=None, forward_prefetch=True)",
+        "mlp",
+        f"{HALF} --batch 8",
+    ),
     (f"FSDP(8, version=1, {MIXED}, use_orig_params=True, upcast=True)", "gpt2", HALF),
     (f"FSDP(8, version=1, {MIXED}, sync_each_batch=False)", "llama", "--accumulate 3"),
     (
@@ -202,7 +210,9 @@ def attend_in_ring(gpus: int, style: str = "ring") -> None:
                 group, 2, gradients, gradient, "grad_out", *ctx.saved_tensors, is_causal=True
             )
 
-    torch.nn.functional.scaled_dot_product_attention = lambda *given, **_: Attention.apply(*given[:3])
+    torch.nn.functional.scaled_dot_product_attention = lambda *given, **_: Attention.apply(
+        *given[:3]
+    )
 
 
 def deepspeed_config(options: dict[str, Any], step: Step) -> dict[str, Any]:
@@ -251,7 +261,9 @@ def shard_version_1(step: Step, options: dict[str, Any]) -> torch.nn.Module:
         auto_wrap_policy=policy,
         device_id=step.device,
         sharding_strategy=fsdp.ShardingStrategy[strategy],
-        mixed_precision=fsdp.MixedPrecision(options.get("param_dtype"), options.get("reduce_dtype")),
+        mixed_precision=fsdp.MixedPrecision(
+            options.get("param_dtype"), options.get("reduce_dtype")
+        ),
         backward_prefetch=prefetch and fsdp.BackwardPrefetch[f"BACKWARD_{prefetch.upper()}"],
         forward_prefetch=options.get("forward_prefetch", False),
         use_orig_params=options.get("use_orig_params", False),
@@ -271,7 +283,9 @@ def shard_version_2(step: Step, options: dict[str, Any]) -> torch.nn.Module:
     shard = functools.partial(
         fsdp.fully_shard,
         mesh=init_device_mesh("cpu", (options["gpus"],)),
-        mp_policy=fsdp.MixedPrecisionPolicy(options.get("param_dtype"), options.get("reduce_dtype")),
+        mp_policy=fsdp.MixedPrecisionPolicy(
+            options.get("param_dtype"), options.get("reduce_dtype")
+        ),
     )
 
     def is_unit(module: torch.nn.Module) -> bool:

@@ -48,7 +48,9 @@ class Run:
         return " ".join([self.mode, self.dtype, *self.call])
 
     def flags(self) -> list[str]:
-        last = {"train": "--optimizer SGD()", "generate": f"--new-tokens {STEPS}"}.get(self.mode, "")
+        last = {"train": "--optimizer SGD()", "generate": f"--new-tokens {STEPS}"}.get(
+            self.mode, ""
+        )
         sizes = f"--batch {self.batch} -D seq={self.seq}"
         flags = f"--runtime cpu --mode {self.mode} --dtype {self.dtype} {sizes} {last}"
         return [*flags.split(), *as_flags(self.call)]

@@ -95,7 +95,9 @@ def flags_of(objective, run):
     flags = f"--runtime cpu --dtype {run['dtype']} --batch {run['batch']} -D seq={run['seq']}"
     flags += f" --accumulate {run['accumulate']} --optimizer AdamW(fused=True) --clip-grad-norm 1"
     flags += " --padding" * (run["batch"] > 1 or objective not in (None, "sft"))
-    flags += " --autocast bf16" * ("autocast" in run) + " --checkpoint blocks" * ("checkpoint" in run)
+    flags += " --autocast bf16" * ("autocast" in run) + " --checkpoint blocks" * (
+        "checkpoint" in run
+    )
     flags += " --reentrant" * ("reentrant" in run)
     flags += " --lora LoRA(r=8,targets='all-linear',dropout=0.1)" * ("lora" in run)
     if "eval_batch" in run:
@@ -104,7 +106,10 @@ def flags_of(objective, run):
         objective = f"GRPO(generations=4,completion={run['completion']},beta={run['beta']})"
     elif "precompute" in run:
         objective = "DPO(precompute=True)"
-    return [*flags.split(), *(["--objective", objective] if objective else ["--trainer", "transformers"])]
+    return [
+        *flags.split(),
+        *(["--objective", objective] if objective else ["--trainer", "transformers"]),
+    ]
 
 
 def make_tokenizer(size):

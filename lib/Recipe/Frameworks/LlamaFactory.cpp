@@ -15,7 +15,8 @@ static void refuseAllButTraining(const Key &top) {
 static StringRef readStage(const Key &top, Reading &run) {
   Key key = top["stage"];
   StringRef stage = key.choice({"pt", "sft", "rm", "ppo", "dpo", "kto"}, "sft");
-  StringRef loss = top["pref_loss"].choice({"sigmoid", "hinge", "ipo", "kto_pair", "orpo", "simpo"}, "");
+  StringRef loss =
+      top["pref_loss"].choice({"sigmoid", "hinge", "ipo", "kto_pair", "orpo", "simpo"}, "");
   if (stage == "kto")
     run.set("objective", "kto", key);
   else if (stage == "dpo" || stage == "rm")
@@ -33,10 +34,15 @@ static StringRef readStage(const Key &top, Reading &run) {
 static void readAttention(const Key &top, Reading &run) {
   Key key = top["flash_attn"];
   // It was once a switch.
-  StringRef kind = key.choice({"auto", "disabled", "sdpa", "fa2", "fa3", "true", "false", "off"}, "");
+  StringRef kind =
+      key.choice({"auto", "disabled", "sdpa", "fa2", "fa3", "true", "false", "off"}, "");
   if (kind == "fa2" || kind == "fa3" || kind == "true")
     return run.set("attention", "flash", key);
-  run.set("attention", kind == "disabled" || kind == "off" ? "eager" : kind == "sdpa" ? "sdpa" : "", key);
+  run.set("attention",
+          kind == "disabled" || kind == "off" ? "eager"
+          : kind == "sdpa"                    ? "sdpa"
+                                              : "",
+          key);
   run.offer(Saving::FlashAttention, {{key.path, "fa2"}});
 }
 
@@ -74,7 +80,7 @@ static void readCheckpoints(const Key &top, StringRef trained, Reading &run) {
     run.turn("reentrant", top["use_reentrant_gc"].flag(true), top["use_reentrant_gc"]);
   run.set("checkpoint", trained.str(), disabled);
   if (Key offloading = top["use_unsloth_gc"]; offloading.flag()) {
-    run.set("offload", "Offload(checkpoints_only=True)", offloading);
+    run.set("offload", OffloadedCheckpoints.str(), offloading);
     run.turn("reentrant", true, offloading);
   } else {
     run.offer(Saving::Offloading, {{offloading.path, true}});
@@ -103,8 +109,10 @@ static void readQuantization(const Key &top, bool hasAdapter, Reading &run) {
     return run.offer(Saving::Qlora, qlora);
   }
   if (!hasAdapter)
-    bits.refuse("LLaMA-Factory trains a quantized model only with `finetuning_type: lora` or `oft`");
-  if (Key method = top["quantization_method"]; method && !method.is("bnb") && !method.is("bitsandbytes"))
+    bits.refuse(
+        "LLaMA-Factory trains a quantized model only with `finetuning_type: lora` or `oft`");
+  if (Key method = top["quantization_method"];
+      method && !method.is("bnb") && !method.is("bitsandbytes"))
     run.doubt(method, "quantize");
   else if (bits.integer(4) != 4 && bits.integer(4) != 8)
     bits.reject("4 or 8 for bitsandbytes");
@@ -160,10 +168,10 @@ static std::vector<std::string> unfrozenParts(const Key &top) {
 
 /// The templates of models that are seldom trained on text alone.
 static bool isForMedia(StringRef name) {
-  return llvm::any_of(std::to_array<StringRef>({"_vl", "llava", "omni", "audio", "vision", "ocr",
-                                                "paligemma", "pixtral", "mllama", "minicpm_v",
-                                                "minicpm_o", "glm4v", "glm4_5v"}),
-                      [&](StringRef part) { return name.contains(part); });
+  return llvm::any_of(
+      std::to_array<StringRef>({"_vl", "llava", "omni", "audio", "vision", "ocr", "paligemma",
+                                "pixtral", "mllama", "minicpm_v", "minicpm_o", "glm4v", "glm4_5v"}),
+      [&](StringRef part) { return name.contains(part); });
 }
 
 /// Doubts the images of a multimodal model, and gives selectors for its frozen parts.
@@ -175,7 +183,8 @@ static std::vector<std::string> readMedia(const Key &top, Reading &run) {
   run.doubt(pixels ? pixels : name, "images");
   std::vector<std::string> frozen;
   if (top["freeze_vision_tower"].flag(true))
-    frozen.emplace_back("re:.*(vision_tower|vision_model|audio_tower|visual\\.(blocks|p|deepstack))");
+    frozen.emplace_back(
+        "re:.*(vision_tower|vision_model|audio_tower|visual\\.(blocks|p|deepstack))");
   if (top["freeze_multi_modal_projector"].flag(true))
     frozen.emplace_back("re:.*(multi_modal_projector|visual\\.merger|embed_vision|embed_audio)");
   if (top["freeze_language_model"].flag())
@@ -194,7 +203,8 @@ static void readWeights(const Key &top, StringRef stage, StringRef type, Reading
     run.doubt(top["finetuning_type"], "lora");
   readQuantization(top, hasAdapter, run);
 
-  std::vector<std::string> trained = type == "freeze" ? unfrozenParts(top) : std::vector<std::string>();
+  std::vector<std::string> trained =
+      type == "freeze" ? unfrozenParts(top) : std::vector<std::string>();
   std::vector<std::string> frozen(type == "freeze", "re:.*");
   for (const std::string &part : trained)
     frozen.push_back("!" + part);
@@ -228,12 +238,27 @@ static void read(const Key &top, Reading &run) {
   readCheckpoints(top, type == "freeze" ? trainedBlocks(top) : "blocks", run);
   readLiger(top, stage, run);
   readWeights(top, stage, type, run);
-  run.doubtEach(top, {"use_unsloth", "shift_attn", "mixture_of_depths", "moe_aux_loss_coef",
-                      "upcast_lmhead_output", "use_v1_kernels", "use_kt", "use_galore", "use_apollo",
-                      "use_badam", "use_adam_mini", "use_muon", "use_llama_pro", "compute_accuracy",
-                      "use_mca", "use_megatron_bridge", "use_hyper_parallel",
-                      "tensor_model_parallel_size", "pipeline_model_parallel_size",
-                      "expert_model_parallel_size", "context_parallel_size",
+  run.doubtEach(top, {"use_unsloth",
+                      "shift_attn",
+                      "mixture_of_depths",
+                      "moe_aux_loss_coef",
+                      "upcast_lmhead_output",
+                      "use_v1_kernels",
+                      "use_kt",
+                      "use_galore",
+                      "use_apollo",
+                      "use_badam",
+                      "use_adam_mini",
+                      "use_muon",
+                      "use_llama_pro",
+                      "compute_accuracy",
+                      "use_mca",
+                      "use_megatron_bridge",
+                      "use_hyper_parallel",
+                      "tensor_model_parallel_size",
+                      "pipeline_model_parallel_size",
+                      "expert_model_parallel_size",
+                      "context_parallel_size",
                       "sequence_parallel_size"});
 }
 
@@ -242,12 +267,11 @@ static void read(const Key &top, Reading &run) {
 namespace willfit::recipe {
 
 const Framework &frameworkLlamaFactory() {
-  static const Framework LlamaFactory{
-      "LLaMA-Factory",
-      {"finetuning_type", "cutoff_len", "stage", "template", "lora_target", "lora_rank",
-       "quantization_bit"},
-      frameworkTrainer().findModel,
-      llamafactory::read};
+  static const Framework LlamaFactory{"LLaMA-Factory",
+                                      {"finetuning_type", "cutoff_len", "stage", "template",
+                                       "lora_target", "lora_rank", "quantization_bit"},
+                                      frameworkTrainer().findModel,
+                                      llamafactory::read};
   return LlamaFactory;
 }
 

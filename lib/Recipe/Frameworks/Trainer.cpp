@@ -6,36 +6,36 @@
 
 namespace willfit::recipe {
 
-void readOptimizerName(const Key &name, Reading &run, StringRef byDefault) {
-  static const std::map<StringRef, StringRef> Optimizers{
-      {"adamw_torch", "AdamW()"},
-      {"adamw_hf", "AdamW(foreach=False)"},
-      {"adamw_torch_fused", "AdamW(fused=True)"},
-      {"adamw_apex_fused", "AdamW(fused=True)"},
-      {"adamw_torch_4bit", "TorchaoAdamW4bit()"},
-      {"adamw_torch_8bit", "TorchaoAdamW8bit()"},
-      {"adafactor", "HfAdafactor()"},
-      {"sgd", "SGD()"},
-      {"adagrad", "Adagrad()"},
-      {"rmsprop", "RMSprop()"},
-      {"adamw_bnb_8bit", "AdamW8bit()"},
-      {"adamw_8bit", "AdamW8bit()"},
-      {"paged_adamw_8bit", "PagedAdamW8bit()"},
-      {"paged_adamw_32bit", "PagedAdamW32bit()"},
-      {"lion_32bit", "Lion()"},
-      {"lion_8bit", "Lion8bit()"},
-      {"paged_lion_32bit", "PagedLion()"},
-      {"paged_lion_8bit", "PagedLion8bit()"},
-      {"ademamix", "AdEMAMix()"},
-      {"ademamix_8bit", "AdEMAMix8bit()"},
-      {"paged_ademamix_32bit", "PagedAdEMAMix()"},
-      {"paged_ademamix_8bit", "PagedAdEMAMix8bit()"},
-      {"rmsprop_bnb_8bit", "RMSprop8bit()"}};
-  std::string chosen = StringRef(name.text(byDefault)).lower();
-  auto found = Optimizers.find(chosen);
-  if (found == Optimizers.end())
+void readOptimizerName(const Key &name, Reading &run, const std::map<StringRef, StringRef> &own) {
+  std::map<StringRef, StringRef> optimizers{{"adamw_torch", "AdamW()"},
+                                            {"adamw_hf", "AdamW(foreach=False)"},
+                                            {"adamw_torch_fused", "AdamW(fused=True)"},
+                                            {"adamw_apex_fused", "AdamW(fused=True)"},
+                                            {"adamw_torch_4bit", "TorchaoAdamW4bit()"},
+                                            {"adamw_torch_8bit", "TorchaoAdamW8bit()"},
+                                            {"adafactor", "HfAdafactor()"},
+                                            {"sgd", "SGD()"},
+                                            {"adagrad", "Adagrad()"},
+                                            {"rmsprop", "RMSprop()"},
+                                            {"adamw_bnb_8bit", "AdamW8bit()"},
+                                            {"adamw_8bit", "AdamW8bit()"},
+                                            {"paged_adamw_8bit", "PagedAdamW8bit()"},
+                                            {"paged_adamw_32bit", "PagedAdamW32bit()"},
+                                            {"lion_32bit", "Lion()"},
+                                            {"lion_8bit", "Lion8bit()"},
+                                            {"paged_lion_32bit", "PagedLion()"},
+                                            {"paged_lion_8bit", "PagedLion8bit()"},
+                                            {"ademamix", "AdEMAMix()"},
+                                            {"ademamix_8bit", "AdEMAMix8bit()"},
+                                            {"paged_ademamix_32bit", "PagedAdEMAMix()"},
+                                            {"paged_ademamix_8bit", "PagedAdEMAMix8bit()"},
+                                            {"rmsprop_bnb_8bit", "RMSprop8bit()"}};
+  optimizers.insert(own.begin(), own.end());
+  std::string chosen = StringRef(name.text("adamw_torch_fused")).lower();
+  auto found = optimizers.find(chosen);
+  if (found == optimizers.end())
     run.doubt(name, "optimizer");
-  run.set("optimizer", found == Optimizers.end() ? "AdamW()" : found->second.str(), name);
+  run.set("optimizer", found == optimizers.end() ? "AdamW()" : found->second.str(), name);
   if (chosen == "adamw_torch" || chosen == "adamw_hf")
     run.offer(Saving::FusedOptimizer, {{name.path, "adamw_torch_fused"}});
   if (StringRef(chosen).starts_with("adamw") && !StringRef(chosen).ends_with("bit"))

@@ -16,7 +16,9 @@ struct TrainerDefaults {
 void readTrainingArguments(const Key &top, Reading &run, const TrainerDefaults &defaults = {});
 
 /// Sets `optimizer` from one of transformers' names for it, and offers the leaner ones.
-void readOptimizerName(const Key &name, Reading &run, StringRef byDefault = "adamw_torch_fused");
+/// `own` has the names that a framework adds, each with its code.
+void readOptimizerName(const Key &name, Reading &run,
+                       const std::map<StringRef, StringRef> &own = {});
 /// Sets `attention` from one of transformers' names for it.
 void readAttentionName(const Key &name, Reading &run);
 /// `f32`, `bf16` or `f16` for PyTorch's name; empty for `auto`, the checkpoint's own.

@@ -11,7 +11,9 @@ static std::string writeFsdp(const FsdpOptions &fsdp, int64_t gpus, Reading &run
       .code("wrap", fsdp.wrap == FsdpOptions().wrap ? "" : fsdp.wrap);
   if (fsdp.isOfAccelerate) {
     StringRef half = run.valueOf("autocast");
-    call.code("param_dtype", half).code("reduce_dtype", half).flag("upcast", !half.empty());
+    call.code("param_dtype", half)
+        .code("reduce_dtype", half)
+        .flag("upcast", fsdp.upcasts && !half.empty());
     call.flag("sync_each_batch", fsdp.syncsEachBatch, true);
   }
   if (fsdp.version == 1)
@@ -50,7 +52,8 @@ void layOut(const Key &deepspeed, Reading &run) {
   bool usesDeepSpeed = deepspeed || layout.deepspeedSummary;
   if (usesDeepSpeed && layout.fsdp)
     layout.fsdp->key.refuse("the run cannot use both FSDP and DeepSpeed");
-  if (all == 1 && run.given.gpus == 0 && layout.processes < 1 && (usesDeepSpeed || layout.fsdp))
+  if (all == 1 && run.given.gpus == 0 && layout.processes < 1 &&
+      (usesDeepSpeed || (layout.fsdp && !layout.fsdp->isImplied)))
     run.note("The recipe shards, but does not say over how many GPUs, so this is for one; `gpus` "
              "sets that.");
   std::vector<std::string> parts;

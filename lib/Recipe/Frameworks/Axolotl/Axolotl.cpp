@@ -2,6 +2,7 @@
 // schema and of `normalize_config`.
 #include "Recipe/Frameworks/Axolotl/Axolotl.h"
 
+#include "Recipe/Call.h"
 #include "Recipe/Launch/Launch.h"
 
 namespace willfit::recipe::axolotl {
@@ -37,8 +38,8 @@ static void readRows(const Key &top, Reading &run) {
 
   bool isFlash = run.valueOf("attention") == "flash";
   Key flattening = top["batch_flattening"];
-  bool isFlattened = flattening.is("auto") ? isFlash && top["micro_batch_size"].integer(1) > 1
-                                           : flattening.flag();
+  bool isFlattened =
+      flattening.is("auto") ? isFlash && top["micro_batch_size"].integer(1) > 1 : flattening.flag();
   if (isFlattened && !flattening.is("auto") && (packing.flag() || !isFlash))
     flattening.refuse("`batch_flattening` needs flash attention, and no `sample_packing`");
   bool packs = packing.flag() || (isFlattened && !isPreference);
@@ -139,8 +140,8 @@ static void readOptimizer(const Key &top, Reading &run) {
                             name.describe(), isFsdp2 ? "FSDP2" : "`tensor_parallel_size`"));
   if (fsdp && !isFsdp2 && fsdp->offloads) {
     if (StringRef(name.text()).contains("8bit"))
-      name.refuse(fmt::format("axolotl does not take {} with FSDP1's `offload_params`",
-                              name.describe()));
+      name.refuse(
+          fmt::format("axolotl does not take {} with FSDP1's `offload_params`", name.describe()));
     run.offers.erase(Saving::EightBitOptimizer);
   }
   if (splitsWeights && run.offers.contains(Saving::EightBitOptimizer))
@@ -148,12 +149,29 @@ static void readOptimizer(const Key &top, Reading &run) {
 }
 
 static void doubtTheRest(const Key &top, Reading &run) {
-  run.doubtEach(top, {"trainer_cls", "reward_model", "process_reward_model", "torch_compile",
-                      "deepcompile", "fp8", "qat", "selective_checkpointing", "layer_offloading",
-                      "generate_samples", "neftune_noise_alpha", "noisy_embedding_alpha",
-                      "optim_args", "optim_target_modules", "lisa_n_layers", "relora",
-                      "relora_steps", "max_memory", "gpu_memory_limit", "max_packed_sequence_len",
-                      "model_config", "overrides_of_model_config", "model_kwargs",
+  run.doubtEach(top, {"trainer_cls",
+                      "reward_model",
+                      "process_reward_model",
+                      "torch_compile",
+                      "deepcompile",
+                      "fp8",
+                      "qat",
+                      "selective_checkpointing",
+                      "layer_offloading",
+                      "generate_samples",
+                      "neftune_noise_alpha",
+                      "noisy_embedding_alpha",
+                      "optim_args",
+                      "optim_target_modules",
+                      "lisa_n_layers",
+                      "relora",
+                      "relora_steps",
+                      "max_memory",
+                      "gpu_memory_limit",
+                      "max_packed_sequence_len",
+                      "model_config",
+                      "overrides_of_model_config",
+                      "model_kwargs",
                       "overrides_of_model_kwargs"});
   run.doubtEach(top["accelerator_config"], {"split_batches"});
   if (Key map = top["device_map"]; map && !map.is("auto"))
@@ -189,8 +207,9 @@ const Framework &frameworkAxolotl() {
   static const Framework Axolotl{"axolotl",
                                  {"base_model", "sequence_len", "sample_packing", "adapter"},
                                  [](const Key &top) {
-                                   return modelAt(top.anyOf({"base_model", "base_model_config"}),
-                                                  top.anyOf({"revision_of_model", "model_revision"}));
+                                   return modelAt(
+                                       top.anyOf({"base_model", "base_model_config"}),
+                                       top.anyOf({"revision_of_model", "model_revision"}));
                                  },
                                  axolotl::read};
   return Axolotl;

@@ -61,7 +61,8 @@ static Key readLigerPlugin(const Key &top, Reading &run) {
   if (!first)
     return {};
   if (!hasPlugin(top, "LigerPlugin")) {
-    run.note(fmt::format("{} does nothing, since `plugins` lacks `LigerPlugin`.", first.describe()));
+    run.note(
+        fmt::format("{} does nothing, since `plugins` lacks `LigerPlugin`.", first.describe()));
     return {};
   }
   if (fused.flag() && plain.flag())
@@ -137,16 +138,31 @@ void readKernels(const Key &top, Reading &run) {
   for (const Key &plugin : top["plugins"].items())
     if (!llvm::is_contained({"LigerPlugin", "CutCrossEntropyPlugin", "SwanLabPlugin"},
                             pluginClass(plugin)))
-      run.doubts.push_back(fmt::format("the recipe's plugin `{}` is not modelled",
-                                       printable(pluginClass(plugin))));
+      run.doubts.push_back(
+          fmt::format("the recipe's plugin `{}` is not modelled", printable(pluginClass(plugin))));
   if (Key experts = top["experts_implementation"]; experts && !experts.is("grouped_mm"))
     run.doubt(experts);
-  run.doubtEach(top, {"use_kernels", "fused_attn_kernel", "gemma4_hybrid_attn_impl",
-                      "large_head_attention", "flash_attn_d512", "sdpa_varlen", "scaling_softmax",
-                      "s2_attention", "flash_optimum", "flash_attn_cross_entropy",
-                      "flash_attn_rms_norm", "flash_attn_fuse_qkv", "flash_attn_fuse_mlp",
-                      "tiled_mlp", "use_eaft", "unsloth_cross_entropy_loss", "unsloth_lora_mlp",
-                      "unsloth_lora_qkv", "unsloth_lora_o", "unsloth_rms_norm", "unsloth_rope"});
+  run.doubtEach(top, {"use_kernels",
+                      "fused_attn_kernel",
+                      "gemma4_hybrid_attn_impl",
+                      "large_head_attention",
+                      "flash_attn_d512",
+                      "sdpa_varlen",
+                      "scaling_softmax",
+                      "s2_attention",
+                      "flash_optimum",
+                      "flash_attn_cross_entropy",
+                      "flash_attn_rms_norm",
+                      "flash_attn_fuse_qkv",
+                      "flash_attn_fuse_mlp",
+                      "tiled_mlp",
+                      "use_eaft",
+                      "unsloth_cross_entropy_loss",
+                      "unsloth_lora_mlp",
+                      "unsloth_lora_qkv",
+                      "unsloth_lora_o",
+                      "unsloth_rms_norm",
+                      "unsloth_rope"});
 }
 
 } // namespace willfit::recipe::axolotl

@@ -36,7 +36,8 @@ void readObjective(const Key &top, Reading &run) {
   if (kind == "simpo" || kind == "ebft")
     run.doubt(key, "objective");
   if (kind == "dpo" || kind == "ipo")
-    run.set("objective", top["precompute_ref_log_probs"].flag() ? "DPO(precompute=True)" : "dpo", key);
+    run.set("objective", top["precompute_ref_log_probs"].flag() ? "DPO(precompute=True)" : "dpo",
+            key);
   else if (kind == "grpo" || kind == "gdpo")
     run.set("objective", grpoCall(top, run), key);
   else if (kind != "ebft")

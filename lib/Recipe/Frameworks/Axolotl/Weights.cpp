@@ -28,7 +28,8 @@ static void readPrecision(const Key &top, Reading &run) {
 static void addTargets(const Key &top, Call &lora) {
   Key modules = top["lora_target_modules"];
   if (top["lora_target_linear"].flag()) {
-    std::vector<std::string> names = modules.isList() ? modules.words() : std::vector<std::string>();
+    std::vector<std::string> names =
+        modules.isList() ? modules.words() : std::vector<std::string>();
     names.insert(names.begin(), "all-linear");
     lora.texts("targets", names);
   } else if (modules && !modules.isList()) {
@@ -114,11 +115,13 @@ static void readQuantization(const Key &top, Reading &run) {
     return;
   }
   Key options = eightBits.flag() ? Key() : top["bnb_config_kwargs"];
-  Call format(eightBits.flag() ? "Int8"
-                               : options["bnb_4bit_quant_type"].choice({"nf4", "fp4"}, "nf4").upper());
+  Call format(eightBits.flag()
+                  ? "Int8"
+                  : options["bnb_4bit_quant_type"].choice({"nf4", "fp4"}, "nf4").upper());
   if (!eightBits.flag())
     format.flag("double_quant", options["bnb_4bit_use_double_quant"].flag(true))
-        .code("compute_dtype", readDTypeName(options["bnb_4bit_compute_dtype"], run.valueOf("dtype")));
+        .code("compute_dtype",
+              readDTypeName(options["bnb_4bit_compute_dtype"], run.valueOf("dtype")));
   std::vector<std::string> skipped = options["llm_int8_skip_modules"].words();
   format.code("upcast", isUpcast ? "\"inner\"" : "False")
       .texts("skip", skipped)
@@ -134,8 +137,8 @@ static std::string unfrozenSelector(StringRef pattern) {
     pattern = name;
   std::string selector = "!re:";
   for (size_t at = 0; at < pattern.size(); ++at)
-    selector += pattern[at] == '.' && !pattern.substr(at).starts_with(".+") ? "\\."
-                                                                            : pattern.substr(at, 1);
+    selector +=
+        pattern[at] == '.' && !pattern.substr(at).starts_with(".+") ? "\\." : pattern.substr(at, 1);
   return selector;
 }
 
@@ -160,7 +163,8 @@ static void readFullTuning(const Key &top, Reading &run) {
 static void offerAdapters(const Key &top, Reading &run) {
   std::vector<KeyChange> changes;
   if (!top["adapter"].isOn()) {
-    changes = {{"adapter", "lora"}, {"lora_r", 16}, {"lora_alpha", 32}, {"lora_target_linear", true}};
+    changes = {
+        {"adapter", "lora"}, {"lora_r", 16}, {"lora_alpha", 32}, {"lora_target_linear", true}};
     if (top["unfrozen_parameters"].isOn())
       changes.push_back({"unfrozen_parameters", nullptr});
     run.offer(Saving::Lora, changes);

@@ -21,9 +21,8 @@ static ModelName findModel(const Key &top) {
   std::string path = folder.text();
   // `tune download` names the folder after the model.
   StringRef downloaded = llvm::sys::path::filename(StringRef(path).rtrim('/'));
-  std::ranges::stable_partition(found.candidates, [&](StringRef name) {
-    return name.split('/').second == downloaded;
-  });
+  std::ranges::stable_partition(
+      found.candidates, [&](StringRef name) { return name.split('/').second == downloaded; });
   found.candidates.insert(found.candidates.begin(), path);
   return found;
 }
@@ -182,8 +181,9 @@ static void readOptimizer(const Key &top, Reading &run) {
   if (!section["fused"].flag() && !section["foreach"].flag())
     run.offer(Saving::FusedOptimizer, {{section["fused"].path, true}});
   // The section is the class's arguments, so those that it lacks must go.
-  llvm::json::Object eightBits{{"_component_", run.given.gpus > 1 ? "torchao.optim.AdamW8bit"
-                                                                  : "bitsandbytes.optim.AdamW8bit"}};
+  llvm::json::Object eightBits{{"_component_", run.given.gpus > 1
+                                                   ? "torchao.optim.AdamW8bit"
+                                                   : "bitsandbytes.optim.AdamW8bit"}};
   for (StringRef option : {"lr", "weight_decay", "eps"})
     if (Key given = section[option])
       eightBits[option] = given.real(0);
@@ -219,7 +219,8 @@ static void readCheckpoints(const Key &top, Reading &run) {
     run.set("checkpoint", "blocks", key);
   } else if (!key.flag() && (mode.is("full") || mode.is("selective"))) {
     int64_t every = mode.is("full") ? 1 : top["ac_option"].integer(1, 0);
-    run.set("checkpoint", every > 1 ? fmt::format("blocks[{}::{}]", every - 1, every) : "blocks", mode);
+    run.set("checkpoint", every > 1 ? fmt::format("blocks[{}::{}]", every - 1, every) : "blocks",
+            mode);
   } else if (!mode) {
     run.offer(Saving::Checkpointing, {{key.path, true}});
   }
