@@ -11,7 +11,6 @@
 namespace willfit {
 namespace {
 
-constexpr StringRef OptimizerPart = "optimizer";
 constexpr StringRef AccumulationPart = "accumulation";
 constexpr StringRef PrecisionPart = "precision";
 
@@ -23,9 +22,11 @@ public:
         isWide(info(analysis.mainDType()).bits > 16) {}
 
   Levers find() && {
+    if (given.followed)
+      return findRecipeLevers(workspace, given, smallerBatch(), shorterLength());
     levers.approaches.emplace_back();
     addSmallerEvaluation();
-    addSmallerBatch();
+    addSaving(smallerBatch());
     addHalfPrecision();
     addLeanerAttention();
     if (given.isTraining()) {
@@ -40,7 +41,7 @@ public:
       addCacheDType();
       addQuantizedLoads();
     }
-    addShorterLength();
+    addSaving(shorterLength());
     return std::move(levers);
   }
 
@@ -69,7 +70,7 @@ private:
       values.pop_back();
   }
 
-  void addSmallerBatch() {
+  Lever smallerBatch() const {
     int64_t whole = given.batch;
     std::vector<int64_t> batches;
     for (int64_t batch = whole; batch > 1;)
@@ -88,7 +89,7 @@ private:
              settings.accumulate = accumulate;
            }});
     }
-    addSaving(std::move(lever));
+    return lever;
   }
 
   void addSmallerEvaluation() {
@@ -266,11 +267,11 @@ private:
   }
 
   /// The prompt and the new tokens are halved together, each down to a length still worth running.
-  void addShorterLength() {
+  Lever shorterLength() const {
     constexpr int64_t Shortest = 256;
     std::optional<size_t> length = analysis.sizes.findSymbol(LengthDim);
     if (!length)
-      return;
+      return {};
     const int64_t old = analysis.sizes.symbols()[*length].size.value();
     int64_t seq = old;
     int64_t tokens = given.mode == Mode::Generate ? given.newTokens : 0;
@@ -286,7 +287,7 @@ private:
                settings.newTokens = tokens;
            }});
     }
-    addSaving(std::move(lever));
+    return lever;
   }
 
   /// Adapters and quantization act on dense layers, so they are for models made mostly of those.

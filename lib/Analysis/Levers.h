@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Analysis/Analysis.h"
+#include "Recipe/Edits.h"
 
 namespace willfit {
 
@@ -10,6 +11,8 @@ struct Change {
   std::vector<StringRef> names;
   std::string cost;
   std::function<void(Settings &)> apply;
+  /// In place of `names` and `apply`: the recipe is edited so, and read again.
+  std::vector<recipe::KeyChange> keys = {};
 };
 
 struct Lever {
@@ -25,6 +28,7 @@ struct Lever {
 };
 
 constexpr int FewestWeightBits = 4;
+constexpr StringRef OptimizerPart = "optimizer";
 
 struct Levers {
   /// Other ways to hold the model, as LoRA and quantization are. The first leaves it as it is.
@@ -35,5 +39,7 @@ struct Levers {
 
 /// Values that are calls are lowered into the workspace, so that each is what its text says.
 Levers findLevers(Workspace &workspace, const Analysis &analysis);
+/// What the recipe that `given` follows offers, and these two levers in its keys.
+Levers findRecipeLevers(Workspace &workspace, const Settings &given, Lever batch, Lever length);
 
 } // namespace willfit

@@ -6,7 +6,10 @@
 #include "Analysis/Remedies.h"
 
 #include "Analysis/Levers.h"
+#include "IR/Structure.h"
+#include "Recipe/Follow.h"
 #include "Scenario/SettingKind.h"
+#include "Support/Text.h"
 #include "Support/Units.h"
 
 #include <llvm/ADT/Sequence.h>
@@ -21,13 +24,17 @@ using Changes = std::vector<const Change *>;
 /// A bit for each of `Levers::savings`.
 using LeverSet = unsigned;
 
-std::vector<std::string> flagValues(const llvm::json::Value &value) {
-  std::vector<std::string> values;
+void addFlags(std::vector<std::string> &words, StringRef name, const llvm::json::Value &value) {
+  std::string flag = "--" + flagNameOf(name);
   const llvm::json::Array *items = value.getAsArray();
+  if (std::optional<bool> isOn = value.getAsBoolean())
+    return words.push_back(*isOn ? flag : flag + "=False");
+  if (value.getAsNull() || (items && items->empty()))
+    return llvm::append_values(words, flag, "None");
   for (const llvm::json::Value &item : items ? ArrayRef(items->data(), items->size()) : value)
-    values.push_back(item.getAsString() ? item.getAsString()->str()
-                                        : std::to_string(item.getAsInteger().value_or(0)));
-  return values;
+    llvm::append_values(words, flag,
+                        item.getAsString() ? item.getAsString()->str()
+                                           : std::to_string(item.getAsInteger().value_or(0)));
 }
 
 /// Adds the setting or dim to the remedy, if it has changed.
@@ -39,10 +46,9 @@ void record(Remedy &remedy, StringRef name, const Settings &before, const Settin
   };
   if (valueIn(before) == valueIn(after))
     return;
-  std::vector<std::string> values = flagValues(valueIn(after));
-  remedy.settings.emplace_back(name, kind ? kind->print(after) : values.front());
-  for (const std::string &value : values)
-    llvm::append_values(remedy.flags, "--" + flagNameOf(name), value);
+  remedy.settings.emplace_back(name, kind ? kind->print(after)
+                                          : std::to_string(*valueIn(after).getAsInteger()));
+  addFlags(remedy.flags, name, valueIn(after));
 }
 
 class Doctor {
@@ -197,19 +203,49 @@ private:
     Remedy &remedy = entry->second;
     if (!isNew)
       return remedy;
-    Settings settings = analysis.settings;
+    std::optional<Settings> edited = editRecipe(changes, remedy);
+    if (!edited)
+      return remedy;
+    Settings &settings = *edited;
     for (const Change *change : changes) {
+      remedy.cost += (remedy.cost.empty() ? "" : "; ") + change->cost;
+      if (!change->apply)
+        continue;
       const Settings before = settings;
       change->apply(settings);
       for (StringRef name : change->names)
         record(remedy, name, before, settings);
-      remedy.cost += (remedy.cost.empty() ? "" : "; ") + change->cost;
+      remedy.keys.clear();
+      remedy.edits.clear();
     }
     if (std::optional<DeviceFit> fit = judgeAnew(settings)) {
       remedy.verdict = fit->verdict;
       remedy.expectedBytes = fit->expectedBytes;
     }
     return remedy;
+  }
+
+  /// The settings after the changes that are a recipe's keys; nothing if it refuses them.
+  std::optional<Settings> editRecipe(const Changes &changes, Remedy &remedy) {
+    const Settings &given = analysis.settings;
+    std::vector<recipe::KeyChange> keys;
+    for (const Change *change : changes)
+      for (const recipe::KeyChange &key : change->keys)
+        if (std::string text = key.str(); !llvm::is_contained(remedy.keys, text)) {
+          keys.push_back(key);
+          remedy.keys.push_back(std::move(text));
+        }
+    if (keys.empty())
+      return given;
+    remedy.edits = given.followed->editsFor(keys);
+    std::optional<Settings> after = given.followed->settingsAfter(workspace, remedy.edits);
+    if (!after)
+      return std::nullopt;
+    for (const SettingKind &kind : settingKinds())
+      if (kind.type.json)
+        record(remedy, kind.name, given, *after);
+    record(remedy, LengthDim, given, *after);
+    return after;
   }
 
   std::optional<DeviceFit> judgeAnew(const Settings &settings) const {
@@ -266,6 +302,26 @@ private:
 
 std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis) {
   return Doctor(workspace, analysis).run();
+}
+
+void noteRecipeRemedies(Workspace &workspace, const Analysis &analysis) {
+  std::optional<DeviceFit> fit = judge(analysis);
+  if (!analysis.settings.followed || !fit || fit->verdict <= Verdict::Likely)
+    return;
+  std::vector<Remedy> remedies = findRemedies(workspace, analysis);
+  llvm::erase_if(remedies, [](const Remedy &remedy) { return remedy.edits.empty(); });
+  workspace.diagnostics.edit([&](Diagnostic &verdict) {
+    if (verdict.range != analysis.settings.range ||
+        !llvm::is_contained({Diag::OverBudget, Diag::OutOfMemory}, verdict.id))
+      return;
+    for (const Remedy &remedy : remedies)
+      verdict.notes.push_back(
+          {remedy.edits.front().range,
+           fmt::format("with {}: {}, at {}; {}",
+                       alternatives(llvm::to_vector_of<StringRef>(remedy.keys), "and"),
+                       nameOf(remedy.verdict), formatBytes(remedy.expectedBytes), remedy.cost),
+           remedy.edits, /*isAlternative=*/&remedy != &remedies.front()});
+  });
 }
 
 } // namespace willfit

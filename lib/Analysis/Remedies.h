@@ -22,4 +22,7 @@ struct Remedy {
 /// The least intrusive first. Each has been analysed, and is at least `likely`.
 std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis);
 
+/// If the scenario follows a recipe and does not fit, its verdict gains a fix-it for each remedy.
+void noteRecipeRemedies(Workspace &workspace, const Analysis &analysis);
+
 } // namespace willfit

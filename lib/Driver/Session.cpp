@@ -117,6 +117,9 @@ void Session::analyze(Document &document, bool isOneOfMany) {
   request.abandoned = &document.abandoned;
   document.analyses = analyzeFile(workspace, request);
   for (const std::unique_ptr<Analysis> &analysis : document.analyses) {
+    // A report lists the remedies itself.
+    if (reporting.wantsNoFigures)
+      noteRecipeRemedies(workspace, *analysis);
     std::optional<DeviceFit> fit = judge(*analysis);
     if (reporting.requiresFit && (!fit || fit->verdict == Verdict::Likely))
       document.diagnostics.report(

@@ -93,11 +93,17 @@ void printNextStep(raw_ostream &out, StringRef step) {
   out << step << '\n';
 }
 
+/// In the recipe's keys where they alone make it, and else as flags.
+static std::string describeChange(const Remedy &remedy, StringRef separator) {
+  return remedy.keys.empty() ? shellWords(remedy.flags)
+                             : joinMapped(remedy.keys, printable, separator);
+}
+
 std::string firstRemedy(const Summary &summary) {
   if (summary.remedies.empty())
     return "";
   const Remedy &remedy = summary.remedies.front();
-  return fmt::format("{}  # {}", shellWords(remedy.flags), nameOf(remedy.verdict));
+  return fmt::format("{}  # {}", describeChange(remedy, ", "), nameOf(remedy.verdict));
 }
 
 void printBounds(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
@@ -130,7 +136,8 @@ void printRemedies(raw_ostream &out, const Summary &summary, const ReportStyle &
   out << ", least intrusive first\n";
   for (const Remedy &remedy : summary.remedies)
     out << fmt::format("  # {}, at {}: {}\n  {}\n", nameOf(remedy.verdict),
-                       style.bytes(remedy.expectedBytes), remedy.cost, shellWords(remedy.flags));
+                       style.bytes(remedy.expectedBytes), remedy.cost,
+                       describeChange(remedy, "\n  "));
 }
 
 static std::string nextStepAfter(const Summary &summary) {

@@ -2,6 +2,7 @@
 #include "Report/Report.h"
 
 #include "IR/Structure.h"
+#include "Recipe/Follow.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -41,19 +42,28 @@ static int64_t presentValue(const Analysis &analysis, StringRef name) {
       ->size.value();
 }
 
-static std::string flagsFor(StringRef symbol, int64_t value) {
+/// A recipe's own key, if that is what sets the symbol.
+static std::string flagsFor(const Settings &settings, StringRef symbol, int64_t value) {
+  if (settings.followed && !settings.followed->run.isGiven(symbol)) {
+    const recipe::Reading &run = settings.followed->run;
+    StringRef key = symbol == "batch" ? run.batchKey.path : run.lengthKey.path;
+    if ((symbol == "batch" || symbol == LengthDim) && !key.empty())
+      return fmt::format("{}: {}", key, value);
+  }
   if (symbol == "batch" || symbol == LengthDim)
     return fmt::format("--{} {}", symbol, value);
   return shellWords({"-D", fmt::format("{}={}", symbol, value)});
 }
 
 static std::string nextStepAfter(const Summary &summary, const Solution &solution) {
+  const Settings &settings = summary.analysis.settings;
   if (!solution.hasEffect && solution.best() > 0)
     return "";
   if (solution.longestUseful && solution.best() > *solution.longestUseful)
-    return flagsFor(solution.symbol, *solution.longestUseful) + "  # the model's own length";
+    return flagsFor(settings, solution.symbol, *solution.longestUseful) +
+           "  # the model's own length";
   if (solution.best() > 0)
-    return flagsFor(solution.symbol, solution.best());
+    return flagsFor(settings, solution.symbol, solution.best());
   if (!summary.remedies.empty())
     return firstRemedy(summary);
   if (!summary.plan || summary.plan->layouts.empty())
