@@ -98,7 +98,9 @@ static std::vector<LayerId> slicedBlocks(const Module &module, StringRef text) {
         found.push_back(block);
         continue;
       }
-      PathPattern pattern(module.layers[block].path + inside.str());
+      // The globs point into this text.
+      std::string path = module.layers[block].path + inside.str();
+      PathPattern pattern(path);
       findOutermost(
           module, block, [&](LayerId id) { return pattern.matches(module.layers[id].path); },
           found);

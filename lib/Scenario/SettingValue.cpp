@@ -118,6 +118,11 @@ void SettingValue::addSelectors(std::vector<Selector> &selectors) const {
     SmallVector<StringRef> parts;
     // A flag may hold a list as a file writes it.
     StringRef list = item.string("").trim();
+    if (auto quoted = llvm::expectedToOptional(llvm::json::parse<std::vector<std::string>>(list))) {
+      for (std::string &text : *quoted)
+        selectors.push_back({std::move(text), range});
+      return;
+    }
     if (list.starts_with("[\"") || list.starts_with("['"))
       list = list.drop_front().rtrim(']');
     // A regular expression may have commas of its own.
