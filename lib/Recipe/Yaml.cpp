@@ -94,12 +94,15 @@ private:
       reject(range(), fmt::format("this nests more than {} deep", limits::Nesting),
              Diag::LimitExceeded);
     if (event.type == YAML_ALIAS_EVENT) {
-      const Node *named = anchors.lookup(textOf(event.data.alias.anchor));
+      auto [named, size] = anchors.lookup(textOf(event.data.alias.anchor));
       if (!named)
         reject(range(), "no anchor before this has its name");
+      if ((expandedSize += size) > 4 * limits::RecipeBytes)
+        reject(range(), "the aliases up to here stand for too much text", Diag::LimitExceeded);
       return {.value = named, .valueRange = range()};
     }
     Node &node = nodes.emplace_back(Node{.range = range()});
+    size_t sizeBefore = expandedSize;
     std::string anchor;
     if (event.type == YAML_SCALAR_EVENT) {
       anchor = textOf(event.data.scalar.anchor);
@@ -119,8 +122,9 @@ private:
       node.range.end = range().end;
     else if (!node.entries.empty())
       node.range.end = std::max(node.range.end, node.entries.back().valueRange.end);
+    expandedSize += 1 + node.text.size();
     if (!anchor.empty())
-      anchors[anchor] = &node;
+      anchors[anchor] = {&node, expandedSize - sizeBefore};
     return {.value = &node, .valueRange = node.range};
   }
 
@@ -169,7 +173,10 @@ private:
   std::vector<size_t> characterStarts;
   yaml_parser_t parser{};
   yaml_event_t event{};
-  llvm::StringMap<const Node *> anchors;
+  /// Each with what it adds to `expandedSize`.
+  llvm::StringMap<std::pair<const Node *, size_t>> anchors;
+  /// The nodes and their text so far, were each alias written out.
+  size_t expandedSize = 0;
   size_t mergedCount = 0;
 };
 

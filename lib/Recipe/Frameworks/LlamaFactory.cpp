@@ -125,20 +125,27 @@ static void readQuantization(const Key &top, bool hasAdapter, Reading &run) {
   run.set("quantize", format.str(), bits);
 }
 
+/// New tokens resize the vocabulary, and then its embedding and head train unless others are named.
+static std::vector<std::string> modulesTrainedWhole(const Key &top) {
+  std::vector<std::string> names = top["additional_target"].words();
+  if (names.empty() &&
+      (top["resize_vocab"].flag() ||
+       top.hasAny({"add_tokens", "add_special_tokens", "new_special_tokens_config"})))
+    return {"embed_tokens", "lm_head"};
+  return names;
+}
+
 static void readLora(const Key &top, StringRef stage, Reading &run) {
   Key targets = top["lora_target"];
   std::vector<std::string> names = targets.words();
   if (names.empty() || names == std::vector<std::string>{"all"})
     names = {"all-linear"};
-  std::vector<std::string> saved = top["additional_target"].words();
-  if (saved.empty() && top["resize_vocab"].flag())
-    saved = {"embed_tokens", "lm_head"};
   Call lora("LoRA");
   lora.integer("r", top["lora_rank"].integer(8))
       .texts("targets", names)
       // These two trainers turn dropout off.
       .real("dropout", stage == "dpo" || stage == "kto" ? 0 : top["lora_dropout"].real(0))
-      .texts("modules_to_save", saved)
+      .texts("modules_to_save", modulesTrainedWhole(top))
       .flag("use_dora", top["use_dora"].flag());
   run.set("lora", lora.str(), targets ? targets : top["finetuning_type"]);
   if (Key adapter = top["adapter_name_or_path"]; adapter && !top["create_new_adapter"].flag())
@@ -218,8 +225,8 @@ static void readWeights(const Key &top, StringRef stage, StringRef type, Reading
     run.set("dtype", "f32", top["finetuning_type"]);
     if (!top["deepspeed"] && !top["fp16"].flag())
       run.offer(Saving::HalfPrecision, {{pure.path, true}});
-  } else if (hasAdapter && top["additional_target"]) {
-    for (const std::string &name : top["additional_target"].words())
+  } else if (hasAdapter) {
+    for (const std::string &name : modulesTrainedWhole(top))
       trained.push_back(fmt::format("re:.*{}\\.(weight|bias)", name));
   }
   if (top["upcast_layernorm"].flag())
@@ -237,6 +244,7 @@ static void read(const Key &top, Reading &run) {
   readRows(top, stage, run);
   readCheckpoints(top, type == "freeze" ? trainedBlocks(top) : "blocks", run);
   readLiger(top, stage, run);
+  run.layout.processes = top["ray_num_workers"].integer(0);
   readWeights(top, stage, type, run);
   run.doubtEach(top, {"use_unsloth",
                       "shift_attn",
@@ -255,6 +263,8 @@ static void read(const Key &top, Reading &run) {
                       "use_mca",
                       "use_megatron_bridge",
                       "use_hyper_parallel",
+                      "use_distributed_optimizer",
+                      "recompute_granularity",
                       "tensor_model_parallel_size",
                       "pipeline_model_parallel_size",
                       "expert_model_parallel_size",

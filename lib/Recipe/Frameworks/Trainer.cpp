@@ -29,6 +29,8 @@ void readOptimizerName(const Key &name, Reading &run, const std::map<StringRef, 
                                             {"ademamix_8bit", "AdEMAMix8bit()"},
                                             {"paged_ademamix_32bit", "PagedAdEMAMix()"},
                                             {"paged_ademamix_8bit", "PagedAdEMAMix8bit()"},
+                                            {"rmsprop_bnb", "RMSprop32bit()"},
+                                            {"rmsprop_bnb_32bit", "RMSprop32bit()"},
                                             {"rmsprop_bnb_8bit", "RMSprop8bit()"}};
   optimizers.insert(own.begin(), own.end());
   std::string chosen = StringRef(name.text("adamw_torch_fused")).lower();

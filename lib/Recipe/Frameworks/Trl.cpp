@@ -3,6 +3,7 @@
 #include "Recipe/Call.h"
 #include "Recipe/Frameworks/Trainer.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/Path.h>
 
 namespace willfit::recipe {
@@ -42,6 +43,8 @@ static void readTrlAdapter(const Key &top, Reading &run) {
       lora.push_back({top.anyOf({"dtype", "torch_dtype"}).path, "bfloat16"});
     return run.offer(Saving::Lora, lora);
   }
+  if (Key task = top["lora_task_type"]; task && !task.is("CAUSAL_LM"))
+    run.doubt(task);
   Call lora("LoRA");
   lora.integer("r", top["lora_r"].integer(16));
   std::vector<std::string> names = targets.words();
@@ -133,13 +136,18 @@ static void readPreference(const Key &top, StringRef objective, Reading &run) {
   if (Key batch = top["precompute_ref_batch_size"];
       batch.integer(1) > top["per_device_train_batch_size"].integer(8))
     run.doubt(batch);
+  if (Key dropout = top["disable_dropout"]; !dropout.flag(true))
+    run.doubt(dropout);
   run.doubtEach(top, {"use_weighting", "rpo_alpha", "generate_during_eval", "force_use_ref_model"});
 }
 
 static void readGrpo(const Key &top, Reading &run) {
+  Key completion = top["max_completion_length"];
+  if (completion.isWritten() && !completion)
+    run.doubts.emplace_back("nothing limits a completion's length; give `max_completion_length`");
   Call grpo("GRPO");
-  grpo.integer("generations", top["num_generations"].integer(8))
-      .integer("completion", top["max_completion_length"].integer(256))
+  grpo.integer("generations", top["num_generations"].integer(8, 2))
+      .integer("completion", completion.integer(256))
       .real("beta", top["beta"].real(0));
   if (Key steps = top["steps_per_generation"])
     grpo.integer("steps_per_generation", steps.integer(1));
@@ -168,6 +176,23 @@ static void readTrlLength(const Key &top, StringRef objective, Reading &run) {
     run.set("seq", llvm::alignTo(tokens, unit), length);
 }
 
+/// TRL has more trainers than there are objectives, and their files look like these.
+static void doubtOtherTrainers(const Key &top, Reading &run) {
+  run.doubtEach(top, {"center_rewards_coefficient", "teacher_model_name_or_path", "lmbda", "seq_kd",
+                      "cpo_alpha", "simpo_gamma", "reward_model_path", "num_ppo_epochs",
+                      "normalize_advantages", "reward_clip_range"});
+  if (run.isGiven("objective"))
+    return;
+  SmallVector<StringRef> words;
+  llvm::SplitString(llvm::sys::path::stem(top.file->source.name), words, "_-. ");
+  for (StringRef word : words)
+    if (llvm::is_contained({"reward", "rm", "prm", "rloo", "ppo", "gkd", "cpo", "simpo", "online"},
+                           word.lower()))
+      run.doubts.push_back(fmt::format(
+          "`{}` in the recipe's name tells of a trainer that is not modelled; give `objective`",
+          word));
+}
+
 static void readTrl(const Key &top, Reading &run) {
   readTrainingArguments(top, run, {.bf16 = true, .checkpoints = true});
   run.set("trainer", "trl");
@@ -180,6 +205,7 @@ static void readTrl(const Key &top, Reading &run) {
                          "another.",
                          guess.upper(), evidence));
   }
+  doubtOtherTrainers(top, run);
   readTrlLength(top, objective, run);
   if (objective == "sft")
     readSft(top, run);

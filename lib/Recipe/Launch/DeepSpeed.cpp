@@ -51,6 +51,7 @@ static void readDeepSpeedBatch(const Key &config, int64_t gpus, Reading &run) {
 static void readDeepSpeedPrecision(const Key &config, Reading &run) {
   std::string asked = run.valueOf("autocast").str();
   run.set("autocast", "");
+  run.set("upcast", "");
   run.set("dtype", "f32");
   for (auto [section, dtype] :
        {std::pair{config["fp16"], "f16"}, {config.anyOf({"bf16", "bfloat16"}), "bf16"}}) {

@@ -99,6 +99,8 @@ static void readCheckpoints(const Key &top, Reading &run) {
 
 static void readLayout(const Key &top, Reading &run) {
   Layout &layout = run.layout;
+  if (top["use_ray"].flag())
+    layout.processes = top["ray_num_workers"].integer(1);
   layout.deepspeed = top["deepspeed"];
   layout.ddpBucketMiB = top["ddp_bucket_cap_mb"];
   layout.tensor = top["tensor_parallel_size"];
@@ -152,6 +154,7 @@ static void doubtTheRest(const Key &top, Reading &run) {
   run.doubtEach(top, {"trainer_cls",
                       "reward_model",
                       "process_reward_model",
+                      "num_labels",
                       "torch_compile",
                       "deepcompile",
                       "fp8",

@@ -92,6 +92,7 @@ static void readLora(const Key &top, Reading &run) {
   run.set("lora", lora.str(), top.anyOf({"lora_target_modules", "lora_target_linear", "adapter"}));
   // Their patterns meet the names that peft has given, which no setting knows.
   run.doubtEach(top, {"unfrozen_parameters", "peft_layer_replication", "lora_on_cpu"});
+  run.doubtEach(top["peft"], {"loftq_config"});
 }
 
 static void readQuantization(const Key &top, Reading &run) {
