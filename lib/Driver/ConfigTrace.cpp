@@ -40,7 +40,7 @@ static std::map<std::string, std::string> configsOf(const ForeignFile &file, Str
 }
 
 std::string traceConfig(const ForeignFile &file, StringRef shownAs, StringRef reason,
-                        RemoteCode remoteCode) {
+                        RemoteCode remoteCode, hub::Reach reach) {
   std::string folder = folderOfConfig(file.path);
   std::map<std::string, std::string> configs = configsOf(file, folder);
   std::string missing = fmt::format(
@@ -62,6 +62,8 @@ std::string traceConfig(const ForeignFile &file, StringRef shownAs, StringRef re
   TraceCache cache(inputs);
   if (std::optional<std::string> text = cache.read())
     return *text;
+  if (reach == hub::Reach::Cache)
+    refuse("{}, and no trace of it is in the cache", reason);
 
   if (llvm::errs().is_displayed())
     llvm::errs() << "willfit: tracing `" << printable(shownAs) << "` with Python, once\n";

@@ -2,12 +2,13 @@
 #pragma once
 
 #include "Driver/Options.h"
+#include "Hub/Hub.h"
 #include "Import/Import.h"
 
 namespace willfit {
 
 /// As a `ConfigTracer`. Messages call the file `shownAs`. Throws ImportError or UsageError.
 std::string traceConfig(const ForeignFile &file, StringRef shownAs, StringRef reason,
-                        RemoteCode remoteCode);
+                        RemoteCode remoteCode, hub::Reach reach);
 
 } // namespace willfit

@@ -3,9 +3,11 @@
 #include "Driver/Status.h"
 #include "Frontend/Workspace.h"
 #include "Hub/Hub.h"
+#include "Recipe/ModelOfRecipe.h"
 #include "Support/Limits.h"
 
 #include <llvm/Support/FileSystem.h>
+#include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
@@ -46,6 +48,23 @@ std::string readInput(StringRef path) {
   return std::move(*bytes);
 }
 
+static std::vector<std::string> filesUnder(const std::string &path,
+                                           function_ref<bool(StringRef)> isWanted) {
+  std::vector<std::string> found;
+  std::error_code error;
+  for (fs::recursive_directory_iterator entry(path, error, false), end; entry != end && !error;
+       entry.increment(error)) {
+    if (llvm::sys::path::filename(entry->path()).starts_with("."))
+      entry.no_push();
+    else if (isWanted(entry->path()) && !fs::is_directory(entry->path()))
+      found.push_back(entry->path());
+  }
+  if (error)
+    throw UsageError{fmt::format("cannot search `{}`: {}", path, error.message())};
+  llvm::sort(found);
+  return found;
+}
+
 std::vector<std::string> expandFolders(ArrayRef<std::string> paths) {
   std::vector<std::string> files;
   for (const std::string &path : paths) {
@@ -53,30 +72,40 @@ std::vector<std::string> expandFolders(ArrayRef<std::string> paths) {
       files.push_back(path);
       continue;
     }
-    std::vector<std::string> found;
-    std::error_code error;
-    for (fs::recursive_directory_iterator entry(path, error, false), end; entry != end && !error;
-         entry.increment(error)) {
-      if (llvm::sys::path::filename(entry->path()).starts_with("."))
-        entry.no_push();
-      else if (StringRef(entry->path()).ends_with(".wf") && !fs::is_directory(entry->path()))
-        found.push_back(entry->path());
-    }
-    if (error)
-      throw UsageError{fmt::format("cannot search `{}`: {}", path, error.message())};
+    std::vector<std::string> found =
+        filesUnder(path, [](StringRef file) { return file.ends_with(".wf"); });
     if (found.empty() && hub::findConfig(path))
       found.push_back(path);
     if (found.empty())
       throw UsageError{fmt::format("there is no .wf file in `{}`", path)};
-    llvm::sort(found);
     llvm::append_range(files, found);
   }
   return files;
 }
 
+/// Nothing unless it is a file that can be read. It is mapped, since it may be a large data set.
+static std::optional<recipe::Role> roleOfFile(StringRef path) {
+  if (path == "-" || !fs::is_regular_file(path))
+    return std::nullopt;
+  auto mapped = llvm::MemoryBuffer::getFile(path, false, /*RequiresNullTerminator=*/false);
+  return mapped ? std::optional(recipe::roleOf(path, (*mapped)->getBuffer())) : std::nullopt;
+}
+
+std::vector<std::string> findRecipes(const std::string &path) {
+  std::vector<std::string> found =
+      fs::is_directory(path) ? filesUnder(path, recipe::hasRecipeExtension) : std::vector{path};
+  llvm::erase_if(found, [](const std::string &file) {
+    std::optional<recipe::Role> role = roleOfFile(file);
+    return role && (role != recipe::Role::NamesModel || !recipe::hasRecipeExtension(file));
+  });
+  return found;
+}
+
 void refuseToOverwrite(StringRef outputPath, StringRef input, StringRef what) {
   if (!outputPath.empty() && fs::equivalent(outputPath, input))
     throw UsageError{fmt::format("`-o {}` would overwrite {}", outputPath, what)};
+  if (roleOfFile(outputPath).value_or(recipe::Role::None) != recipe::Role::None)
+    throw UsageError{fmt::format("`-o {}` would overwrite a recipe", outputPath)};
 }
 
 void writeOutput(StringRef path, function_ref<void(raw_ostream &)> write) {

@@ -11,7 +11,10 @@ namespace willfit {
 std::string readInput(StringRef path);
 /// Replaces each folder by the .wf files under it, in order, passing over hidden folders.
 std::vector<std::string> expandFolders(ArrayRef<std::string> paths);
-/// Throws if `-o` names `input`, which the message calls `what`.
+/// The recipes that name a model, at `path` or under it. What cannot be read is kept, to be
+/// reported.
+std::vector<std::string> findRecipes(const std::string &path);
+/// Throws if `-o` names `input`, which the message calls `what`, or any recipe.
 void refuseToOverwrite(StringRef outputPath, StringRef input, StringRef what);
 /// To standard output if `path` is empty. A file is replaced whole or not at all, and keeps
 /// its mode, its owner if it can, and the symbolic links to it.

@@ -27,7 +27,8 @@ std::string formatted(const std::string &text) {
 constexpr StringRef WithoutBase = "name the base as the model, and pass this to `--lora`";
 
 /// A path is from the working folder, as it is to peft, or else from the adapter's own.
-static std::string findBaseConfig(const huggingface::BaseModel &base, StringRef adapterPath) {
+static std::string findBaseConfig(const huggingface::BaseModel &base, StringRef adapterPath,
+                                  hub::Reach reach) {
   if (base.name.empty())
     refuse("it is an adapter that names no base model; {}", WithoutBase);
   llvm::SmallString<128> beside(llvm::sys::path::parent_path(adapterPath));
@@ -36,7 +37,7 @@ static std::string findBaseConfig(const huggingface::BaseModel &base, StringRef 
     if (std::string config = folder.str() + "/config.json"; fs::is_regular_file(config))
       return config;
   llvm::Expected<std::string> folder =
-      hub::resolve(base.revision.empty() ? base.name : base.name + "@" + base.revision);
+      hub::resolve(base.revision.empty() ? base.name : base.name + "@" + base.revision, reach);
   if (!folder)
     refuse("its base model is not at hand: {}", llvm::toString(folder.takeError()));
   if (!fs::is_regular_file(*folder + "/config.json"))
@@ -45,18 +46,21 @@ static std::string findBaseConfig(const huggingface::BaseModel &base, StringRef 
 }
 
 static std::optional<std::string> translate(ForeignFile file, StringRef shownAs,
-                                            RemoteCode remoteCode) {
-  file.trace = [&](StringRef reason) { return traceConfig(file, shownAs, reason, remoteCode); };
+                                            RemoteCode remoteCode,
+                                            hub::Reach reach = hub::Reach::Anywhere) {
+  file.trace = [&](StringRef reason) {
+    return traceConfig(file, shownAs, reason, remoteCode, reach);
+  };
   llvm::IntrusiveRefCntPtr<llvm::vfs::FileSystem> files = llvm::vfs::getRealFileSystem();
   file.files = files.get();
   try {
     if (auto base = file.adapter.empty() ? huggingface::findBaseModel(file) : std::nullopt) {
       // An adapter that cannot be counted is refused before its base is fetched.
       huggingface::writeLora(file.bytes);
-      std::string path = findBaseConfig(*base, file.path);
+      std::string path = findBaseConfig(*base, file.path, reach);
       std::string bytes = readInput(path);
-      if (auto text =
-              translate({.path = path, .bytes = bytes, .adapter = file.bytes}, path, remoteCode))
+      if (auto text = translate({.path = path, .bytes = bytes, .adapter = file.bytes}, path,
+                                remoteCode, reach))
         return text;
       refuse("its base model's `{}` is no config", path);
     }
@@ -126,6 +130,24 @@ llvm::Expected<recipe::NamedModel> readNamedModel(StringRef model, RemoteCode re
   if (read.isRecipe)
     return llvm::createStringError(fmt::format("`{}` is not a model", model));
   return recipe::NamedModel{read.isImported ? importedName(model) : model.str(), read.text};
+} catch (const UsageError &error) {
+  return llvm::createStringError(error.message);
+}
+
+llvm::Expected<recipe::NamedModel> readModelAtHand(StringRef model,
+                                                   llvm::vfs::FileSystem &files) try {
+  llvm::Expected<std::string> resolved = hub::resolve(model, hub::Reach::Cache);
+  if (!resolved)
+    return resolved.takeError();
+  std::string path = hub::findConfig(*resolved).value_or(*resolved);
+  llvm::Expected<std::string> bytes = readModelFile(files, path);
+  if (!bytes)
+    return bytes.takeError();
+  if (isRecipe(path, *bytes))
+    return llvm::createStringError(fmt::format("`{}` is not a model", model));
+  if (auto text = translate({path, *bytes}, model, RemoteCode::Refused, hub::Reach::Cache))
+    return recipe::NamedModel{importedName(model), *text};
+  return recipe::NamedModel{model.str(), *bytes};
 } catch (const UsageError &error) {
   return llvm::createStringError(error.message);
 }

@@ -20,6 +20,8 @@ ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName 
 
 /// The model that a recipe names.
 llvm::Expected<recipe::NamedModel> readNamedModel(StringRef model, RemoteCode remoteCode);
+/// The same for an editor: nothing is fetched or traced, and the model's file comes from `files`.
+llvm::Expected<recipe::NamedModel> readModelAtHand(StringRef model, llvm::vfs::FileSystem &files);
 
 /// A flag's value as code. For `lora`, it may be the path or the name of a saved adapter. Throws
 /// UsageError.

@@ -23,7 +23,8 @@ ModelFlags::ModelFlags(CommandLine &line)
 static void takeRecipeAsModel(ModelOptions &options) {
   for (const SettingFlag &flag : llvm::reverse(options.settings))
     if (flag.name == "recipe" &&
-        (options.inputs.empty() || recipe::mayNameModel(flag.value, readInput(flag.value))))
+        (options.inputs.empty() ||
+         recipe::roleOf(flag.value, readInput(flag.value)) == recipe::Role::NamesModel))
       options.inputs = {flag.value};
 }
 

@@ -28,6 +28,7 @@ struct ModelOptions {
   /// The batch or dim that the command will search over, if it will.
   std::string solved = {};
   RemoteCode remoteCode = RemoteCode::Refused;
+  bool takesRecipesOnly = false;
 };
 
 /// What counts as a finding, and how findings are printed.

@@ -41,7 +41,10 @@ void Session::forEachInput(function_ref<void(StringRef path)> visit) {
     }
   };
   for (const std::string &input : options.inputs)
-    attempt([&] { llvm::append_range(paths, expandFolders(input)); });
+    attempt([&] {
+      llvm::append_range(paths,
+                         options.takesRecipesOnly ? findRecipes(input) : expandFolders(input));
+    });
   for (const std::string &path : paths)
     attempt([&] { visit(path); });
 }
@@ -143,7 +146,8 @@ void Session::collect(Document &document) {
   for (Diagnostic &diagnostic : document.diagnostics.sorted())
     if (!reporting.warnings.silenced.contains(diagnostic.id) &&
         seen.insert(sources.describe(diagnostic.range) + diagnostic.message).second) {
-      if (const SourceFile *input = document.workspace.program.mainFile)
+      const SourceFile *recipe = document.workspace.mainRecipe;
+      if (const SourceFile *input = recipe ? recipe : document.workspace.program.mainFile)
         diagnostic.origin = input->range(0, 0);
       diagnostics.push_back(std::move(diagnostic));
     }

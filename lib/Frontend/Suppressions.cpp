@@ -37,15 +37,27 @@ SourceRange coveredBy(SourceRange comment, const ast::File &file, const SourceMa
   return standsAlone && next ? next : line;
 }
 
-std::vector<Suppression> findSuppressions(const ast::File &file, const SourceManager &sources) {
+/// The comment's line in a recipe, or if it stands alone, the next that is more than a comment.
+SourceRange coveredInRecipe(SourceRange comment, const SourceManager &sources) {
+  Position at = sources.position(comment.begin);
+  const SourceFile &file = *at.file;
+  while (at.line < file.lineStarts.size() &&
+         (at.lineText.trim().empty() || at.lineText.ltrim().starts_with("#")))
+    at = sources.position(file.base + file.lineStarts[at.line]);
+  return {at.lineOffset, at.lineOffset + static_cast<uint32_t>(at.lineText.size())};
+}
+
+std::vector<Suppression> findSuppressions(ArrayRef<SourceRange> comments,
+                                          const SourceManager &sources,
+                                          function_ref<SourceRange(SourceRange comment)> scopeOf) {
   std::vector<Suppression> found;
-  for (SourceRange comment : file.comments) {
+  for (SourceRange comment : comments) {
     StringRef text = sources.text(comment).split("willfit:").second.ltrim();
     if (!text.consume_front("ignore"))
       continue;
-    SourceRange covers = text.consume_front("-file")
-                             ? file.source->range(0, file.source->text.size())
-                             : coveredBy(comment, file, sources);
+    const SourceFile &file = *sources.position(comment.begin).file;
+    SourceRange covers =
+        text.consume_front("-file") ? file.range(0, file.text.size()) : scopeOf(comment);
     text = text.ltrim();
     if (!text.consume_front("[") || !text.contains(']')) {
       found.push_back({"", comment, covers});
@@ -53,8 +65,8 @@ std::vector<Suppression> findSuppressions(const ast::File &file, const SourceMan
     }
     for (StringRef code : llvm::split(text.split(']').first, ',')) {
       code = code.trim();
-      size_t offset = code.data() - file.source->text.data();
-      found.push_back({code, file.source->range(offset, offset + code.size()), covers});
+      size_t offset = code.data() - file.text.data();
+      found.push_back({code, file.range(offset, offset + code.size()), covers});
     }
   }
   return found;
@@ -81,9 +93,15 @@ void reportUnused(const Suppression &suppression, Diagnostics &diagnostics) {
 
 void applySuppressions(Workspace &workspace, function_ref<bool(const DiagnosticKind &)> maySilence,
                        bool reportsUnused) {
-  std::vector<Suppression> all;
+  const SourceManager &sources = workspace.sources;
+  std::vector<Suppression> all =
+      findSuppressions(workspace.recipeComments, sources,
+                       [&](SourceRange comment) { return coveredInRecipe(comment, sources); });
   for (const Unit &unit : workspace.allUnits())
-    llvm::append_range(all, findSuppressions(*unit.syntax, workspace.sources));
+    llvm::append_range(all,
+                       findSuppressions(unit.syntax->comments, sources, [&](SourceRange comment) {
+                         return coveredBy(comment, *unit.syntax, sources);
+                       }));
   workspace.diagnostics.removeIf([&](const Diagnostic &diagnostic) {
     bool isSilenced = false;
     for (Suppression &suppression : all) {
@@ -96,9 +114,10 @@ void applySuppressions(Workspace &workspace, function_ref<bool(const DiagnosticK
     }
     return isSilenced && maySilence(diagnostic.kind());
   });
+  const SourceFile *checked =
+      workspace.mainRecipe ? workspace.mainRecipe : workspace.program.mainFile;
   for (const Suppression &suppression : all)
-    if (reportsUnused && !suppression.isUsed &&
-        workspace.program.mainFile->contains(suppression.range))
+    if (reportsUnused && !suppression.isUsed && checked->contains(suppression.range))
       reportUnused(suppression, workspace.diagnostics);
 }
 

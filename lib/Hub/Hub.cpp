@@ -67,7 +67,7 @@ static bool isAbsent(StringRef path) {
   return error == std::errc::no_such_file_or_directory || error == std::errc::not_a_directory;
 }
 
-llvm::Expected<std::string> resolve(StringRef model) {
+llvm::Expected<std::string> resolve(StringRef model, Reach reach) {
   std::optional<Name> name = parseName(model);
   if (!name || !isAbsent(model))
     return model.str();
@@ -80,8 +80,11 @@ llvm::Expected<std::string> resolve(StringRef model) {
     return refuse("a branch, a tag or a commit must follow the `@`");
   std::optional<Snapshot> cached = findSnapshot(*name);
   StringRef offline = offlineVariable();
-  if (cached && (!cached->isStale || !offline.empty()))
+  if (cached && (!cached->isStale || !offline.empty() || reach == Reach::Cache))
     return cached->folder;
+  if (reach == Reach::Cache)
+    return llvm::createStringError(
+        fmt::format("`{}` is neither a local path nor in the cache{}", model, suggestPath(model)));
   if (!offline.empty())
     return refuse(fmt::format("it is not in the cache at `{}`, and {} says to stay offline",
                               hubCacheFolder(), offline));

@@ -86,6 +86,10 @@ private:
     for (const SettingSource &source : overriding())
       run.givenNames.insert(source.name);
     followed->set.read(run);
+    for (const recipe::YamlFile &file : followed->set.files)
+      for (SourceRange comment : file.comments)
+        if (!edited && !llvm::is_contained(workspace.recipeComments, comment))
+          workspace.recipeComments.push_back(comment);
     addSettingsRead();
     return true;
   } catch (const Failure &failure) {

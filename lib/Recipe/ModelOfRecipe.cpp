@@ -2,6 +2,7 @@
 
 #include "Recipe/RecipeSet.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/VirtualFileSystem.h>
 
 namespace willfit::recipe {
@@ -52,19 +53,37 @@ void loadRecipe(Workspace &workspace, StringRef path, StringRef bytes,
   }
 }
 
-bool mayNameModel(StringRef path, StringRef bytes) {
+/// A template, a manifest of several documents or a data set may have a recipe's keys further in.
+static bool isBrokenRecipe(StringRef path, StringRef text, Diag error) {
+  if (text.ltrim().starts_with("{") && !text.ltrim().starts_with("{{"))
+    return error != Diag::LimitExceeded;
+  return llvm::any_of(llvm::split(text, '\n'), [&](StringRef line) {
+    return !line.empty() && llvm::isAlpha(line.front()) &&
+           looksLikeRecipe(path, line.take_front(line.find(':') + 1));
+  });
+}
+
+bool hasRecipeExtension(StringRef path) {
+  return path.ends_with_insensitive(".yml") || path.ends_with_insensitive(".yaml") ||
+         path.ends_with_insensitive(".json");
+}
+
+Role roleOf(StringRef path, StringRef bytes) {
   if (!looksLikeRecipe(path, bytes))
-    return false;
+    return Role::None;
   SourceManager sources;
   Diagnostics ignored;
   llvm::vfs::InMemoryFileSystem nothing;
   Workspace workspace(nothing, {}, sources, ignored);
   RecipeSet set(workspace);
+  const SourceFile &source = sources.add(path.str(), bytes);
   try {
-    set.add(sources.add(path.str(), bytes));
-    return static_cast<bool>(candidatesIn(set).second);
+    set.add(source);
+    return candidatesIn(set).second ? Role::NamesModel : Role::Companion;
   } catch (const Failure &failure) {
-    return failure.id != Diag::InvalidSetting;
+    bool isRecipe =
+        set.files.empty() ? isBrokenRecipe(path, source.text, failure.id) : set.hasMain();
+    return isRecipe ? Role::NamesModel : Role::None;
   }
 }
 

@@ -19,7 +19,12 @@ using ModelReader = std::function<llvm::Expected<NamedModel>(StringRef model)>;
 void loadRecipe(Workspace &workspace, StringRef path, StringRef bytes,
                 const ModelReader &readModel);
 
-/// False for a file that is no recipe, or only configures the launch. True if it does not parse.
-bool mayNameModel(StringRef path, StringRef bytes);
+/// A companion is a recipe that names no model, as DeepSpeed's config is.
+enum class Role : uint8_t { None, Companion, NamesModel };
+
+/// A recipe that does not parse is taken to name a model.
+Role roleOf(StringRef path, StringRef bytes);
+/// That of YAML or JSON.
+bool hasRecipeExtension(StringRef path);
 
 } // namespace willfit::recipe

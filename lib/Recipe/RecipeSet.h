@@ -33,6 +33,7 @@ public:
 
   /// The file that holds the batch size, and that remedies change.
   const YamlFile &main() const;
+  bool hasMain() const { return training || deepspeed || accelerate; }
   ModelName findModel() const;
   void read(Reading &run);
 

@@ -1,5 +1,4 @@
 // Fix-its, and remedies for a scenario that does not fit, as edits.
-#include "Frontend/Zoo.h"
 #include "Server/Features.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
@@ -9,6 +8,10 @@
 namespace willfit::server {
 
 static bool touches(SourceRange a, SourceRange b) { return a.begin <= b.end && b.begin <= a.end; }
+
+static bool isVerdict(const Diagnostic &diagnostic) {
+  return llvm::is_contained({Diag::OverBudget, Diag::OutOfMemory, Diag::TightFit}, diagnostic.id);
+}
 
 static std::string describeFix(const SourceManager &sources, const FixIt &fix) {
   StringRef old = sources.text(fix.range);
@@ -20,16 +23,21 @@ static std::string describeFix(const SourceManager &sources, const FixIt &fix) {
 
 static void addFixIts(const Snapshot &snapshot, const Diagnostic &diagnostic, const Remark &remark,
                       std::vector<Action> &actions) {
-  auto isInZoo = [&](const FixIt &fix) {
+  auto isOutOfReach = [&](const FixIt &fix) {
     const SourceFile *file = snapshot.sources.position(fix.range.begin).file;
-    return !file || StringRef(file->name).starts_with(ZooPrefix);
+    return !file || !file->isOnDisk();
   };
-  if (remark.fixIts.empty() || llvm::any_of(remark.fixIts, isInZoo))
+  if (remark.fixIts.empty() || llvm::any_of(remark.fixIts, isOutOfReach))
     return;
-  std::string title = joinMapped(
-      remark.fixIts, [&](const FixIt &fix) { return describeFix(snapshot.sources, fix); }, " and ");
+  // A remedy is one choice of several, and its note says what it gains and costs.
+  bool isRemedy = isVerdict(diagnostic);
+  std::string title =
+      isRemedy ? remark.message
+               : joinMapped(
+                     remark.fixIts,
+                     [&](const FixIt &fix) { return describeFix(snapshot.sources, fix); }, " and ");
   title.front() = llvm::toUpper(title.front());
-  actions.push_back({title, remark.fixIts, &diagnostic, true});
+  actions.push_back({title, remark.fixIts, &diagnostic, !isRemedy});
 }
 
 /// Changes the settings that the scenario has, and adds the others after its last.
@@ -61,16 +69,15 @@ static std::vector<FixIt> editsFor(const Snapshot &snapshot, const ast::Stmt &sc
 static void addRemedies(Snapshot &snapshot, const Analysis &analysis, SourceRange lines,
                         std::vector<Action> &actions) {
   const ast::Stmt *scenario = snapshot.declarationAt(analysis.settings.range);
-  if (!analysis.isComplete || !scenario || scenario->kind != ast::StmtKind::Scenario ||
-      scenario->body.empty() ||
+  if (snapshot.isRecipe() || !analysis.isComplete || !scenario ||
+      scenario->kind != ast::StmtKind::Scenario || scenario->body.empty() ||
       !touches(scenario->range.through(scenario->body.back().range), lines))
     return;
   std::optional<DeviceFit> fit = judge(analysis);
   if (!fit || fit->verdict == Verdict::Fits)
     return;
   auto verdict = llvm::find_if(snapshot.diagnostics, [&](const Diagnostic &diagnostic) {
-    return diagnostic.range == scenario->nameRange &&
-           llvm::is_contained({Diag::OverBudget, Diag::OutOfMemory, Diag::TightFit}, diagnostic.id);
+    return diagnostic.range == scenario->nameRange && isVerdict(diagnostic);
   });
   for (const Remedy &remedy : snapshot.remedies(analysis)) {
     if (remedy.verdict >= fit->verdict)

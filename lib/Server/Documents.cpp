@@ -11,10 +11,19 @@ namespace willfit::server {
 
 namespace vfs = llvm::vfs;
 
-/// A byte-order mark that the editor sends takes a column there, so it must here too.
+/// A byte-order mark that the editor sends takes a column there, so it must here too. YAML has no
+/// character to put in its place, and `Wire` makes up for that.
 static std::string textToAnalyse(const Document &document) {
   StringRef text = document.text;
-  return text.consume_front("\xEF\xBB\xBF") ? "\u200B" + text.str() : document.text;
+  return !document.isData && text.consume_front("\xEF\xBB\xBF") ? "\u200B" + text.str()
+                                                                : document.text;
+}
+
+FileKind Document::kind() const {
+  if (!isData)
+    return FileKind::Model;
+  return snapshot || recipe::roleOf(path, text) == recipe::Role::NamesModel ? FileKind::Recipe
+                                                                            : FileKind::Other;
 }
 
 namespace {
@@ -101,8 +110,8 @@ Snapshot &Documents::snapshotOf(Document &document) {
   if (!document.snapshot) {
     document.dependencies.clear();
     llvm::SaveAndRestore record(files->lookedFor, &document.dependencies);
-    document.snapshot =
-        std::make_unique<Snapshot>(document.path, textToAnalyse(document), *files, environment);
+    document.snapshot = std::make_unique<Snapshot>(document.path, textToAnalyse(document), *files,
+                                                   environment, document.kind());
   }
   return *document.snapshot;
 }
@@ -153,7 +162,7 @@ std::vector<Snapshot *> Documents::search(StringRef word, StringRef origin,
                                           std::vector<std::unique_ptr<Snapshot>> &storage) {
   std::vector<Snapshot *> found;
   for (Document &document : llvm::make_second_range(documents))
-    if (StringRef(document.text).contains(word))
+    if (!document.isData && StringRef(document.text).contains(word))
       found.push_back(&snapshotOf(document));
   std::set<std::string> paths;
   for (const std::string &folder : folders)

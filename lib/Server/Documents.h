@@ -16,10 +16,14 @@ struct Document {
   std::string path;
   std::string text;
   int64_t version = 0;
+  /// It is YAML or JSON.
+  bool isData = false;
   /// Null once the text has changed, until it is analysed again.
   std::unique_ptr<Snapshot> snapshot;
   /// The identities of the files that its imports looked for, found or not.
   llvm::StringMap<Stamp> dependencies;
+
+  FileKind kind() const;
 };
 
 class Documents {

@@ -3,6 +3,7 @@
 
 #include "Format/Formatter.h"
 #include "Server/Input.h"
+#include "Server/Recipes.h"
 #include "Server/References.h"
 #include "Server/Wire.h"
 #include "Support/Resources.h"
@@ -42,8 +43,8 @@ public:
   bool run() {
     handler.method("initialize", this, &Server::initialize);
     onRequest<&Server::shutdown>("shutdown");
-    onRequest<&Server::hints>("textDocument/inlayHint");
-    onRequest<&Server::hover>("textDocument/hover");
+    onRequest<&Server::hints, Serves::RecipesToo>("textDocument/inlayHint");
+    onRequest<&Server::hover, Serves::RecipesToo>("textDocument/hover");
     onRequest<&Server::complete>("textDocument/completion");
     onRequest<&Server::signature>("textDocument/signatureHelp");
     onRequest<&Server::definition>("textDocument/definition");
@@ -51,7 +52,7 @@ public:
     onRequest<&Server::prepareRename>("textDocument/prepareRename");
     onRequest<&Server::rename>("textDocument/rename");
     onRequest<&Server::outline>("textDocument/documentSymbol");
-    onRequest<&Server::actions>("textDocument/codeAction");
+    onRequest<&Server::actions, Serves::RecipesToo>("textDocument/codeAction");
     onRequest<&Server::format>("textDocument/formatting");
     onNotice<&Server::initialized>("initialized");
     onNotice<&Server::open>("textDocument/didOpen");
@@ -65,21 +66,30 @@ public:
 
 private:
   enum class State : uint8_t { Starting, Running, ShutDown };
+  enum class Serves : uint8_t { Models, RecipesToo };
 
   template <typename Result, typename Params>
   static Params paramsOf(Result (Server::*)(const Params &));
 
-  template <auto Method> void onRequest(llvm::StringLiteral name) {
-    handler.method(name, this, &Server::answer<Method, decltype(paramsOf(Method))>);
+  template <auto Method, Serves Scope = Serves::Models> void onRequest(llvm::StringLiteral name) {
+    handler.method(name, this, &Server::answer<Method, Scope, decltype(paramsOf(Method))>);
   }
 
   template <auto Method> void onNotice(llvm::StringLiteral name) {
     handler.notification(name, this, &Server::heed<Method, decltype(paramsOf(Method))>);
   }
 
-  template <auto Method, typename Params>
+  /// Of other YAML and JSON there is nothing to say, which leaves it to that language's own server.
+  template <auto Method, Serves Scope, typename Params>
   void answer(const Params &params, lsp::Callback<json::Value> reply) {
-    reply(resultOf([&] { return (this->*Method)(params); }));
+    reply(resultOf([&]() -> json::Value {
+      if constexpr (std::is_base_of_v<DocumentParams, Params>) {
+        FileKind kind = documentOf(params).kind();
+        if (kind == FileKind::Other || (kind == FileKind::Recipe && Scope == Serves::Models))
+          return nullptr;
+      }
+      return (this->*Method)(params);
+    }));
   }
 
   llvm::Expected<json::Value> resultOf(function_ref<json::Value()> compute) const {
@@ -124,7 +134,7 @@ private:
         {"renameProvider", json::Object{{"prepareProvider", true}}},
         {"documentSymbolProvider", true},
         {"codeActionProvider", json::Object{{"codeActionKinds", json::Array{"quickfix"}}}},
-        {"documentFormattingProvider", true}};
+        {"documentFormattingProvider", !client.registersFormatting}};
     reply(json::Object{{"capabilities", std::move(capabilities)},
                        {"serverInfo", json::Object{{"name", "willfit"}}}});
   }
@@ -132,12 +142,20 @@ private:
   void initialized(const lsp::NoParams &) {
     if (!environment.warning.empty())
       tell("window/showMessage", lsp::MessageType::Warning, environment.warning);
-    if (!client.watchesFiles)
-      return;
-    json::Object options{{"watchers", json::Array{json::Object{{"globPattern", "**/*.wf"}}}}};
-    json::Object registration{{"id", "models"},
-                              {"method", "workspace/didChangeWatchedFiles"},
-                              {"registerOptions", std::move(options)}};
+    if (client.watchesFiles)
+      enlist("workspace/didChangeWatchedFiles",
+             json::Object{{"watchers",
+                           json::Array{json::Object{{"globPattern", "**/*.{wf,yml,yaml,json}"}}}}});
+    // Or the editor would offer willfit as a formatter of YAML and JSON.
+    if (client.registersFormatting)
+      enlist("textDocument/formatting",
+             json::Object{{"documentSelector", json::Array{json::Object{{"language", "willfit"}},
+                                                           json::Object{{"pattern", "**/*.wf"}}}}});
+  }
+
+  void enlist(StringRef method, json::Object options) {
+    json::Object registration{
+        {"id", method}, {"method", method}, {"registerOptions", std::move(options)}};
     transport.call("client/registerCapability",
                    json::Object{{"registrations", json::Array{std::move(registration)}}},
                    ++lastCall);
@@ -169,6 +187,8 @@ private:
   void publish(Document &document) {
     json::Array diagnostics;
     std::optional<std::string> why = attempt([&] {
+      if (document.kind() == FileKind::Other)
+        return;
       const Snapshot &snapshot = documents.snapshotOf(document);
       for (const Diagnostic &diagnostic : snapshot.diagnostics)
         diagnostics.push_back(wireOf(snapshot).encode(diagnostic));
@@ -196,6 +216,8 @@ private:
     Document &document = documents.open(pathOf(params.uri));
     document.uri = params.uri;
     document.text = params.text;
+    document.isData = recipe::hasRecipeExtension(document.path) ||
+                      params.language.starts_with("yaml") || params.language.starts_with("json");
     document.version = params.version;
     refresh(document.path);
   }
@@ -228,7 +250,7 @@ private:
     auto [snapshot, wire] = view(params);
     SourceRange wanted{wire.offset(params.range.start), wire.offset(params.range.end)};
     json::Array found;
-    for (const Hint &hint : findHints(snapshot))
+    for (const Hint &hint : snapshot.isRecipe() ? findRecipeHints(snapshot) : findHints(snapshot))
       if (wanted.contains({hint.offset, hint.offset}))
         found.push_back(wire.encode(hint));
     return found;
@@ -236,7 +258,8 @@ private:
 
   json::Value hover(const PositionParams &params) {
     auto [snapshot, wire] = view(params);
-    std::optional<Hover> found = findHover(snapshot, wire.offset(params.position));
+    std::optional<Hover> found =
+        (snapshot.isRecipe() ? findRecipeHover : findHover)(snapshot, wire.offset(params.position));
     return found ? wire.encode(*found) : nullptr;
   }
 

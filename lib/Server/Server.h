@@ -3,6 +3,7 @@
 #pragma once
 
 #include "Device/Catalog.h"
+#include "Recipe/ModelOfRecipe.h"
 
 #include <cstdio>
 
@@ -15,6 +16,11 @@ struct Environment {
   std::string warning;
   /// The path of a file that holds the text of `zoo:NAME`.
   std::function<std::optional<std::string>(StringRef name)> copyOfZooFile;
+  /// The model that a recipe names, if it is local or cached.
+  std::function<llvm::Expected<recipe::NamedModel>(StringRef model, llvm::vfs::FileSystem &files)>
+      readModel;
+  /// The card of a recipe that names none. It may be empty.
+  std::string defaultDevice;
 };
 
 /// Answers messages until `exit` or the end of the input. True if `shutdown` came before that.

@@ -1,9 +1,10 @@
 #include "Server/Snapshot.h"
 
 #include "Eval/Observer.h"
-#include "Eval/ResolveSettings.h"
 #include "Frontend/Suppressions.h"
 #include "Frontend/Zoo.h"
+#include "Recipe/Follow.h"
+#include "Server/Recipes.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/FileSystem.h>
@@ -100,16 +101,22 @@ const Sighting *Run::at(SourceRange range) const {
 }
 
 Snapshot::Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
-                   const Environment &environment)
+                   const Environment &environment, FileKind kind)
     : workspace(files, environment.importFolders, sources, collected),
       searchPath(environment.importFolders) {
   searchPath.insert(searchPath.begin(), llvm::sys::path::parent_path(path).str());
   workspace.devices = environment.devices;
-  workspace.zooReading = ZooReading::Whole;
-  workspace.load(path, text);
   Recorder recorder(runs);
+  Request request;
+  if (kind == FileKind::Recipe) {
+    request.flags = openRecipe(workspace, path, text, environment);
+  } else {
+    workspace.zooReading = ZooReading::Whole;
+    workspace.load(path, text);
+    request.observer = &recorder;
+  }
   try {
-    analysed = analyzeFile(workspace, {.observer = &recorder});
+    analysed = analyzeFile(workspace, request);
   } catch (const Failure &failure) {
     collected.report(failure.id, failure.range, failure.message);
   }
@@ -163,6 +170,8 @@ SourceRange Snapshot::anchorOf(const Diagnostic &diagnostic) const {
   for (const Remark &note : diagnostic.notes)
     if (file().contains(note.range))
       return note.range;
+  if (isRecipe())
+    return anchorInRecipe(*this, diagnostic.range);
   // Files get their offsets as they are first imported, depth first.
   SourceRange anchor = file().range(0, 0);
   uint32_t nearest = 0;
@@ -190,7 +199,7 @@ std::string Snapshot::commentAbove(SourceRange declaration) const {
 
 // `analyzeFile` gives no figures for a file with a broken line, though a scenario may not need it.
 ArrayRef<std::unique_ptr<Analysis>> Snapshot::analyses() {
-  if (std::exchange(hasEveryAnalysis, true) || collected.has(Diag::LimitExceeded))
+  if (std::exchange(hasEveryAnalysis, true) || isRecipe() || collected.has(Diag::LimitExceeded))
     return analysed;
   for (const Scenario &scenario : scenariosOf(workspace.program)) {
     if (scenario.isBroken || llvm::any_of(analysed, [&](const std::unique_ptr<Analysis> &each) {
@@ -198,7 +207,8 @@ ArrayRef<std::unique_ptr<Analysis>> Snapshot::analyses() {
         }))
       continue;
     Diagnostics repeats;
-    std::optional<Settings> settings = resolveSettings(workspace, scenario, {}, repeats);
+    Question question{scenario, {}};
+    std::optional<Settings> settings = resolveWithRecipes(workspace, question, repeats);
     if (settings && settings->model)
       analysed.push_back(analyze(workspace.program, std::move(*settings), repeats));
   }

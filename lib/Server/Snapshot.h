@@ -30,12 +30,19 @@ struct Run {
   const Sighting *at(SourceRange range) const;
 };
 
+/// `Other` is YAML or JSON that is no recipe, or one that names no model. It has no snapshot.
+enum class FileKind : uint8_t { Model, Recipe, Other };
+
 class Snapshot {
 public:
   Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
-           const Environment &environment);
+           const Environment &environment, FileKind kind = FileKind::Model);
 
-  const SourceFile &file() const { return *workspace.program.mainFile; }
+  bool isRecipe() const { return workspace.mainRecipe; }
+  const SourceFile &file() const {
+    return isRecipe() ? *workspace.mainRecipe : *workspace.program.mainFile;
+  }
+  /// For a recipe, that of its model.
   const ast::File &syntax() const { return *workspace.mainUnit().syntax; }
   /// From the first run that got there; null if none did.
   const Sighting *sightingAt(SourceRange range) const;

@@ -51,6 +51,7 @@ bool fromJSON(const json::Value &value, InitializeParams &params, json::Path) {
   };
   params.refreshesHints = supports("workspace", "inlayHint", "refreshSupport");
   params.watchesFiles = supports("workspace", "didChangeWatchedFiles", "dynamicRegistration");
+  params.registersFormatting = supports("textDocument", "formatting", "dynamicRegistration");
   params.nestsSymbols =
       supports("textDocument", "documentSymbol", "hierarchicalDocumentSymbolSupport");
   for (const std::string &uri : urisIn(member(value, {"workspaceFolders"})))
@@ -71,6 +72,7 @@ bool fromJSON(const json::Value &value, ChangeParams &params, json::Path path) {
 }
 
 bool fromJSON(const json::Value &value, OpenParams &params, json::Path path) {
+  params.language = member(value, {"textDocument", "languageId"}).getAsString().value_or("");
   params.version = member(value, {"textDocument", "version"}).getAsInteger().value_or(0);
   return readOfDocument(value, "uri", params.uri, path) &&
          readOfDocument(value, "text", params.text, path);
@@ -133,14 +135,21 @@ size_t offsetIn(StringRef text, lsp::Position position) {
   return at;
 }
 
+int Wire::unitsOfMark(const SourceFile &file, int line) const {
+  const Document *open = line == 0 ? documents.find(file.name) : nullptr;
+  return open && open->isData && open->text.starts_with("\xEF\xBB\xBF");
+}
+
 uint32_t Wire::offset(lsp::Position position) const {
+  position.character -= unitsOfMark(snapshot.file(), position.line);
   return snapshot.file().base + static_cast<uint32_t>(offsetIn(snapshot.file().text, position));
 }
 
 lsp::Position Wire::position(uint32_t offset) const {
   Position at = snapshot.sources.position(offset);
-  return {static_cast<int>(at.line) - 1,
-          countUnits(at.lineText.take_front(offset - at.lineOffset))};
+  int line = static_cast<int>(at.line) - 1;
+  return {line, countUnits(at.lineText.take_front(offset - at.lineOffset)) +
+                    (at.file ? unitsOfMark(*at.file, line) : 0)};
 }
 
 lsp::Range Wire::range(SourceRange range) const {
@@ -149,7 +158,7 @@ lsp::Range Wire::range(SourceRange range) const {
 
 std::optional<std::string> Wire::uri(SourceRange range) const {
   const SourceFile *file = snapshot.sources.position(range.begin).file;
-  if (!file)
+  if (!file || file->name.starts_with("<") || file->name.ends_with(ImportedSuffix))
     return std::nullopt;
   std::optional<std::string> path = StringRef(file->name).starts_with(ZooPrefix)
                                         ? environment.copyOfZooFile(file->name)
@@ -199,7 +208,8 @@ json::Value Wire::encode(const Diagnostic &diagnostic) const {
   if (diagnostic.range && anchor != diagnostic.range) {
     const SourceFile &file = *snapshot.sources.position(diagnostic.range.begin).file;
     message = fmt::format("in {}: {}", llvm::sys::path::filename(file.name), message);
-    relate(diagnostic.range, "it arises here");
+    if (uri(diagnostic.range))
+      relate(diagnostic.range, "it arises here");
   }
   for (const Remark &note : diagnostic.notes)
     relate(note.range, note.message);

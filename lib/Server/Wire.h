@@ -22,6 +22,7 @@ struct InitializeParams {
   std::vector<std::string> folders;
   bool refreshesHints = false;
   bool watchesFiles = false;
+  bool registersFormatting = false;
   bool nestsSymbols = false;
 };
 
@@ -36,6 +37,7 @@ struct ChangeParams : DocumentParams {
 
 struct OpenParams : DocumentParams {
   int64_t version = 0;
+  std::string language;
   std::string text;
 };
 
@@ -100,6 +102,10 @@ public:
   json::Array encode(ArrayRef<OutlineItem> items, bool isNested) const;
 
 private:
+  /// 1 on the first line of YAML or JSON that was sent with a byte-order mark, which is not
+  /// analysed.
+  int unitsOfMark(const SourceFile &file, int line) const;
+
   const Snapshot &snapshot;
   Documents &documents;
   const Environment &environment;

@@ -16,6 +16,8 @@ struct CheckCommand : Command {
   RequireFlag requireFlag{line};
   const Switch &verify =
       line.toggle("verify", "Match diagnostics against `# expected-error {{...}}` comments");
+  const Switch &recipesOnly =
+      line.toggle("recipes-only", "Check the recipes that name a model, and pass over other files");
 
   ExitStatus run() const override {
     Format format = formatFlag.read({{"text", Format::Text},
@@ -26,6 +28,7 @@ struct CheckCommand : Command {
     if (verify && format != Format::Text && format != Format::Short)
       throw UsageError{"`--verify` reports as text; leave out `--format`"};
     ModelOptions model = modelFlags.readSeveral();
+    model.takesRecipesOnly = recipesOnly;
     Session session(model, {.format = format,
                             .warnings = warningFlags.read(),
                             .requiresFit = requireFlag.read(),

@@ -3,6 +3,7 @@
 #include "Driver/Files.h"
 #include "Driver/Session.h"
 #include "Format/Formatter.h"
+#include "Recipe/ModelOfRecipe.h"
 #include "Support/Text.h"
 
 #include <llvm/Support/FileSystem.h>
@@ -20,6 +21,10 @@ size_t firstDifference(StringRef a, StringRef b) {
 
 ExitStatus formatFile(Session &session, StringRef path, bool onlyChecks) {
   // A short script can parse as a model file, and would lose its indentation.
+  if (recipe::hasRecipeExtension(session.nameOf(path)))
+    throw UsageError{fmt::format("cannot format `{}`: `fmt` is for .wf files, and leaves recipes "
+                                 "and other YAML or JSON alone",
+                                 session.nameOf(path))};
   if (path.ends_with(".py"))
     throw UsageError{fmt::format("cannot format `{}`: it is not a .wf file", path)};
   std::string bytes = readInput(path);

@@ -2,6 +2,7 @@
 #include "Driver/Command.h"
 #include "Driver/Devices.h"
 #include "Driver/Files.h"
+#include "Driver/Importing.h"
 #include "Frontend/Zoo.h"
 #include "Server/Server.h"
 
@@ -36,13 +37,15 @@ struct LspCommand : Command {
   using Command::Command;
 
   const FlagList &importFolders = importFoldersFlag(line);
+  const Flag &device = line.flag("device", "NAME", "The card for a recipe that names none");
   /// The server's messages are split by separator lines and indented, as lit tests need.
   const Switch &litTest = line.toggle("lit-test");
   /// Editors' clients add it, and there is no other transport.
   const Switch &stdio = line.toggle("stdio");
 
   ExitStatus run() const override {
-    server::Environment environment{.copyOfZooFile = copyOfZooFile};
+    server::Environment environment{
+        .copyOfZooFile = copyOfZooFile, .readModel = readModelAtHand, .defaultDevice = device};
     for (const std::string &folder : importFolders) {
       llvm::SmallString<128> path(folder);
       if (!llvm::sys::fs::make_absolute(path))
