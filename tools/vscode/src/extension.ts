@@ -1,4 +1,4 @@
-// Runs `willfit lsp` for .wf files. Every language feature is the server's.
+// Runs `willfit lsp` for .wf files and recipes. Every language feature is the server's.
 import * as vscode from "vscode";
 import { LanguageClient } from "vscode-languageclient/node";
 
@@ -27,6 +27,7 @@ async function start(outputChannel: vscode.LogOutputChannel): Promise<void> {
     void reportProblem(problem);
     return;
   }
+  const recipeLanguages = settings.get("recipes", true) ? ["yaml", "json"] : [];
   client = new LanguageClient(
     "willfit",
     { command, args: ["lsp", ...settings.get<string[]>("arguments", [])] },
@@ -34,6 +35,7 @@ async function start(outputChannel: vscode.LogOutputChannel): Promise<void> {
       documentSelector: [
         { language: "willfit", scheme: "file" },
         { language: "willfit", scheme: "untitled" },
+        ...recipeLanguages.map((language) => ({ language, scheme: "file" })),
       ],
       outputChannel,
     },

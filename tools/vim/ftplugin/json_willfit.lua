@@ -1,0 +1,1 @@
+require("willfit").attach_for_recipes()
