@@ -8,7 +8,7 @@ from pathlib import Path
 from fake_editor import Editor, has, same
 
 CONFIG = (Path(__file__).parent.parent / "Recipe/Inputs/small_llama.json").read_text()
-# One sequence's logits are 8,192 x 1,024 floats, or 32 MiB, so 512 of them fill more than a T4.
+# A sequence's logits are 8,192 x 1,024 floats, or 32 MiB; 512 of them with gradients overfill an L4.
 RECIPE = """# My run.
 base_model: ./tiny
 micro_batch_size: 512  # as large as it goes
@@ -19,7 +19,7 @@ SMALL = RECIPE.replace("512", "1")
 NAME = "run.yml"
 
 os.environ["HF_HOME"] = sys.argv[1] + "/hf"
-editor = Editor("--device", "t4")
+editor = Editor("--device", "l4")
 editor.save("tiny/config.json", CONFIG)
 
 
@@ -37,9 +37,9 @@ def codes():
 editor.save(NAME, RECIPE)
 editor.open(SMALL, NAME)
 same(codes(), [])
-has(verdict(), "fits in", "T4")
+has(verdict(), "fits in", "L4")
 words = [os.environ["WILLFIT"], "report", "-", "--stdin-filename", editor.folder / NAME]
-words += ["--device", "t4", "--format", "json"]
+words += ["--device", "l4", "--format", "json"]
 [report] = json.loads(subprocess.check_output(words, input=SMALL, text=True))["scenarios"]
 has(editor.ask("hover", "micro_‸batch")["contents"]["value"], f"{report['peak_bytes']:,} bytes")
 same(editor.ask("hover", "sequence_‸len"), None)
