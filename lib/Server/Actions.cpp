@@ -1,5 +1,6 @@
-// Fix-its, and remedies for a scenario that does not fit, as edits.
+// Fix-its, and remedies for a scenario or a recipe that does not fit, as edits.
 #include "Server/Features.h"
+#include "Server/Recipes.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 
@@ -8,10 +9,6 @@
 namespace willfit::server {
 
 static bool touches(SourceRange a, SourceRange b) { return a.begin <= b.end && b.begin <= a.end; }
-
-static bool isVerdict(const Diagnostic &diagnostic) {
-  return llvm::is_contained({Diag::OverBudget, Diag::OutOfMemory, Diag::TightFit}, diagnostic.id);
-}
 
 static std::string describeFix(const SourceManager &sources, const FixIt &fix) {
   StringRef old = sources.text(fix.range);
@@ -29,15 +26,10 @@ static void addFixIts(const Snapshot &snapshot, const Diagnostic &diagnostic, co
   };
   if (remark.fixIts.empty() || llvm::any_of(remark.fixIts, isOutOfReach))
     return;
-  // A remedy is one choice of several, and its note says what it gains and costs.
-  bool isRemedy = isVerdict(diagnostic);
-  std::string title =
-      isRemedy ? remark.message
-               : joinMapped(
-                     remark.fixIts,
-                     [&](const FixIt &fix) { return describeFix(snapshot.sources, fix); }, " and ");
+  std::string title = joinMapped(
+      remark.fixIts, [&](const FixIt &fix) { return describeFix(snapshot.sources, fix); }, " and ");
   title.front() = llvm::toUpper(title.front());
-  actions.push_back({title, remark.fixIts, &diagnostic, !isRemedy});
+  actions.push_back({title, remark.fixIts, &diagnostic, true});
 }
 
 /// Changes the settings that the scenario has, and adds the others after its last.
@@ -68,25 +60,33 @@ static std::vector<FixIt> editsFor(const Snapshot &snapshot, const ast::Stmt &sc
 
 static void addRemedies(Snapshot &snapshot, const Analysis &analysis, SourceRange lines,
                         std::vector<Action> &actions) {
-  const ast::Stmt *scenario = snapshot.declarationAt(analysis.settings.range);
-  if (snapshot.isRecipe() || !analysis.isComplete || !scenario ||
-      scenario->kind != ast::StmtKind::Scenario || scenario->body.empty() ||
-      !touches(scenario->range.through(scenario->body.back().range), lines))
+  SourceRange place = analysis.settings.range;
+  const ast::Stmt *scenario = snapshot.isRecipe() ? nullptr : snapshot.declarationAt(place);
+  if (snapshot.isRecipe())
+    place = anchorInRecipe(snapshot, place);
+  else if (scenario && scenario->kind == ast::StmtKind::Scenario && !scenario->body.empty())
+    place = scenario->range.through(scenario->body.back().range);
+  else
+    return;
+  if (!analysis.isComplete || !touches(place, lines))
     return;
   std::optional<DeviceFit> fit = judge(analysis);
   if (!fit || fit->verdict == Verdict::Fits)
     return;
   auto verdict = llvm::find_if(snapshot.diagnostics, [&](const Diagnostic &diagnostic) {
-    return diagnostic.range == scenario->nameRange && isVerdict(diagnostic);
+    return diagnostic.range == analysis.settings.range &&
+           llvm::is_contained({Diag::OverBudget, Diag::OutOfMemory, Diag::TightFit}, diagnostic.id);
   });
   for (const Remedy &remedy : snapshot.remedies(analysis)) {
-    if (remedy.verdict >= fit->verdict)
+    if (remedy.verdict >= fit->verdict || (!scenario && remedy.edits.empty()))
       continue;
-    std::string settings = joinMapped(
-        remedy.settings, [](const auto &each) { return each.first + " = " + each.second; });
+    std::string settings =
+        scenario ? joinMapped(remedy.settings,
+                              [](const auto &each) { return each.first + " = " + each.second; })
+                 : llvm::join(remedy.keys, ", ");
     actions.push_back({fmt::format("Set {} ({}, {}): {}", settings, nameOf(remedy.verdict),
                                    formatBytes(remedy.expectedBytes), remedy.cost),
-                       editsFor(snapshot, *scenario, remedy),
+                       scenario ? editsFor(snapshot, *scenario, remedy) : remedy.edits,
                        verdict == snapshot.diagnostics.end() ? nullptr : &*verdict, false});
   }
 }

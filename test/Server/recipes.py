@@ -8,7 +8,7 @@ from pathlib import Path
 from fake_editor import Editor, has, same
 
 CONFIG = (Path(__file__).parent.parent / "Recipe/Inputs/small_llama.json").read_text()
-# A sequence's logits are 8,192 x 1,024 floats, or 32 MiB; 512 of them with gradients overfill an L4.
+# A sequence's logits are 8,192 x 1,024 floats, or 32 MiB; with gradients, 512 overfill an L4.
 RECIPE = """# My run.
 base_model: ./tiny
 micro_batch_size: 512  # as large as it goes
@@ -37,7 +37,7 @@ def codes():
 editor.save(NAME, RECIPE)
 editor.open(SMALL, NAME)
 same(codes(), [])
-has(verdict(), "fits in", "L4")
+has(verdict(), "fits in", "l4")
 words = [os.environ["WILLFIT"], "report", "-", "--stdin-filename", editor.folder / NAME]
 words += ["--device", "l4", "--format", "json"]
 [report] = json.loads(subprocess.check_output(words, input=SMALL, text=True))["scenarios"]
@@ -47,7 +47,7 @@ for method in ("formatting", "completion", "documentSymbol", "definition", "prep
     same(editor.ask(method, "micro_‸batch"), None)
 
 editor.replace("size: 1", "size: 512")
-same(editor.problems(NAME), [("out-of-memory", "512")])
+same(editor.problems(NAME), [("out-of-memory", "micro_batch_size: 512")])
 has(verdict(), "does not fit in")
 
 # Each remedy keeps the comments, the mark and the line ends, and leaves a recipe that may fit.
@@ -63,17 +63,17 @@ for text in (RECIPE, "\ufeff" + RECIPE.replace("\n", "\r\n")):
         assert "out-of-memory" not in codes(), fixed
 
 editor.open("\ufeffmicro_batch_size: 512\nbase_model: ./tiny\nsequence_len: 8192\n", NAME)
-same(editor.problems(NAME), [("out-of-memory", "512")])
+same(editor.problems(NAME), [("out-of-memory", "micro_batch_size: 512")])
 editor.open(RECIPE.replace("as large as it goes", "willfit: ignore[out-of-memory]"), NAME)
 same(codes(), [])
 
 # The recipe's own card goes before the server's.
 editor.open("# willfit: device = a100-80gb\n" + SMALL, NAME)
-has(verdict(), "A100")
+has(verdict(), "a100")
 
 # Files that it refers to, on disk and then unsaved.
 editor.open(SMALL + "deepspeed: zero.json\n", NAME)
-same(editor.problems(NAME), [("import-not-found", "zero.json")])
+same(editor.problems(NAME), [("import-not-found", "deepspeed: zero.json")])
 editor.save("zero.json", '{"zero_optimization": {"stage": 1}}')
 editor.notify("workspace/didChangeWatchedFiles", {"changes": [{"uri": editor.uri("zero.json")}]})
 assert "import-not-found" not in codes()
@@ -87,7 +87,7 @@ editor.shut("tiny/config.json")
 
 # A model by name comes from the cache or not at all.
 editor.open(SMALL.replace("./tiny", "some/model"), NAME)
-same(editor.problems(NAME), [("import-not-found", "some/model")])
+same(editor.problems(NAME), [("import-not-found", "base_model: some/model")])
 has(editor.diagnostics(NAME)[0]["message"], "nor in the cache", "`willfit check ")
 cached = editor.folder / "hf/hub/models--some--model"
 for path, text in (("refs/main", "a" * 40), (f"snapshots/{'a' * 40}/config.json", CONFIG)):

@@ -21,7 +21,7 @@ def span(region):
 [result] = json.loads(sarif.read_text())["runs"][0]["results"]
 place = result["locations"][0]["physicalLocation"]
 assert place["artifactLocation"]["uri"] == str(recipe), place
-assert text[slice(*span(place["region"]))] == "512", place
+assert text[slice(*span(place["region"]))] == "micro_batch_size: 512", place
 fixes = [
     [
         (*span(each["deletedRegion"]), each["insertedContent"]["text"])
