@@ -1,4 +1,4 @@
-"""Fails unless docs/recipe-keys.md names just the keys that the readers look up: documented.py ROOT"""
+"""Holds docs/recipe-keys.md to the keys that the readers look up: documented.py ROOT"""
 
 import re
 import sys
