@@ -2,6 +2,7 @@
 
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
+#include "IR/ReferenceCalls.h"
 #include "IR/Structure.h"
 #include "Ops/Operators.h"
 
@@ -184,6 +185,9 @@ private:
     if (!builder.modes.gradEnabled)
       asIf.checkpoint.clear();
     asIf.useCache = settings.keepsCaches();
+    Tensor mark = isReference && !settings.lora
+                      ? ops::fresh(builder, ReferenceMark, {DType::U8, Size(0)})
+                      : Tensor();
     std::vector<Tensor> caches;
     return callModel(inputs, asIf, a.flag("labels"), true, [&](Object outputs) {
       if (evaluator.decoder)

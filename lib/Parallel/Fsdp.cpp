@@ -1,5 +1,6 @@
 #include "Parallel/Fsdp.h"
 
+#include "IR/ReferenceCalls.h"
 #include "IR/Structure.h"
 #include "Scenario/Selectors.h"
 
@@ -7,10 +8,18 @@
 
 namespace willfit {
 
+bool gathersReferenceWhole(const Settings &settings) {
+  Trainer trainer = settings.effectiveTrainer();
+  return settings.parallel->fsdp.version == 2 &&
+         (trainer == Trainer::Trl || trainer == Trainer::LlamaFactory);
+}
+
 Fsdp::Fsdp(Builder &builder, const autograd::Tape &tape, const Settings &settings)
     : Replica(builder, tape, settings), wholeBytes(module.weights.size(), 0),
       isReadWithGradients(module.weights.size()), weightAt(weightsByStorage(module)),
       unitOfLayer(module.layers.size()), unitOf(module.weights.size()) {
+  Diagnostics alreadyReported;
+  upcastShards = selectWeights(module, settings.upcast, alreadyReported);
   for (LayerId id : wrappedLayers())
     if (!module.layers[id].calls.empty())
       unitOfLayer[id] =
@@ -23,6 +32,8 @@ Fsdp::Fsdp(Builder &builder, const autograd::Tape &tape, const Settings &setting
     shard(unit);
   for (WeightId id : held)
     leeway.setUpBytes += builder.storageOf(tape.weight(id)).bytes.value();
+  if (gathersReferenceWhole(settings))
+    wholeReferenceCalls = findReferenceCalls(module);
   listVisits();
   for (ValueId input : module.calls[RootCall].inputs)
     if (const TensorType &type = module.forward.typeOf(input);
@@ -120,7 +131,8 @@ TensorType Fsdp::shardType(WeightId id) const {
   const Weight &weight = module.weights[id];
   if (!isFloating(local.dtype) || !parallel.shardDType)
     return {local.dtype, shape};
-  bool isUpcast = weight.isAdapter || (fsdp.upcasts && weight.isTrainable);
+  bool isUpcast = weight.isAdapter || (fsdp.upcasts && weight.isTrainable) ||
+                  (!upcastShards.empty() && upcastShards[id.index]);
   return {isUpcast ? DType::F32 : *parallel.shardDType, shape};
 }
 
@@ -147,17 +159,19 @@ void Fsdp::shard(Unit &unit) {
 
 void Fsdp::listVisits() {
   ArrayRef operations(module.forward.operations);
-  llvm::SmallPtrSet<const Unit *, 8> seen;
   for (const Call &call : module.calls)
     if (Unit *unit = unitOfLayer[call.layer];
-        unit && call.begin < call.end && (call.layer == RootLayer || !unit->weights.empty()))
+        unit && call.begin < call.end && (call.layer == RootLayer || !unit->weights.empty()) &&
+        (wholeReferenceCalls.empty() || !wholeReferenceCalls[call.begin]))
       visits.push_back(
           {.unit = unit,
            .begin = call.begin,
            .end = call.end,
-           .isFirst = seen.insert(unit).second,
            .isTracked = llvm::any_of(operations.slice(call.begin, call.end - call.begin),
                                      [](const Operation &each) { return each.isTracked; })});
+  // The root's call is listed first, even if one without gradients comes before it.
+  llvm::stable_sort(visits, [](const Visit &a, const Visit &b) { return a.begin < b.begin; });
+  llvm::SmallPtrSet<const Unit *, 8> seen;
   std::vector<Visit *> around;
   auto endBefore = [&](size_t operation) {
     for (; !around.empty() && around.back()->end <= operation; around.pop_back())
@@ -166,6 +180,7 @@ void Fsdp::listVisits() {
   for (Visit &visit : visits) {
     endBefore(visit.begin);
     around.push_back(&visit);
+    visit.isFirst = visit.isTracked && seen.insert(visit.unit).second;
     visit.next = &visit == &visits.back() ? nullptr : &visit + 1;
   }
   endBefore(SIZE_MAX);
@@ -181,8 +196,22 @@ void Fsdp::leaveForwardBefore(size_t operation) {
     leaveForward(*open.back());
 }
 
+/// The all-gather's buffer lasts as long as the weights that are copied out of it.
+void Fsdp::followWholeReference(size_t operation) {
+  if (wholeReferenceCalls.empty() || !wholeReferenceCalls[operation]) {
+    wholeReference = {};
+  } else if (!wholeReference) {
+    Size bytes = 0;
+    for (const Unit &unit : units)
+      bytes += unit.bytes;
+    int copies = (gpus > 1 ? 1 : 0) + (fsdp.reshardsAfterForward ? 1 : 0);
+    wholeReference = buffer(Role::Communication, "gathered_reference", {DType::U8, bytes * copies});
+  }
+}
+
 void Fsdp::forwardReaches(size_t operation) {
   leaveForwardBefore(operation);
+  followWholeReference(operation);
   for (; upcoming && upcoming->begin <= operation; upcoming = upcoming->next)
     if (operation < upcoming->end)
       enterForward(*open.emplace_back(upcoming));
@@ -192,6 +221,7 @@ void Fsdp::forwardReaches(size_t operation) {
 void Fsdp::forwardEnds() {
   Replica::forwardEnds();
   leaveForwardBefore(SIZE_MAX);
+  wholeReference = {};
   upcoming = nullptr;
   backwardsFrom = lastToEnd;
 }

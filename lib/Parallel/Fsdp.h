@@ -37,7 +37,7 @@ protected:
     /// The visit that starts next, and the one that ended last before this one ends.
     const Visit *next = nullptr;
     const Visit *previous = nullptr;
-    /// No earlier visit has the same unit.
+    /// No earlier visit that the backward pass comes to has the same unit.
     bool isFirst = false;
     /// The backward pass comes here.
     bool isTracked = false;
@@ -70,8 +70,12 @@ private:
   void shard(Unit &unit);
   void listVisits();
   void leaveForwardBefore(size_t operation);
+  void followWholeReference(size_t operation);
 
   IdVector<StorageId, WeightId> weightAt;
+  /// The weights that `upcast` names. `param_dtype` casts them like the rest once they are
+  /// gathered.
+  std::vector<bool> upcastShards;
   IdVector<LayerId, Unit *> unitOfLayer;
   IdVector<WeightId, Unit *> unitOf;
   /// In the order of their starts.
@@ -84,7 +88,13 @@ private:
   std::vector<Tensor> uncastInputs;
   /// A unit inside a checkpoint, while the recomputation reads it.
   Tensor regathered;
+  /// By operation. Empty unless the reference is one unit.
+  std::vector<CallId> wholeReferenceCalls;
+  Tensor wholeReference;
 };
+
+/// TRL gives only the root of a reference model to `fully_shard`. axolotl replaces that function.
+bool gathersReferenceWhole(const Settings &settings);
 
 // Fsdp1.cpp, Fsdp2.cpp
 std::unique_ptr<Replica> makeFlatParameters(Builder &builder, const autograd::Tape &tape,

@@ -1,5 +1,6 @@
 // ZeRO's stage 3. Each weight is divided among the GPUs, and is whole when `WeightFetcher` says so.
 // The bucket and the partition of the gradients are there throughout.
+#include "IR/ReferenceCalls.h"
 #include "Parallel/DeepSpeed.h"
 #include "Parallel/WeightFetcher.h"
 
@@ -30,11 +31,8 @@ private:
 class ShardedWeights : public DeepSpeed {
 public:
   ShardedWeights(Builder &builder, const autograd::Tape &tape, const Settings &settings)
-      : DeepSpeed(builder, tape, settings),
-        fetcher(builder,
-                {zero.prefetchBucket.value_or(checkedMultiply(hiddenSize, 9 * hiddenSize) / 10),
-                 zero.mostLive, zero.reuseDistance},
-                shardWeights()) {
+      : DeepSpeed(builder, tape, settings), sharded(shardWeights()),
+        fetcher(builder, fetchLimits(), sharded), referenceCalls(findReferenceCalls(module)) {
     if (!settings.isTraining()) {
       rehearseForward();
       return;
@@ -66,13 +64,16 @@ public:
     const Operation &operation = module.forward.operations[index];
     if (operation.effect >= Effect::Release)
       return;
-    moveForward(forward, operation.call);
+    bool isReference = static_cast<bool>(referenceCalls[index]);
+    moveReference(isReference ? operation.call : CallId());
+    moveForward(forward, isReference ? CallId() : operation.call);
     if (!tape.isInCheckpoint())
       holdSavedViews(index);
   }
 
   void forwardEnds() override {
     DeepSpeed::forwardEnds();
+    moveReference(CallId());
     moveForward(forward, CallId());
   }
 
@@ -138,6 +139,11 @@ private:
   int64_t shardOf(WeightId id) const { return llvm::divideCeilSigned(elementsOf(id), gpus); }
   bool isInBucket() const { return bucket && waitingElements <= bucketElements; }
 
+  WeightFetcher::Limits fetchLimits() const {
+    return {zero.prefetchBucket.value_or(checkedMultiply(hiddenSize, 9 * hiddenSize) / 10),
+            zero.mostLive, zero.reuseDistance};
+  }
+
   IdVector<WeightId, WeightFetcher::Sharded> shardWeights() {
     IdVector<WeightId, WeightFetcher::Sharded> all(module.weights.size());
     int64_t persistent = 0;
@@ -186,6 +192,19 @@ private:
     calls.moveTo(
         module, call, [&](LayerId layer) { fetcher.leaveForward(layer); },
         [&](LayerId layer) { fetcher.enterForward(layer); });
+  }
+
+  /// A reference model has an engine of its own, whose trace is one forward pass.
+  void moveReference(CallId call) {
+    if (call && !referenceFetcher)
+      referenceFetcher.emplace(builder, fetchLimits(), sharded);
+    reference.moveTo(
+        module, call, [&](LayerId layer) { referenceFetcher->leaveForward(layer); },
+        [&](LayerId layer) {
+          if (layer == RootLayer)
+            referenceFetcher->beginPass();
+          referenceFetcher->enterForward(layer);
+        });
   }
 
   /// Releasing a weight frees nothing while autograd holds a view of it, as `linear` has it do.
@@ -267,7 +286,11 @@ private:
   }
 
   Tensor secondary;
+  IdVector<WeightId, WeightFetcher::Sharded> sharded;
   WeightFetcher fetcher;
+  std::vector<CallId> referenceCalls;
+  std::optional<WeightFetcher> referenceFetcher;
+  OpenCalls reference;
   OpenCalls forward;
   OpenCalls recomputing;
   OpenCalls backward;

@@ -1,7 +1,7 @@
 #include "Step/Companions.h"
 
 #include "IR/Structure.h"
-#include "Support/Units.h"
+#include "Parallel/Fsdp.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -19,7 +19,8 @@ static Tensor makeBlock(Builder &builder, Role role, StringRef name, Size bytes)
   return Kernel(name, builder).make({DType::U8, bytes});
 }
 
-/// The reference is sharded as the model is. FSDP keeps its root's weights gathered after a call.
+/// The reference is sharded as the model is. FSDP keeps its root's weights gathered after a call,
+/// unless the root is its only unit.
 static Size referenceBytes(const Module &module, const Settings &settings) {
   Size whole = bytesUnder(module, RootLayer);
   if (!settings.parallel || !settings.parallel->shardsWeights())
@@ -30,7 +31,8 @@ static Size referenceBytes(const Module &module, const Settings &settings) {
     shard = ceilDiv(shard * info(*parallel.shardDType).bits, info(*parallel.parameterDType).bits);
   if (parallel.offloadsParameters)
     shard = 0;
-  if (parallel.sharding != ParallelSettings::Sharding::Fsdp)
+  if (parallel.sharding != ParallelSettings::Sharding::Fsdp ||
+      (parallel.fsdp.reshardsAfterForward && gathersReferenceWhole(settings)))
     return shard;
   for (LayerId block :
        parallel.fsdp.reshardsAfterForward ? repeatedBlocks(module) : std::vector<LayerId>())

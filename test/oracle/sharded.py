@@ -5,12 +5,14 @@
 
 The others are PyTorch's fake process group, whose collectives move nothing. The figure is the peak
 of the third step, by when DeepSpeed has its trace. The `ZeRO` cases need DeepSpeed to be installed,
-and those with `--lora` peft.
+and those with `--lora` peft. Those with an objective call the model and its reference as TRL does,
+but with a plainer loss, on so few tokens that this makes no difference.
 The exit status is 1 if a case misses.
 """
 
 import argparse
 import contextlib
+import copy
 import functools
 import gc
 import json
@@ -54,6 +56,7 @@ SMALL = "reduce_bucket_size=1e5"
 TIGHT = f"{SMALL}, prefetch_bucket_size=5e4, param_persistence_threshold=1e3"
 AUTO = "reduce_bucket_size='auto', prefetch_bucket_size='auto', param_persistence_threshold='auto'"
 BRIEF = "max_reuse_distance=5e5, max_live_parameters=5e5"
+FEW = f"{HALF} -D seq=4"
 MIXED = "param_dtype=bf16, reduce_dtype=f32"
 CASES = [
     ("ZeRO(1, stage=0)", "llama", HALF),
@@ -146,6 +149,23 @@ CASES = [
     (f"FSDP(8, {MIXED}, upcast=True, sync_each_batch=False)", "llama", f"{HALF} --accumulate 3"),
     ("FSDP(8, sync_each_batch=False)", "gpt2", f"{HALF} --accumulate 3"),
     (f"FSDP(8, {MIXED}, upcast=True)", "qwen2", f"{LORA} --checkpoint blocks"),
+    (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF})", "qwen2", f"{SHORT} --checkpoint blocks --reentrant"),
+    (f"ZeRO(8, {SMALL})", "phi3", f"{SHORT} --checkpoint blocks --reentrant"),
+    ("FSDP(8, version=1)", "qwen2", f"{LORA} --checkpoint blocks --reentrant"),
+    ("FSDP(8)", "gemma2", f"{SHORT} --checkpoint blocks --reentrant"),
+    (f"ZeRO(8, stage=3, {TIGHT}, {BRIEF})", "qwen2", f"{SHORT} --eval-batch 16"),
+    ("FSDP(8, version=1)", "phi3", f"{SHORT} --eval-batch 16"),
+    ("FSDP(8)", "qwen2", f"{SHORT} --eval-batch 16"),
+    (f"ZeRO(8, {SMALL})", "qwen2", f"{FEW} --objective dpo"),
+    (f"ZeRO(8, stage=3, {SMALL})", "qwen2", f"{FEW} --objective dpo"),
+    (f"ZeRO(32, stage=3, {TIGHT}, {BRIEF})", "phi3", f"{FEW} --objective dpo"),
+    (f"ZeRO(8, stage=3, {TIGHT})", "qwen2", f"{LORA} -D seq=4 --objective dpo"),
+    (f"ZeRO(8, stage=3, {TIGHT})", "qwen2", f"{FEW} --objective kto"),
+    ("FSDP(8, version=1)", "qwen2", f"{FEW} --objective dpo"),
+    ("FSDP(8, version=1)", "qwen2", f"{FEW} --objective kto"),
+    ("FSDP(8)", "qwen2", f"{FEW} --objective dpo"),
+    ("FSDP(8)", "phi3", f"{FEW} --objective kto --checkpoint blocks"),
+    ("FSDP(8)", "qwen2", f"{LORA} -D seq=4 --objective dpo"),
 ]
 DTYPES = {"bf16": torch.bfloat16, "f16": torch.float16, "f32": torch.float32}
 
@@ -163,24 +183,27 @@ def arguments_of(layout: str) -> dict[str, Any]:
 
 def from_transformers(config: str, settings: dict[str, Any]) -> Any:
     """What `export` would give, for one of transformers' models and peft's adapters."""
-    import transformers  # noqa: PLC0415
+    import transformers
 
     def make_model(**options: Any) -> Any:
         described = transformers.AutoConfig.for_model(**json.loads(config), use_cache=False)
         model = transformers.AutoModelForCausalLM.from_config(described, dtype=torch.bfloat16)
         if settings["checkpoint"]:
-            model.gradient_checkpointing_enable({"use_reentrant": False, **options})
+            model.gradient_checkpointing_enable({"use_reentrant": settings["reentrant"], **options})
         if settings["lora"]:
-            import peft  # noqa: PLC0415
+            import peft
 
             model = peft.get_peft_model(model, peft.LoraConfig(r=8, target_modules="all-linear"))
-        model.register_forward_hook(lambda module, inputs, output: output.loss)
+        wanted = "logits" if settings["objective"] else "loss"
+        model.register_forward_hook(lambda module, inputs, output: output[wanted])
         return model.train()
 
-    tokens = functools.partial(torch.ones, settings["batch"], settings["seq"], dtype=torch.int64)
+    rows = settings["batch"] * (2 if settings["objective"] == "dpo" else 1)
+    tokens = functools.partial(torch.ones, rows, settings["seq"], dtype=torch.int64)
+    names = ["input_ids"] if settings["objective"] else ["input_ids", "labels"]
     return types.SimpleNamespace(
         make_model=make_model,
-        example_inputs=lambda device: dict.fromkeys(["input_ids", "labels"], tokens()),
+        example_inputs=lambda device: dict.fromkeys(names, tokens()),
         example_targets=lambda device: [],
         make_optimizers=lambda model: [torch.optim.AdamW(model.parameters(), fused=True)],
         compute_loss=lambda loss, inputs, targets: loss,
@@ -312,6 +335,7 @@ class ShardedRun:
         self.exported, self.settings, self.options = exported, settings, arguments_of(layout)
         self.is_deepspeed = layout.startswith("ZeRO")
         self.step: Any = None
+        self.reference: Any = None
 
     def set_up(self) -> None:
         step = self.step = Step(self.exported, self.settings, "cpu")
@@ -322,7 +346,7 @@ class ShardedRun:
             step.model = shard(step, self.options)
             step.optimizers = self.exported.make_optimizers(step.model)
             return
-        import deepspeed  # noqa: PLC0415
+        import deepspeed
 
         options = {key: value for key, value in self.options.items() if key != "gpus"}
         # This is what `zero.Init` leaves behind, beside weights that are sharded already.
@@ -331,6 +355,45 @@ class ShardedRun:
         step.model, *_ = deepspeed.initialize(
             model=step.model, optimizer=step.optimizers[0], config=deepspeed_config(options, step)
         )
+
+    def make_reference(self) -> Any:
+        """As TRL's `prepare_deepspeed` and `prepare_fsdp` leave it."""
+        step = copy.copy(self.step)
+        step.model = self.exported.make_model()
+        if self.is_deepspeed:
+            import deepspeed
+
+            options = {key: value for key, value in self.options.items() if key != "gpus"}
+            options["stage"] = 3 if options.get("stage") == 3 else 0
+            config = deepspeed_config(options, step)
+            return deepspeed.initialize(model=step.model, config=config)[0].eval()
+        if self.options.get("version") == 1:
+            return shard_version_1(step, self.options).eval()
+        mesh = init_device_mesh("cpu", (self.options["gpus"],))
+        return fsdp.fully_shard(step.model, mesh=mesh, reshard_after_forward=True).eval()
+
+    def loss(self) -> Any:
+        step, objective = self.step, self.settings["objective"]
+        if not objective:
+            return self.exported.compute_loss(step.call(), step.inputs, step.targets)
+
+        def score(model: Any) -> Any:
+            return model(**step.inputs)[:, :-1].log_softmax(-1)[..., 0].sum()
+
+        with torch.no_grad():
+            baseline = score(step.model) if objective == "kto" else 0
+        loss = score(step.model)
+        adapters_off = contextlib.nullcontext if self.reference else step.model.disable_adapter
+        with torch.no_grad(), adapters_off():
+            for _ in range(2 if objective == "kto" else 1):
+                baseline += score(self.reference or step.model)
+        return loss - baseline
+
+    def evaluate(self, rows: int) -> None:
+        tokens = torch.ones(rows, self.settings["seq"], dtype=torch.int64)
+        with torch.no_grad():
+            self.step.model.eval()(input_ids=tokens, labels=tokens)
+        self.step.model.train()
 
     def syncing(self, is_last: bool) -> Any:
         syncs = is_last or self.options.get("sync_each_batch", True)
@@ -345,7 +408,7 @@ class ShardedRun:
         for left in reversed(range(self.settings["accumulate"])):
             with self.syncing(left == 0):
                 with record_function("forward"):
-                    loss = self.exported.compute_loss(step.call(), step.inputs, step.targets)
+                    loss = self.loss()
                 with record_function("backward"):
                     step.model.backward(loss) if self.is_deepspeed else loss.backward()
                     del loss
@@ -355,10 +418,14 @@ class ShardedRun:
                 elif left == 0:
                     step.optimizers[0].step()
                     step.optimizers[0].zero_grad()
+        if self.settings["eval_batch"]:
+            self.evaluate(self.settings["eval_batch"])
 
     def run(self) -> None:
         if not self.step:
             self.set_up()
+            if self.settings["objective"] and not self.settings["lora"]:
+                self.reference = self.make_reference()
             self.train()
             self.train()
             gc.collect()
