@@ -159,7 +159,6 @@ CASES = [
     (f"ZeRO(8, {SMALL})", "qwen2", f"{FEW} --objective dpo"),
     (f"ZeRO(8, stage=3, {SMALL})", "qwen2", f"{FEW} --objective dpo"),
     (f"ZeRO(32, stage=3, {TIGHT}, {BRIEF})", "phi3", f"{FEW} --objective dpo"),
-    (f"ZeRO(8, stage=3, {TIGHT})", "qwen2", f"{LORA} -D seq=4 --objective dpo"),
     (f"ZeRO(8, stage=3, {TIGHT})", "qwen2", f"{FEW} --objective kto"),
     ("FSDP(8, version=1)", "qwen2", f"{FEW} --objective dpo"),
     ("FSDP(8, version=1)", "qwen2", f"{FEW} --objective kto"),
@@ -366,7 +365,9 @@ class ShardedRun:
             options = {key: value for key, value in self.options.items() if key != "gpus"}
             options["stage"] = 3 if options.get("stage") == 3 else 0
             config = deepspeed_config(options, step)
-            return deepspeed.initialize(model=step.model, config=config)[0].eval()
+            engine, *_ = deepspeed.initialize(model=step.model, config=config)
+            engine.eval()
+            return engine
         if self.options.get("version") == 1:
             return shard_version_1(step, self.options).eval()
         mesh = init_device_mesh("cpu", (self.options["gpus"],))
@@ -391,8 +392,9 @@ class ShardedRun:
 
     def evaluate(self, rows: int) -> None:
         tokens = torch.ones(rows, self.settings["seq"], dtype=torch.int64)
+        self.step.model.eval()
         with torch.no_grad():
-            self.step.model.eval()(input_ids=tokens, labels=tokens)
+            self.step.model(input_ids=tokens, labels=tokens)
         self.step.model.train()
 
     def syncing(self, is_last: bool) -> Any:

@@ -37,6 +37,9 @@ def zero():
             got = report("-", *flags, source=source)
             assert got["parameters"] == 7_500_000_000
             state = got["parameter_bytes"] + got["gradient_bytes"] + got["optimizer_bytes"]
+            if stage == 2:
+                # DeepSpeed keeps the whole gradient of a weight that reaches into its partition.
+                state -= (-75 % gpus) / gpus * 2e8
             near(layout, state / 1e9, gigabytes, 0.4)
 
 

@@ -2,12 +2,13 @@
 
 Counts and shapes must be equal. So must bytes, to within the 1 KiB that PyTorch's wrapped Python
 numbers can make up. A case has a `source`, or a `file` beside the list, and may allow its
-bytes to be `within` a percentage.
+bytes to be `within` a percentage. Its `recipe` is given as a JSON file.
 """
 
 import json
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 SLACK = 1024
@@ -17,7 +18,13 @@ held = exact = 0
 for case in cases:
     model = case.get("file", "-")
     words = ["willfit", "report", model, "--format", "json", *case["flags"]]
-    answer = subprocess.check_output(words, input=case.get("source"), text=True, cwd=listing.parent)
+    with tempfile.TemporaryDirectory() as folder:
+        if "recipe" in case:
+            Path(folder, "recipe.json").write_text(json.dumps(case["recipe"]))
+            words += ["--recipe", f"{folder}/recipe.json"]
+        answer = subprocess.check_output(
+            words, input=case.get("source"), text=True, cwd=listing.parent
+        )
     [got] = json.loads(answer)["scenarios"]
     got |= got["estimates"]
     got["output_shape"] = got["outputs"][0]["shape"]
