@@ -197,8 +197,8 @@ bool isLigers(FusedLayer kind, StringRef path, const KernelSettings &kernels, un
 
 } // namespace
 
-Fusion::Fusion(const Module &plain, const SourceFile &rootFile, const KernelSettings &kernels)
-    : kernels(kernels) {
+Fusion::Fusion(const Module &plain, const SourceFile &rootFile, const Settings &settings)
+    : kernels(*settings.kernels) {
   StringRef family = transformersFamily(plain, rootFile);
   unsigned patches = ligerPatches(family);
   normsReuseGradients = (patches & patch::NormsApart) == 0;
@@ -218,6 +218,13 @@ Fusion::Fusion(const Module &plain, const SourceFile &rootFile, const KernelSett
         fmt::format("`{}` has no effect: it replaces no layer of this model", kernels.ligerText));
   if (kernels.loss == KernelSettings::Loss::Plain || (hasLigerLoss && patches == 0))
     return;
+  if (settings.objective && settings.objective->kind != ObjectiveSettings::Kind::Sft) {
+    // Liger has other losses for these, which the trainer's pass speaks of.
+    if (!hasLigerLoss)
+      idle.push_back(fmt::format("`{}` has no effect: `{}` needs the logits", kernels.lossText,
+                                 settings.objective->name()));
+    return;
+  }
   planLoss(plain, family, patches);
   if (loss == KernelSettings::Loss::Plain)
     idle.push_back(fmt::format("`{}` has no effect{}: it needs a `Linear` head on a batch of "

@@ -48,7 +48,7 @@ public:
     int64_t chosenExperts = 0;
   };
 
-  Fusion(const Module &plain, const SourceFile &rootFile, const KernelSettings &kernels);
+  Fusion(const Module &plain, const SourceFile &rootFile, const Settings &settings);
 
   const KernelSettings &kernels;
   /// The setting's, unless it does not apply, or Liger has another for this family.

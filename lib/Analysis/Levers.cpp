@@ -4,6 +4,7 @@
 #include "Analysis/Neighbours.h"
 #include "Eval/ResolveSettings.h"
 #include "IR/Structure.h"
+#include "Ops/Fused/Fused.h"
 #include "Scenario/Selectors.h"
 #include "Step/StepInBackward.h"
 #include "Support/Text.h"
@@ -194,10 +195,11 @@ private:
     bool hasLigerLoss = !present.ligerText.empty() && present.ligerText == present.lossText;
     if (addsLiger)
       offer({"liger"}, "Liger's fused layers and loss");
-    if (addsLiger || hasLigerLoss)
+    bool canCut = fused::runsCutCrossEntropy(module.target);
+    if (canCut && (addsLiger || hasLigerLoss))
       offer({"Liger(fused_linear_cross_entropy=False)", "cut_cross_entropy"},
             "Liger's fused layers, and a loss that makes no logits");
-    else
+    else if (canCut)
       offer({present.ligerText, "cut_cross_entropy"}, "a loss that makes no logits");
     addSaving(std::move(lever));
   }

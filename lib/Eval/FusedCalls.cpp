@@ -29,7 +29,7 @@ Object FusedCalls::call(Instance &layer, Arguments &inputs, RunPlain runPlain) {
 Tensor FusedCalls::replace(Instance &layer, const Fusion::Match &match, Arguments &inputs,
                            RunPlain runPlain) {
   if (match.kind == FusedLayer::Head)
-    return runHead(layer, inputs, runPlain);
+    return makesLogits() ? Tensor() : runHead(layer, inputs, runPlain);
   if (auto found = projected.find(&layer); found != projected.end() && found->second)
     return std::exchange(found->second, {});
   bool mayBeLoras = adaptation && adaptation->lora && !fusion.kernels.loraText.empty();
@@ -40,10 +40,12 @@ Tensor FusedCalls::replace(Instance &layer, const Fusion::Match &match, Argument
   if ((!match.isLigers && !mayBeLoras) || hasAdaptedWeights ||
       !runMuted(builder, [&] { return runPlain(inputs); }))
     return {};
-  if (SmallVector<Instance *, 3> layers = adaptedLayers(layer, match.kind); !layers.empty()) {
-    for (Instance *each : layers)
-      if (match.kind == FusedLayer::Qkv && each != &layer)
+  // A layer has its weights and its adapter only once it has run.
+  if (match.kind == FusedLayer::Qkv)
+    for (StringRef name : QkvNames)
+      if (Instance *each = layer.parent->findChild(name); each && each->weights.empty())
         runMuted(builder, [&] { return (*each)({{inputs.values.front()}}); });
+  if (SmallVector<Instance *, 3> layers = adaptedLayers(layer, match.kind); !layers.empty()) {
     Tensor result = runLora(layers, match.kind, inputs.input());
     return result ? result : std::exchange(projected[&layer], {});
   }
@@ -89,11 +91,15 @@ Tensor FusedCalls::runLiger(Instance &layer, const Fusion::Match &match, const A
   return fused::ligerExperts(input, gateUp, down, given[2]);
 }
 
+static bool isPlainLora(const LoraSettings &lora) {
+  return !lora.usesDora && !lora.hasAdapterBias && lora.bias == LoraSettings::Bias::None;
+}
+
 SmallVector<Instance *, 3> FusedCalls::adaptedLayers(Instance &layer, FusedLayer kind) const {
   const KernelSettings &kernels = fusion.kernels;
   const LoraSettings *lora = adaptation ? adaptation->lora : nullptr;
   SmallVector<Instance *, 3> layers;
-  if (!lora || lora->usesDora || lora->hasAdapterBias || lora->bias != LoraSettings::Bias::None)
+  if (!lora || !isPlainLora(*lora))
     return layers;
   if (kind == FusedLayer::Mlp && kernels.loraMlp)
     for (StringRef name : MlpNames)
@@ -115,7 +121,9 @@ Tensor FusedCalls::runLora(ArrayRef<Instance *> layers, FusedLayer kind, const T
   for (Instance *each : layers)
     adapted.push_back({each->weight("weight"), each->child("lora_A").weight("weight"),
                        each->child("lora_B").weight("weight")});
-  Tensor dropped = ops::dropout(input, adaptation->lora->dropout, layers.front()->isTraining());
+  bool drops = layers.front()->isTraining() &&
+               !(settings.objective && settings.objective->disablesDropout());
+  Tensor dropped = ops::dropout(input, adaptation->lora->dropout, drops);
   if (dropped.is(input))
     dropped = {};
   if (kind == FusedLayer::Mlp)
@@ -123,6 +131,14 @@ Tensor FusedCalls::runLora(ArrayRef<Instance *> layers, FusedLayer kind, const T
   for (auto [each, result] : llvm::zip(layers, fused::loraProjections(input, dropped, adapted)))
     projected[each] = result;
   return {};
+}
+
+/// Outside training, Liger skips the logits only for a trainer that has applied it itself.
+bool FusedCalls::makesLogits() const {
+  Trainer trainer = settings.effectiveTrainer();
+  bool isAsked = (trainer == Trainer::Transformers || trainer == Trainer::Trl) &&
+                 !fusion.kernels.patchesClasses;
+  return fusion.loss == FusedLoss::LigerFused && !builder.modes.gradEnabled && !isAsked;
 }
 
 Tensor FusedCalls::runHead(Instance &layer, Arguments &inputs, RunPlain runPlain) {
@@ -181,15 +197,20 @@ void FusedCalls::explain(Diagnostics &diagnostics) const {
   const KernelSettings &kernels = fusion.kernels;
   for (const std::string &message : fusion.idle)
     diagnostics.report(Diag::NoEffect, kernels.range, message);
-  if (!kernels.loraText.empty() && !hasRunLora)
+  if (!kernels.loraText.empty() && settings.lora && !isPlainLora(*settings.lora))
+    builder.addDoubt(fmt::format(
+        "`{}` with DoRA or trained biases is not modelled; peft's layers are", kernels.loraText));
+  else if (!kernels.loraText.empty() && !hasRunLora)
     diagnostics.report(Diag::NoEffect, kernels.range,
-                       fmt::format("`{}` has no effect: it needs adapters, without DoRA or biases, "
-                                   "on a whole gated MLP, on all of `q_proj`, `k_proj` and "
-                                   "`v_proj`, or on `o_proj`",
+                       fmt::format("`{}` has no effect: it needs adapters on a whole gated MLP, on "
+                                   "all of `q_proj`, `k_proj` and `v_proj`, or on `o_proj`",
                                    kernels.loraText));
   if (settings.parallel && settings.parallel->tensor > 1 &&
       (hasRunLora || builder.module.omitsLogits))
     builder.addDoubt("how a fused kernel is split over `Tensor`'s GPUs is not followed");
+  if (fusion.loss == FusedLoss::CutCrossEntropy &&
+      !fused::runsCutCrossEntropy(builder.module.target))
+    builder.addDoubt("`cut_cross_entropy` needs a card of compute capability 8.0 or later");
   bool skipsUnlabelled =
       fusion.loss == FusedLoss::ChunkedHead || fusion.loss == FusedLoss::ChunkedTokens;
   if (skipsUnlabelled && kernels.labelled < 1)

@@ -29,6 +29,7 @@ private:
   Tensor runLiger(Instance &layer, const Fusion::Match &match, const Arguments &inputs);
   Tensor runLora(ArrayRef<Instance *> layers, FusedLayer kind, const Tensor &input);
 
+  bool makesLogits() const;
   Tensor runHead(Instance &layer, Arguments &inputs, RunPlain runPlain);
   Tensor headLoss(Instance &layer, Arguments &inputs, RunPlain runPlain);
   Tensor takeLoss(const Tensor &logits);

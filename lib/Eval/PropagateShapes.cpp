@@ -182,8 +182,7 @@ private:
     if (run->isWhole && (settings.lora || settings.quantize))
       known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
     if (run->isWhole && fuses())
-      known.fusion =
-          std::make_shared<Fusion>(run->module, *run->root->model->file, *settings.kernels);
+      known.fusion = std::make_shared<Fusion>(run->module, *run->root->model->file, settings);
     if (known.adaptation || known.fusion)
       runAgainIfSound();
   }

@@ -86,6 +86,9 @@ public:
     scores = call("log_softmax", builder,
                   {{logits}, {-1}, {isWidened ? DType::F32 : logitsType, "dtype"}})
                  .tensor("");
+    // Where autocast has left the scores narrow, `nll_loss` saves a wide copy.
+    wideScores = to(scores, DType::F32);
+    wideScores = keeps ? wideScores : Tensor();
     // Its entropy, for the log.
     Tensor shares = unary("exp", scores);
     Tensor terms = shares * scores;
@@ -93,7 +96,9 @@ public:
 
   /// Adds its part to the gradient of each of the input, the weight and the bias that needs one.
   void addGradients(Backward &b) {
-    Tensor grad = fresh(b.builder, "nll_loss_backward", scores.type());
+    Tensor grad = fresh(b.builder, "nll_loss_backward", wideScores.type());
+    wideScores = {};
+    grad = to(grad, scores.dtype());
     grad = Kernel({"log_softmax_backward", OpClass::Normalization}, {grad, scores})
                .make(scores.type());
     scores = {};
@@ -157,6 +162,7 @@ private:
   Tensor castWeight;
   Tensor capped;
   Tensor scores;
+  Tensor wideScores;
 };
 
 void recomputeChunks(Backward &b) {

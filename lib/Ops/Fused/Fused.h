@@ -34,6 +34,7 @@ struct Adapted {
 Tensor ligerCrossEntropy(const Tensor &logits);
 Tensor ligerLinearCrossEntropy(const Head &head);
 Tensor cutCrossEntropy(const Head &head);
+inline bool runsCutCrossEntropy(const Target &target) { return target.capability >= 80; }
 
 // ChunkedLosses.cpp. `labelled` is the share of the tokens that have a label.
 Tensor chunkedHeadLoss(const Tensor &hidden, Projection project, int64_t chunks, double labelled);
