@@ -316,7 +316,7 @@ void noteRecipeRemedies(Workspace &workspace, const Analysis &analysis) {
       return;
     for (const Remedy &remedy : remedies)
       verdict.notes.push_back(
-          {remedy.edits.front().range,
+          {verdict.range,
            fmt::format("with {}: {}, at {}; {}",
                        alternatives(llvm::to_vector_of<StringRef>(remedy.keys), "and"),
                        nameOf(remedy.verdict), formatBytes(remedy.expectedBytes), remedy.cost),

@@ -34,6 +34,9 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
   if (const std::optional<ParallelSettings> &layout = settings.parallel)
     work.groups = {layout->data,   layout->replicas, layout->tensor,
                    layout->stages, layout->expert,   layout->context};
+  // A trainer's loop is known, and does neither.
+  if (settings.isTraining() && settings.effectiveTrainer() != Trainer::None)
+    return work;
   if (!settings.isKeepOutputSet) {
     SmallVector<Size, 1> &kept = work.keptOutputs.emplace();
     if (!settings.parallel || rank.stage + rank.followers + 1 == settings.parallel->stages)

@@ -33,7 +33,8 @@ static void printSnippet(raw_ostream &out, const Remark &remark, const Position 
   underline(marks);
   std::string fixes;
   for (const FixIt &fix : remark.fixIts) {
-    if (fix.replacement.empty() || fix.range.begin < at.lineOffset + first ||
+    if (fix.replacement.empty() || StringRef(fix.replacement).contains('\n') ||
+        fix.range.begin < at.lineOffset + first ||
         fix.range.begin > at.lineOffset + first + shown.size())
       continue;
     fixes.append(
