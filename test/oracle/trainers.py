@@ -94,7 +94,9 @@ DEFAULTS = {"dtype": "f32", "batch": 4, "seq": 64, "accumulate": 1, "completion"
 def flags_of(objective, run):
     flags = f"--runtime cpu --dtype {run['dtype']} --batch {run['batch']} -D seq={run['seq']}"
     flags += f" --accumulate {run['accumulate']} --optimizer AdamW(fused=True) --clip-grad-norm 1"
-    flags += " --padding" * (run["batch"] > 1 or objective not in (None, "sft"))
+    # GRPO's prompts are alike and its completions reach the limit, so nothing is padded.
+    is_padded = objective != "grpo" and (run["batch"] > 1 or objective not in (None, "sft"))
+    flags += " --padding" * is_padded
     flags += " --autocast bf16" * ("autocast" in run) + " --checkpoint blocks" * (
         "checkpoint" in run
     )
