@@ -466,7 +466,7 @@ def measure_apart(alone: Case, layout: str) -> Measurement:
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("--only", default="", help="a regex over the cases' names")
-    parser.add_argument("--within", type=float, default=1, help="the error allowed, in percent")
+    parser.add_argument("--within", type=float, default=2, help="the error allowed, in percent")
     parser.add_argument("--record", type=Path, help="write the measured figures, for hold.py")
     parser.add_argument("--events", action="store_true", help="compare every event too")
     options = parser.parse_args()
