@@ -34,9 +34,9 @@ public:
       said.push_back(fmt::format("Sharding the model takes {} on each GPU, more than a step does.",
                                  formatBytes(leeway.setUpBytes)));
     if (leeway.extraBytes > 0)
-      said.push_back(
-          fmt::format("The ceiling allows {} for gradients that DeepSpeed may hold otherwise.",
-                      formatBytes(leeway.extraBytes)));
+      said.push_back(fmt::format(
+          "The ceiling allows {} for gradients or weights that DeepSpeed may also hold.",
+          formatBytes(leeway.extraBytes)));
     return said;
   }
 

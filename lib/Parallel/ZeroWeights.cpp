@@ -169,6 +169,11 @@ private:
       bool isCopied = gpus > 1 || parallel.offloadsParameters;
       all[id] = {elements, isCopied ? shardBytes * gpus : 0, persists};
     }
+    // Real runs hold more than `WeightFetcher` says in evaluation, and when frozen weights
+    // recompute.
+    if (settings.evalBatch > 0 || (settings.lora && !settings.checkpoint.empty()))
+      leeway.extraBytes =
+          std::min(wholeBytes, TensorType(dtype, Size(zero.reuseDistance)).bytes().value());
     if (!shardsAtInit())
       leeway.setUpBytes = wholeBytes;
     if (zero.secondaryGpus > 1)
