@@ -120,7 +120,7 @@ def write_models(subject: Subject, model: Any) -> list[str]:
     traces = [trace for trace, _ in cases]
     has_states = keeps_states([each.root for each in traces])
     for trace in traces:
-        follow_call_settings(trace.root, model.can_generate(), has_states)
+        follow_call_settings(trace.root, model, has_states)
         declare_experts(trace.root)
         close(trace)
     root = subject.tree.root
