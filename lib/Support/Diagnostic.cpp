@@ -45,7 +45,10 @@ Diagnostic &Diagnostic::suggest(SourceRange at, StringRef correction) {
 Diagnostic &Diagnostics::report(Diag id, SourceRange range, std::string message) {
   Diagnostic diagnostic{{range, std::move(message), {}}, id, {}};
   raised += diagnostic.isError();
-  if (isFull() || !seen.emplace(id, range.begin, range.end, range ? "" : diagnostic.message).second)
+  // Several settings of one scenario may each have no effect.
+  bool isOnePerPlace = range && id != Diag::NoEffect;
+  if (isFull() ||
+      !seen.emplace(id, range.begin, range.end, isOnePerPlace ? "" : diagnostic.message).second)
     return discarded = std::move(diagnostic);
   if (diagnostic.isError() && errorsKept++ == limits::Errors) {
     std::string stop = fmt::format("stopping after {} errors", limits::Errors);
