@@ -16,6 +16,12 @@ void findOutermost(const Module &module, LayerId id, function_ref<bool(LayerId)>
 
 /// The outermost layers with parts whose type recurs; failing those, whatever a loop or a list
 /// of the root repeats.
+static bool holdsWeights(const Module &module, LayerId id) {
+  const Layer &layer = module.layers[id];
+  return !layer.weights.empty() || !layer.borrowed.empty() ||
+         llvm::any_of(layer.children, [&](LayerId child) { return holdsWeights(module, child); });
+}
+
 std::vector<LayerId> repeatedBlocks(const Module &module) {
   llvm::StringMap<int> counts;
   for (const Layer &layer : module.layers)
@@ -43,6 +49,10 @@ std::vector<LayerId> repeatedBlocks(const Module &module) {
                               return StringRef(module.layers[child].path).starts_with(list);
                             }) == 1;
   };
+  // What repeats in a part without weights, such as one that makes masks, is no block.
+  auto isInHelper = [&](const Layer &layer) {
+    return !holdsWeights(module, layer.parent) && holdsWeights(module, RootLayer);
+  };
   using Choice = std::pair<Rule, int>;
   std::vector<LayerId> found;
   for (auto [rule, least] :
@@ -52,7 +62,7 @@ std::vector<LayerId> repeatedBlocks(const Module &module) {
         module, RootLayer,
         [&](LayerId id) {
           const Layer &layer = module.layers[id];
-          return layer.parent && counts[layer.type] >= least && rule(layer);
+          return layer.parent && counts[layer.type] >= least && rule(layer) && !isInHelper(layer);
         },
         found);
     if (!found.empty())
