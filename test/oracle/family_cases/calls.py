@@ -5,10 +5,11 @@ from collections.abc import Iterator
 import huggingface_cases
 import transformers
 from families import GENERATES, Trial, config_of, generation, step
-from family_cases import decoders, encoders, hybrids, sparse_attention, vision
 from generation import RUNS
 from huggingface_cases import CHECKPOINT, INFER, TRAIN, Config, Families
 from images import Batch
+
+from family_cases import decoders, encoders, hybrids, sparse_attention, vision
 
 FAMILIES: Families = {}
 ALL: Families = huggingface_cases.FAMILIES.copy()
