@@ -109,16 +109,16 @@ private:
     return set;
   }
 
-  /// Of two levers that clash, it keeps the later, which saves more.
-  LeverSet withoutClashes(LeverSet set) const {
+  /// The first two of its levers that exclude each other.
+  std::optional<std::pair<LeverSet, LeverSet>> findClash(LeverSet set) const {
     for (size_t index : membersOf(set))
       for (size_t later : membersOf(set))
         if (later > index && clash(levers.savings[index], levers.savings[later]))
-          set &= ~(1U << index);
-    return set;
+          return std::pair(1U << index, 1U << later);
+    return std::nullopt;
   }
 
-  bool isCompatible(LeverSet set) const { return withoutClashes(set) == set; }
+  bool isCompatible(LeverSet set) const { return !findClash(set); }
 
   int64_t capacity() const {
     std::optional<DeviceFit> fit = judge(analysis);
@@ -148,7 +148,8 @@ private:
 
   /// Whether some of these levers could be enough.
   bool mayWork(const Lever &approach, LeverSet set) {
-    set = withoutClashes(set);
+    if (auto pair = findClash(set))
+      return mayWork(approach, set & ~pair->first) || mayWork(approach, set & ~pair->second);
     LeverSet harmless = set;
     for (size_t index : membersOf(set))
       harmless &= levers.savings[index].mayCostMemory ? ~(1U << index) : ~0U;

@@ -118,6 +118,7 @@ public:
   std::string lengthDoubt;
   /// The framework forces reentrant checkpoints under ZeRO's third stage.
   bool reentersUnderZero3 = false;
+  bool reentersUnderFsdp2 = true;
   std::vector<std::string> doubts;
   std::vector<std::string> notes;
   std::map<Saving, std::vector<KeyChange>> offers;

@@ -177,15 +177,17 @@ std::vector<bool> selectWeights(const Module &module, ArrayRef<Selector> selecto
   return isMeant;
 }
 
-void warnOfIdleExceptions(const Module &module, ArrayRef<Selector> selectors,
-                          Diagnostics &diagnostics) {
+void warnOfIdleExceptions(Module &module, ArrayRef<Selector> selectors, Diagnostics &diagnostics) {
   for (const Selector &selector : selectors)
     if (StringRef text = selector.text;
         text.starts_with("!re:") && !diagnostics.hasErrors() &&
-        weightsMeant(module, text.drop_front(), selector.range, diagnostics).empty())
-      diagnostics.report(
-          Diag::UnmatchedName, selector.range,
-          fmt::format("the pattern `{}` matches no weight", printable(text.split(':').second)));
+        weightsMeant(module, text.drop_front(), selector.range, diagnostics).empty()) {
+      std::string clause =
+          fmt::format("the pattern `{}` matches no weight", printable(text.split(':').second));
+      diagnostics.report(Diag::UnmatchedName, selector.range, clause);
+      // The real model's names may differ, and then more of it trains.
+      module.doubts.push_back(std::move(clause));
+    }
 }
 
 static bool overwritesItsInput(const Module &module, const Layer &layer) {

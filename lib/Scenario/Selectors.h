@@ -23,8 +23,7 @@ Selection select(const Module &module, ArrayRef<Selector> selectors, bool includ
 std::vector<bool> selectWeights(const Module &module, ArrayRef<Selector> selectors,
                                 Diagnostics &diagnostics);
 /// Warns of each `!re:` that matches no weight, and so leaves more frozen than was meant.
-void warnOfIdleExceptions(const Module &module, ArrayRef<Selector> selectors,
-                          Diagnostics &diagnostics);
+void warnOfIdleExceptions(Module &module, ArrayRef<Selector> selectors, Diagnostics &diagnostics);
 
 /// The layers that `checkpoint` means. Reports it if `blocks` finds only assorted single layers.
 std::vector<LayerId> selectCheckpoints(const Module &module, ArrayRef<Selector> selectors,

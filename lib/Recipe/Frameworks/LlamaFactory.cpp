@@ -94,7 +94,11 @@ static void readLiger(const Key &top, StringRef stage, Reading &run) {
   if (!run.valueOf("kernels").empty())
     return;
   if (key.flag())
-    run.addKernel(needsLogits ? "Liger(fused_linear_cross_entropy=False)" : "liger", key);
+    run.addKernel(Call("Liger")
+                      .flag("before_load", true)
+                      .flag("fused_linear_cross_entropy", !needsLogits, true)
+                      .str(),
+                  key);
   else if (!needsLogits)
     run.offer(Saving::FusedLoss, {{key.path, true}});
 }
@@ -237,6 +241,7 @@ static void readWeights(const Key &top, StringRef stage, StringRef type, Reading
 static void read(const Key &top, Reading &run) {
   refuseAllButTraining(top);
   readTrainingArguments(top, run, {.isReentrant = true});
+  run.reentersUnderFsdp2 = false;
   run.set("trainer", "llamafactory");
   StringRef stage = readStage(top, run);
   StringRef type = top["finetuning_type"].choice({"lora", "oft", "freeze", "full"}, "lora");

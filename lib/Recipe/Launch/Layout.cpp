@@ -16,6 +16,8 @@ static std::string writeFsdp(const FsdpOptions &fsdp, int64_t gpus, Reading &run
         .flag("upcast", fsdp.upcasts && !half.empty());
     call.flag("sync_each_batch", fsdp.syncsEachBatch, true);
   }
+  if (fsdp.version == 2 && !run.reentersUnderFsdp2)
+    run.turn("reentrant", false);
   if (fsdp.version == 1)
     call.integer("version", 1)
         .flag("use_orig_params", fsdp.usesOriginalParameters)

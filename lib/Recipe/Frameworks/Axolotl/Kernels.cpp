@@ -70,7 +70,8 @@ static Key readLigerPlugin(const Key &top, Reading &run) {
   // The preference trainers compute their losses from the logits.
   bool hasLoss = !top["rl"].isOn();
   Call liger("Liger");
-  liger.flag("rope", top["liger_rope"].flag(), true)
+  liger.flag("before_load", true)
+      .flag("rope", top["liger_rope"].flag(), true)
       .flag("rms_norm", top["liger_rms_norm"].flag(), true)
       .flag("glu", top.anyOf({"liger_glu_activation", "liger_swiglu"}).flag(), true)
       .flag("layer_norm", top["liger_layer_norm"].flag(), true)
