@@ -6,6 +6,7 @@
 
 #include "Ops/Operators.h"
 
+#include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/Sequence.h>
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -18,24 +19,40 @@ using Tensors = SmallVector<Tensor, 3>;
 
 class Engine {
 public:
-  Engine(Builder &builder, Tape &tape, Gradients &gradients, Hooks &hooks)
-      : builder(builder), tape(tape), gradients(gradients), hooks(hooks) {}
-  void run(const Tape::Variables &roots);
+  /// Without `gradients`, it stores none, and captures those of the call's inputs.
+  Engine(Builder &builder, Tape &tape, const BackwardCall &call, Gradients *gradients, Hooks &hooks)
+      : builder(builder), tape(tape), call(call), gradients(gradients), hooks(hooks),
+        captured(call.inputs.size()) {}
+  Tape::Variables run();
 
 private:
+  Tensors seed(Node &start);
+  void plan(Node &start);
+  bool reaches(const Edge &edge) const {
+    return edge.node && (call.inputs.empty() || needed.contains(edge.node.get()) ||
+                         targets.contains(edge.node.get()));
+  }
+  bool runs(const Node &node) const { return call.inputs.empty() || needed.contains(&node); }
+  void capture(const Node &node);
   Tensors applyDerivative(Node &node, ArrayRef<Tensor> grads);
   Tensors applyOnView(Node &node);
   Tensors apply(Node &node);
   void splitLikeForward(const Operation &operation, ArrayRef<Tensor> results, size_t firstStorage,
                         size_t firstOperation);
-  void storeGradient(WeightId weight, Tensor gradient);
+  void storeGradient(Tensor &stored, const Tensor &leaf, Tensor gradient);
   void accumulate(Tensor &buffer, Tensor gradient);
   void followReentry(Node &node);
 
   Builder &builder;
   Tape &tape;
-  Gradients &gradients;
+  const BackwardCall &call;
+  Gradients *gradients;
   Hooks &hooks;
+  /// For the node of each of the call's inputs: which input it is, and its slot.
+  llvm::DenseMap<const Node *, SmallVector<std::pair<size_t, uint32_t>, 1>> targets;
+  /// The nodes that have to run for the sake of those.
+  llvm::DenseSet<const Node *> needed;
+  Tape::Variables captured;
   /// The gradients that go back to earlier stages.
   Tensors outgoing;
   /// The reentrant checkpoint that is running, its outputs and their gradients.
@@ -45,6 +62,11 @@ private:
 
 Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
   const Operation &operation = *node.operation;
+  if (node.isSpent)
+    fail(Diag::OverwrittenForBackward,
+         "an earlier backward pass freed what `{}` saved; give that pass `retain_graph=True`, or "
+         "`detach()` what is kept from it",
+         operation.info.name);
   Backward backward(builder, operation, builder.module.forward);
   backward.grads.assign(grads);
   backward.grads.resize(operation.results.size());
@@ -52,7 +74,7 @@ Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
   backward.savedResults.resize(operation.results.size());
   backward.gradients.resize(operation.operands.size());
   for (const Edge &edge : node.next)
-    backward.needed.push_back(edge.node != nullptr);
+    backward.needed.push_back(reaches(edge));
   for (const SavedTensor &saved : node.saved)
     (saved.isResult ? backward.savedResults : backward.savedInputs)[saved.position] =
         tape.unpack(saved, operation);
@@ -119,7 +141,7 @@ Tensors Engine::apply(Node &node) {
   if (llvm::none_of(node.grads, [](const Tensor &grad) { return static_cast<bool>(grad); }))
     return {};
   if (node.kind == Node::Kind::Parameter) {
-    storeGradient(node.weight, std::move(node.grads[0]));
+    storeGradient((*gradients)[node.weight], tape.weight(node.weight), std::move(node.grads[0]));
     hooks.gradientStored(node.weight);
     return {};
   }
@@ -128,7 +150,7 @@ Tensors Engine::apply(Node &node) {
     return {};
   }
   if (node.kind == Node::Kind::Leaf) {
-    node.kept.push_back(std::move(node.grads[0]));
+    storeGradient(node.grad, node.kept[0], std::move(node.grads[0]));
     return {};
   }
   builder.at.moveTo(*node.operation);
@@ -146,7 +168,7 @@ Tensors Engine::apply(Node &node) {
   Tensors results =
       node.kind == Node::Kind::Operator ? applyDerivative(node, node.grads) : applyOnView(node);
   for (auto [index, gradient] : llvm::enumerate(results)) {
-    if (!gradient || !node.next[index].node ||
+    if (!gradient || !reaches(node.next[index]) ||
         (index == 0 && node.kind == Node::Kind::OperatorOnView))
       continue;
     const TensorType &wanted = builder.module.forward.typeOf(node.operation->operands[index]);
@@ -159,13 +181,12 @@ Tensors Engine::apply(Node &node) {
 }
 
 /// The gradient itself is kept if nothing else holds it and it is laid out like its parameter.
-void Engine::storeGradient(WeightId weight, Tensor gradient) {
-  Tensor &stored = gradients[weight];
+void Engine::storeGradient(Tensor &stored, const Tensor &leaf, Tensor gradient) {
   if (stored) {
     ops::addInPlace(stored, gradient);
     return;
   }
-  const TensorType &type = tape.weight(weight).type();
+  const TensorType &type = leaf.type();
   bool isLaidOutAlike = llvm::all_of(llvm::seq(type.rank()), [&](int axis) {
     Size stride = gradient.type().strides[axis];
     return type.shape[axis] == 1 ? stride != 0 : stride == type.strides[axis];
@@ -173,8 +194,9 @@ void Engine::storeGradient(WeightId weight, Tensor gradient) {
   stored = isLaidOutAlike && gradient->references == 1
                ? ops::detach(gradient)
                : Kernel({"clone", OpClass::Pointwise}, gradient).make(type);
-  builder.storageOf(stored).role = Role::Gradient;
-  builder.storageOf(stored).split(builder.storageOf(tape.weight(weight)).shards);
+  if (leaf->isLeaf)
+    builder.storageOf(stored).role = Role::Gradient;
+  builder.storageOf(stored).split(builder.storageOf(leaf).shards);
 }
 
 void Engine::accumulate(Tensor &buffer, Tensor gradient) {
@@ -188,20 +210,59 @@ void Engine::accumulate(Tensor &buffer, Tensor gradient) {
   }
 }
 
-void Engine::run(const Tape::Variables &roots) {
-  // `backward()` holds the first gradients until it returns.
+Tensors Engine::seed(Node &start) {
   Tensors first;
-  Node start;
-  for (const std::shared_ptr<Variable> &root : roots) {
+  for (auto [index, root] : llvm::enumerate(call.roots)) {
     start.next.push_back(tape.edgeOf(*root));
+    if (index < call.seeds.size() && call.seeds[index]) {
+      first.push_back(ops::to(call.seeds[index]->tensor, root->type->dtype));
+      continue;
+    }
     first.push_back(
         ops::fresh(builder, root->type->rank() == 0 ? "ones" : "receive", root->type->like()));
     builder.storageOf(first.back()).split(builder.storageOf(root->tensor).shards);
   }
-  for (SmallVector<Node *> pending{&start}; !pending.empty();)
-    for (const Edge &edge : pending.pop_back_val()->next)
-      if (edge.node && edge.node->dependencies++ == 0)
-        pending.push_back(edge.node.get());
+  return first;
+}
+
+/// Counts what each node waits for, and finds the nodes that lead to the call's inputs.
+void Engine::plan(Node &start) {
+  for (auto [index, input] : llvm::enumerate(call.inputs))
+    if (Edge edge = tape.edgeOf(*input); edge.node) {
+      targets[edge.node.get()].emplace_back(index, edge.slot);
+      if (gradients)
+        needed.insert(edge.node.get());
+    }
+  for (SmallVector<std::pair<Node *, size_t>> path{{&start, 0}}; !path.empty();) {
+    auto &[node, visited] = path.back();
+    if (visited < node->next.size()) {
+      Node *next = node->next[visited++].node.get();
+      if (next && next->dependencies++ == 0)
+        path.emplace_back(next, 0);
+      continue;
+    }
+    if (!call.inputs.empty() &&
+        llvm::any_of(node->next, [&](const Edge &edge) { return reaches(edge); }))
+      needed.insert(node);
+    path.pop_back();
+  }
+}
+
+void Engine::capture(const Node &node) {
+  for (auto [index, slot] : targets.lookup(&node))
+    if (slot < node.grads.size() && node.grads[slot])
+      captured[index] =
+          std::make_shared<Variable>(Variable{node.grads[slot], &node.grads[slot].type()});
+}
+
+Tape::Variables Engine::run() {
+  llvm::SaveAndRestore isBackward(builder.at.isBackward, true);
+  if (call.createsGraph)
+    builder.addDoubt("what `create_graph` keeps is not counted");
+  Node start;
+  // `backward()` holds the first gradients until it returns.
+  Tensors first = seed(start);
+  plan(start);
 
   auto runsLater = [](const Node *a, const Node *b) {
     return std::tie(a->sequence, b->weight.index) < std::tie(b->sequence, a->weight.index);
@@ -210,16 +271,21 @@ void Engine::run(const Tape::Variables &roots) {
   for (ready.push(&start); !ready.empty();) {
     Node &node = *ready.top();
     ready.pop();
-    Tensors results = &node == &start ? first : apply(node);
+    if (!gradients)
+      capture(node);
+    Tensors results = &node == &start ? first : runs(node) ? apply(node) : Tensors();
     node.grads.clear();
-    node.saved.clear();
+    if (runs(node) && !call.retainsGraph && !node.saved.empty()) {
+      node.isSpent = true;
+      node.saved.clear();
+    }
     results.resize(node.next.size());
     for (auto [edge, gradient] : llvm::zip(node.next, results)) {
       if (!edge.node)
         continue;
       SmallVector<Tensor, 1> &buffers = edge.node->grads;
       buffers.resize(std::max<size_t>(buffers.size(), edge.slot + 1));
-      if (gradient)
+      if (gradient && reaches(edge))
         accumulate(buffers[edge.slot], std::move(gradient));
       if (--edge.node->dependencies == 0)
         ready.push(edge.node.get());
@@ -227,14 +293,18 @@ void Engine::run(const Tape::Variables &roots) {
   }
   followReentry(start);
   hooks.backwardEnds();
+  return std::move(captured);
 }
 
 } // namespace
 
-void runBackward(Builder &builder, Tape &tape, const Tape::Variables &roots, Gradients &gradients,
+void runBackward(Builder &builder, Tape &tape, const BackwardCall &call, Gradients &gradients,
                  Hooks &hooks) {
-  llvm::SaveAndRestore isBackward(builder.at.isBackward, true);
-  Engine(builder, tape, gradients, hooks).run(roots);
+  Engine(builder, tape, call, &gradients, hooks).run();
+}
+
+Tape::Variables runGrad(Builder &builder, Tape &tape, const BackwardCall &call, Hooks &hooks) {
+  return Engine(builder, tape, call, nullptr, hooks).run();
 }
 
 } // namespace willfit::autograd

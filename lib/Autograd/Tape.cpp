@@ -52,12 +52,12 @@ Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
   }
   for (const Weight &weight : module.weights) {
     WeightId id = weights.add(live[weight.value]->tensor);
-    if (!weight.isTrainable)
-      continue;
-    std::shared_ptr<Node> &node = live[weight.value]->edge.node = std::make_shared<Node>();
+    auto node = std::make_shared<Node>();
     node->kind = Node::Kind::Parameter;
     node->sequence = UINT64_MAX;
     node->weight = id;
+    accumulators.add({live[weight.value].get(), node});
+    setRequiresGrad(id, weight.isTrainable);
   }
   for (LayerId layer : checkpointed)
     for (CallId id : module.layers[layer].calls) {
@@ -74,6 +74,20 @@ Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
   for (const Operation &operation : source.operations)
     if (operation.info.has(trait::StaysCached))
       cachedCasts[operation.results[0].index] = &operation;
+}
+
+void Tape::setRequiresGrad(WeightId id, bool requiresGrad) {
+  auto &[variable, node] = accumulators[id];
+  variable->edge = {requiresGrad ? node : nullptr};
+}
+
+void Tape::bind(ValueId value, std::shared_ptr<Variable> variable) {
+  live[value] = std::move(variable);
+}
+
+Tensor *Tape::gradOf(const Variable &variable) {
+  Node *node = variable.edge.node.get();
+  return node && node->kind == Node::Kind::Leaf ? &node->grad : nullptr;
 }
 
 Edge Tape::edgeOf(Variable &variable) {

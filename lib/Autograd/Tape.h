@@ -84,6 +84,10 @@ struct Node {
   SmallVector<Tensor, 0> kept;
   /// The reentrant checkpoint that it is part of, until it has run.
   std::shared_ptr<Checkpoint> reentered;
+  /// A leaf's `.grad`.
+  Tensor grad;
+  /// A backward pass has dropped what it saved.
+  bool isSpent = false;
 
   // The engine's.
   SmallVector<Tensor, 1> grads;
@@ -140,6 +144,12 @@ public:
   Variables variablesOf(ArrayRef<ValueId> values) const;
   /// Where a backward pass starts: at what went to later stages, and at the losses.
   Variables rootsOf(ArrayRef<ValueId> losses) const;
+  /// Gives a value of the forward graph, which no operation of it makes, this variable.
+  void bind(ValueId value, std::shared_ptr<Variable> variable);
+  /// The `.grad` of a leaf that is not a weight; null for any other variable.
+  static Tensor *gradOf(const Variable &variable);
+  /// `requires_grad_()` on a weight, for the operations that follow.
+  void setRequiresGrad(WeightId id, bool requiresGrad);
   Edge edgeOf(Variable &variable);
   /// The tensor, recomputed if need be. Reports it if it has been overwritten since it was saved.
   Tensor unpack(const SavedTensor &saved, const Operation &savedBy);
@@ -173,6 +183,8 @@ private:
   Hooks *forwardHooks = nullptr;
   Variables residents;
   IdVector<WeightId, Tensor> weights;
+  /// Each weight's variable, and the node that stores its gradient.
+  IdVector<WeightId, std::pair<Variable *, std::shared_ptr<Node>>> accumulators;
   IdVector<ValueId, std::shared_ptr<Variable>> live;
   /// What went to later stages in this pass, and what came from earlier ones and needs a gradient.
   Variables sent;

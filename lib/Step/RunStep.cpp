@@ -89,7 +89,7 @@ private:
 
   void apply(const effect::Backward &backward) {
     hasRunBackward = true;
-    runBackward(builder, tape, tape.rootsOf(backward.roots), replica->gradients,
+    runBackward(builder, tape, {tape.rootsOf(backward.roots)}, replica->gradients,
                 stepper ? static_cast<autograd::Hooks &>(*stepper) : *replica);
     if (result.training)
       result.training->movedBytes = offloader.traffic.movedBytes;
