@@ -34,6 +34,29 @@ def shape_of(function, inputs="f32[-1, 8]", **settings):
     return willfit.analyze(Apply(function), inputs, **settings).outputs[0]["shape"]
 
 
+class Normed(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.net = nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2))
+
+    def forward(self, x):
+        return self.net(x)
+
+
+# Before anything else is traced, since PyTorch imports a kernel's helpers at its first use.
+FIRST_TEXTS = [willfit.analyze(nn.Sequential(Normed(), Normed()), (-1, 2)).source for _ in range(2)]
+
+
+class Chunked(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.fc = nn.Linear(2, 1000)
+        self.function = function
+
+    def forward(self, x):
+        return self.function(self.fc, x)
+
+
 class Inputs(unittest.TestCase):
     def test_forms(self):
         for inputs in ("f32[-1, 8]", "[None, 8]", (-1, 8), torch.zeros(3, 8), {"x": (None, 8)}):
@@ -185,7 +208,27 @@ class Conditions(unittest.TestCase):
         self.assertEqual(shape_of(lambda _, x: x.t() if x.size(0) > 50 else x, batch=64), [8, -1])
         self.assertEqual(shape_of(lambda _, x: x.t() if len(x) > 50 else x, batch=64), [8, -1])
         with self.assertWarnsRegex(willfit.WillfitWarning, "requires batch = 2"):
-            shape_of(lambda _, x: x.t() if len(x) > 50 else x)
+            shape_of(lambda _, x: x.t() if int(x.size(0)) > 50 else x)
+
+    def test_first_trace(self):
+        self.assertEqual(*FIRST_TEXTS)
+
+    def test_chunks(self):
+        # A row takes 8 bytes as input, and 4,000 both in its chunk and in the whole.
+        budget = (3000 * 4) + (1000 * 8008)
+        for function in (
+            lambda f, x: torch.cat([f(x[i : i + 256]) for i in range(0, len(x), 256)]),
+            lambda f, x: torch.cat([f(x[i : i + 64]) for i in range(0, len(x), 64)]),
+            lambda f, x: torch.cat([f(x[k * 9 : k * 9 + 9]) for k in range((len(x) + 8) // 9)]),
+            lambda f, x: torch.cat([f(piece) for piece in x.split(64)]),
+        ):
+            rows = willfit.max_batch(Chunked(function), (-1, 2), runtime="cpu", budget=budget)
+            self.assertEqual(rows, 1000)
+
+    def test_chunks_that_do_not_fold(self):
+        module = Chunked(lambda f, x: sum(f(x[i : i + 256]).sum() for i in range(0, len(x), 256)))
+        with self.assertWarnsRegex(willfit.WillfitWarning, "branches on the batch"):
+            self.assertEqual(willfit.max_batch(module, (-1, 2), device="t4"), 256)
 
     def test_search_within_a_branch(self):
         module = Apply(lambda _, x: x.t() if x.size(0) > 50 else x)

@@ -13,13 +13,11 @@ import transformers
 from transformers import masking_utils
 from transformers.generation.utils import ALL_CACHE_NAMES
 
-from .._errors import TraceError
 from .._torch.branches import Branches
 from .._torch.execution import Shapes
-from .._torch.graph import Value, walk
+from .._torch.graph import Value
 from .._torch.inputs import Example
 from .._torch.leftovers import Leftovers, count_uses, recast_weight, sink
-from .._torch.loops import LoopSite, MustUnroll, gather_loops, size_builtins
 from .._torch.routing import Routing
 from .._torch.session import Session
 from .._torch.tracer import Trace, Tracer
@@ -55,7 +53,6 @@ class Subject:
     shapes: Shapes
     # The stored dtype, unless that is f32.
     dtype: Any
-    unrolled: set[LoopSite]
 
 
 def takes(model: Any, name: str) -> bool:
@@ -86,6 +83,8 @@ def gathering_weights(original: Any, interface: Any, name: str, default: Any) ->
 
 
 class PlainCall(Tracer):
+    folds_all_loops = True
+
     def __init__(self, subject: Subject, is_training: bool, dtype: Any, branches: Branches) -> None:
         super().__init__(subject.tree, subject.shapes, is_training, dtype, branches)
         self.subject = subject
@@ -105,10 +104,6 @@ class PlainCall(Tracer):
             for source in sources & sys.modules.keys():
                 if not source.startswith("torch."):
                     scope = vars(sys.modules[source])
-                    for name, item in size_builtins(self.recorder, self.subject.unrolled).items():
-                        if name not in scope:
-                            scope[name] = item
-                            stack.callback(scope.pop, name)
                     # It does nothing outside autocast, which a scenario may turn on.
                     if "maybe_autocast" in scope:
                         stack.enter_context(
@@ -234,29 +229,9 @@ class CallSession(Session):
         super().__init__(subject.tree, subject.example, subject.shapes, mode is TRAINING)
         self.subject = subject
         self.mode = mode
-        self.latest: Tracer | None = None
 
     def make_tracer(self, dtype: Any, branches: Branches) -> Tracer:
         dtype = dtype or self.subject.dtype
         if self.mode.name == "generation":
-            self.latest = GenerationCall(self.subject, self.mode is GPU_DECODING, dtype, branches)
-        else:
-            self.latest = PlainCall(self.subject, self.is_training, dtype, branches)
-        return self.latest
-
-    def trace(self, sizes: dict[str, int]) -> Trace:
-        while True:
-            try:
-                trace = super().trace(sizes)
-                gather_loops(trace.root.statements)
-                for _, statement in walk(trace.root):
-                    if statement.callee:
-                        gather_loops(statement.callee.statements)
-                return trace
-            except MustUnroll as needed:
-                self.subject.unrolled.add(needed.site)
-            except TraceError:
-                if not self.latest or not self.latest.recorder.loops:
-                    raise
-                # Something may have needed all the trips.
-                self.subject.unrolled.add(self.latest.recorder.loops[-1])
+            return GenerationCall(self.subject, self.mode is GPU_DECODING, dtype, branches)
+        return PlainCall(self.subject, self.is_training, dtype, branches)

@@ -153,7 +153,8 @@ def config_source(config: Config, trusted_folder: str | None = None) -> str:
     while True:
         try:
             tree = Tree(model, opened)
-            models = write_models(Subject(tree, example, shapes, dtype, unrolled), model)
+            tree.unrolled = unrolled
+            models = write_models(Subject(tree, example, shapes, dtype), model)
             break
         except MustOpen as needed:
             opened.add(needed.path)

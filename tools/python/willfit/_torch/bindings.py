@@ -38,10 +38,17 @@ def stored_names(following: list[dis.Instruction]) -> list[str]:
 
 
 def is_looped_over(frame: FrameType) -> bool:
-    """Whether the result of the frame's present call goes straight to a `for`."""
+    """Whether the result of the frame's present call goes straight to a `for`, or comprehension."""
     offsets, code = instructions(frame.f_code)
     start = bisect.bisect_right(offsets, frame.f_lasti)
-    return [each.opname for each in code[start : start + 2]] == ["GET_ITER", "FOR_ITER"]
+    return [each.opname for each in code[start : start + 1]] == ["GET_ITER"]
+
+
+def users_frame() -> FrameType:
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith((OURS, PYTORCH)):
+        frame = frame.f_back
+    return frame
 
 
 def bound_names() -> tuple[list[str], bool]:

@@ -8,6 +8,7 @@ from torch.overrides import TorchFunctionMode
 from .branches import DataDependent
 from .execution import Shapes
 from .graph import Code, Form, Statement, leaves, map_leaves, values_in
+from .loops import chunks
 from .operators import name_of, translate
 from .recorder import Recorder
 from .rewrites import opened, rewrite_for
@@ -83,6 +84,10 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
             return self.read(func, name, args, kwargs)
         if name in ("__repr__", "__format__"):
             return f"tensor(..., size={tuple(args[0].shape)})"
+        if name == "split" and isinstance(size := args[1] if args[1:] else None, int):
+            axis = plain(args[2] if args[2:] else kwargs.get("dim", 0))
+            if pieces := chunks(self.recorder, args[0], size, axis):
+                return pieces
         if name in FROM_DATA:
             return self.from_data(func, args, kwargs)
         if name == "where" and len(args) + len(kwargs) == 1:

@@ -5,12 +5,14 @@ two show what one trip hands to the next, which is enough to write a `for`.
 """
 
 import builtins
+import operator
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Any
 
-from .bindings import is_looped_over
+from .bindings import is_looped_over, users_frame
 from .graph import Form, Kind, Statement, Value, leaves, values_in
 from .sizes import Traced, derive, plain, traced
 
@@ -45,21 +47,55 @@ def trips(recorder: Any, site: LoopSite, bounds: list[Any]) -> Iterator[Any]:
             recorder.repeats[value] = len(span) - 1
 
 
-def size_builtins(recorder: Any, unrolled: set[LoopSite]) -> dict[str, Any]:
+def site_of(frame: FrameType) -> LoopSite:
+    return frame.f_code.co_filename, frame.f_lineno
+
+
+def may_fold(recorder: Any, caller: FrameType) -> bool:
+    is_free = not recorder.open_loops and site_of(caller) not in recorder.unrolled
+    return is_free and is_looped_over(caller)
+
+
+def chunks(recorder: Any, tensor: Any, size: int, axis: int) -> Iterator[Any] | None:
+    """`tensor.split(size, axis)`, if it is looped over."""
+    caller = users_frame()
+    if not (id(tensor) in recorder.values and tensor.shape[axis] and may_fold(recorder, caller)):
+        return None
+
+    def pieces(site: LoopSite) -> Iterator[Any]:
+        before = (slice(None),) * (axis % tensor.dim())
+        for start in trips(recorder, site, [0, tensor.size(axis), size]):
+            yield tensor[(*before, slice(start, start + size))]
+
+    return pieces(site_of(caller))
+
+
+def is_over_an_axis(bounds: tuple[Any, ...]) -> bool:
+    """Any other size then gives another count of trips, which comparing traces notices."""
+    stop = bounds[min(len(bounds), 2) - 1]
+    maker = stop.value.maker if isinstance(stop, Traced) else None
+    return bool(maker and maker.form is Form.SHAPE) and abs(range(*bounds).step) == 1
+
+
+def size_builtins(recorder: Any, folds_all: bool) -> dict[str, Any]:
     """Stand-ins for the built-ins that would forget where a size came from."""
 
     def traced_range(*bounds: Any) -> Any:
         live = [each for each in bounds if isinstance(each, Traced) and recorder.can_see(each)]
         span, caller = range(*bounds), sys._getframe(1)
-        site = (caller.f_code.co_filename, caller.f_lineno)
-        may_fold = not recorder.open_loops and site not in unrolled
-        if not live or not is_looped_over(caller):
+        if not live or (not is_looped_over(caller) if folds_all else is_over_an_axis(bounds)):
             return span
-        if span and may_fold:
-            return trips(recorder, site, list(bounds))
-        for each in live:
-            recorder.note(Form.GUARD, "==", [each, plain(each)])
+        if span and may_fold(recorder, caller):
+            return trips(recorder, site_of(caller), list(bounds))
+        if abs(span.step) == 1:
+            for each in live:
+                recorder.note(Form.GUARD, "==", [each, plain(each)])
+        else:  # comparing records the guard
+            operator.eq(-((bounds[0] - bounds[1]) // bounds[2]), len(span))
         return span
+
+    def traced_len(item: Any) -> Any:
+        return item.size(0) if id(item) in recorder.values and item.dim() else len(item)
 
     def extreme(name: str) -> Any:
         def choose(*items: Any, **options: Any) -> Any:
@@ -70,7 +106,7 @@ def size_builtins(recorder: Any, unrolled: set[LoopSite]) -> dict[str, Any]:
 
         return choose
 
-    return {"range": traced_range, "min": extreme("min"), "max": extreme("max")}
+    return {"range": traced_range, "len": traced_len, "min": extreme("min"), "max": extreme("max")}
 
 
 @dataclass

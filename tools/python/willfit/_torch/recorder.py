@@ -61,6 +61,7 @@ class Recorder:
         # The loops that were cut short, and how many trips each tensor of a first trip stands for.
         self.loops: list[tuple[str, int]] = []
         self.open_loops = 0
+        self.unrolled = tree.unrolled
         self.repeats: dict[Value, int] = {}
 
     def context(self) -> Context:

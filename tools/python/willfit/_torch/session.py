@@ -4,6 +4,7 @@ import contextlib
 import io
 import linecache
 import logging
+import sys
 import traceback
 from collections.abc import Iterator
 from typing import Any
@@ -13,9 +14,9 @@ from .bindings import PACKAGE, PYTORCH
 from .branches import Branches, DataDependent, Site, is_refusal
 from .execution import Shapes
 from .generalize import Comparison
-from .graph import Frame
+from .graph import Frame, walk
 from .inputs import Example
-from .loops import MustUnroll
+from .loops import MustUnroll, gather_loops
 from .recorder import MustOpen
 from .tracer import Trace, Tracer
 from .tree import Tree
@@ -49,13 +50,22 @@ class Session:
         self.is_training = is_training
         self.branches = Branches(set())
         self.warms_up = False
+        self.latest: Tracer | None = None
 
     def make_tracer(self, dtype: Any, branches: Branches) -> Tracer:
         return Tracer(self.tree, self.shapes, self.is_training, dtype, branches)
 
     def run(self, sizes: dict[str, int], dtype: Any, branches: Branches) -> Trace:
+        """An import leaves cycles through the frames above it, which keep their tensors alive."""
+        imported = len(sys.modules)
+        trace = self.run_once(sizes, dtype, branches)
+        if len(sys.modules) == imported:
+            return trace
+        return self.run_once(sizes, dtype, Branches(branches.taken))
+
+    def run_once(self, sizes: dict[str, int], dtype: Any, branches: Branches) -> Trace:
         try:
-            tracer = self.make_tracer(dtype, branches)
+            tracer = self.latest = self.make_tracer(dtype, branches)
             # What `forward` prints would be of stand-ins, and would come once for each trace.
             with silence():
                 if self.warms_up:
@@ -69,6 +79,23 @@ class Session:
             raise TraceError(f"{explain(error)}\n  in {mode} mode{at}") from error
 
     def trace(self, sizes: dict[str, int]) -> Trace:
+        while True:
+            try:
+                trace = self.trace_branches(sizes)
+                gather_loops(trace.root.statements)
+                for _, statement in walk(trace.root):
+                    if statement.callee:
+                        gather_loops(statement.callee.statements)
+                return trace
+            except MustUnroll as needed:
+                self.tree.unrolled.add(needed.site)
+            except TraceError:
+                if not self.latest or not self.latest.recorder.loops:
+                    raise
+                # Something may have needed all the trips.
+                self.tree.unrolled.add(self.latest.recorder.loops[-1])
+
+    def trace_branches(self, sizes: dict[str, int]) -> Trace:
         taken: set[Site] = set()
         while True:
             self.branches = Branches(taken)

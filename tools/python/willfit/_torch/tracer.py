@@ -38,6 +38,7 @@ from .graph import (
 )
 from .inputs import Example
 from .leftovers import Leftovers
+from .loops import size_builtins
 from .operators import is_writable
 from .recorder import CACHED, MustOpen, Recorder
 from .sizes import Traced
@@ -76,6 +77,9 @@ def named_arguments(module: Any, args: Any, kwargs: Any) -> Iterator[tuple[str, 
 
 
 class Tracer:
+    # Otherwise a loop with a trip for each index of an axis runs in full.
+    folds_all_loops = False
+
     def __init__(
         self, tree: Tree, shapes: Shapes, is_training: bool, dtype: Any, branches: Branches
     ) -> None:
@@ -169,6 +173,11 @@ class Tracer:
             for owner, name, replacement in replacements:
                 diverted = self.divert(getattr(owner, name), replacement)
                 stack.enter_context(mock.patch.object(owner, name, diverted))
+            for scope in self.users_scopes():
+                for name, item in size_builtins(self.recorder, self.folds_all_loops).items():
+                    if name not in scope:
+                        scope[name] = item
+                        stack.callback(scope.pop, name)
             apply = self.divert(native_apply, self.call_function)
             stack.enter_context(mock.patch.object(function_base, "apply", classmethod(apply)))
             variable = self.divert(type.__call__, lambda *args, **_: args[2].detach())
@@ -185,6 +194,19 @@ class Tracer:
                 gc.disable()
                 stack.callback(gc.enable)
             yield
+
+    def users_scopes(self) -> list[dict[str, Any]]:
+        """The globals that the modules' `forward`s see, but for PyTorch's own."""
+        kinds = {type(node.module) for node in self.tree.nodes.values()}
+        scopes = [getattr(inspect.unwrap(each.forward), "__globals__", {}) for each in kinds]
+        scopes += [
+            vars(sys.modules[each.__module__]) for each in kinds if each.__module__ in sys.modules
+        ]
+        return [
+            each
+            for each in scopes
+            if not each.get("__name__", "").startswith(("torch.", "willfit."))
+        ]
 
     def divert(self, original: Any, replacement: Callable[..., Any]) -> Callable[..., Any]:
         def diverted(*args: Any, **kwargs: Any) -> Any:

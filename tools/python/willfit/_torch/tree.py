@@ -18,6 +18,8 @@ class Tree:
         # The ids of the weights that keep their dtype when the module is traced in another.
         self.uncast: Collection[int] = ()
         self.opened = opened
+        # The file and line of each loop whose trips differ, so that all are run.
+        self.unrolled: set[tuple[str, int]] = set()
         self.nodes: dict[int, Node] = {}
         self.weights: dict[int, Weight] = {}
         self.outlines: dict[Line, list[Any]] = {}
