@@ -9,7 +9,7 @@ grammar Willfit;
 // Tokenize.cpp picks the keywords out of the names, since a lexer rule for each is slow to load.
 tokens {
   // Soft keywords: names, except where they begin their statement. They must stay together.
-  BUFFER, CACHE, CONST, DIM, INPUT, LAYER, MODEL, OUTPUT, PARAM, PROBE, REQUIRE, SCENARIO,
+  BUFFER, CACHE, CONST, DIM, INPUT, LAYER, MODEL, OUTPUT, PARAM, PROBE, REQUIRE, SCENARIO, STEP,
   AND, BREAK, CONTINUE, DEL, ELIF, ELSE, FALSE, FOR, IF, IMPORT, IN, IS, NONE, NOT, OR, PASS, TRUE,
   WITH,
   // Made by Lines.cpp: a name before `=` inside brackets, and the pair `is not`.
@@ -29,7 +29,7 @@ declaration
 
 // Each is followed by `{`, lines, and `}`.
 blockHead
-  : MODEL NAME ('(' (parameter (',' parameter)* ','?)? ')')?
+  : (MODEL | STEP) NAME ('(' (parameter (',' parameter)* ','?)? ')')?
   | SCENARIO NAME
   | FOR targets IN expressions
   | (IF | ELIF) expression

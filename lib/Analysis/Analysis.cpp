@@ -4,6 +4,7 @@
 #include "Analysis/Neighbours.h"
 #include "Analysis/TraceToFlags.h"
 #include "Analysis/Verdict.h"
+#include "Eval/StepRecorder.h"
 #include "Parallel/SplitTensors.h"
 #include "Parallel/Stages.h"
 #include "Recipe/Follow.h"
@@ -14,12 +15,14 @@
 
 namespace willfit {
 
-static Rank analyzeRank(Module &module, const Settings &settings, const Stage &stage,
+static Rank analyzeRank(Specialization &run, const Settings &settings, const Stage &stage,
                         ArrayRef<LayerId> checkpointed, Diagnostics &diagnostics) {
+  Module &module = run.module;
+  const StepRecorder *written = run.evaluator.step.get();
   Rank rank{stage.index, stage.blocks, &module.forward};
   if (settings.isTraining() || settings.parallel) {
-    Step step =
-        runStep(module, defaultLoop(module, settings), settings, stage, checkpointed, diagnostics);
+    Step step = runStep(module, written ? written->program : defaultLoop(module, settings),
+                        settings, stage, checkpointed, diagnostics);
     rank.step = std::move(step.graph);
     rank.training = std::move(step.training);
     rank.hostBytes = step.hostBytes;
@@ -66,7 +69,8 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
         areAlike(module, *leader, stage, checkpointed))
       ++ranks.back().followers;
     else
-      ranks.push_back(analyzeRank(module, settings, stage, checkpointed, diagnostics));
+      ranks.push_back(
+          analyzeRank(*analysis.specialization, settings, stage, checkpointed, diagnostics));
   }
   if (ranks.empty())
     return;
@@ -172,6 +176,8 @@ static std::vector<const Function *> rootsOf(const Program &program, bool needsD
     return findUnsupplied(model->inputs) ||
            (needsDefaults && findUnsupplied(model->hyperparameters));
   });
+  if (llvm::any_of(roots, std::mem_fn(&Function::isStep)))
+    llvm::erase_if(roots, [](const Function *root) { return !root->isStep; });
   return roots;
 }
 

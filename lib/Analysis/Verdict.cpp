@@ -34,8 +34,8 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
   if (const std::optional<ParallelSettings> &layout = settings.parallel)
     work.groups = {layout->data,   layout->replicas, layout->tensor,
                    layout->stages, layout->expert,   layout->context};
-  // A trainer's loop is known, and does neither.
-  if (settings.isTraining() && settings.effectiveTrainer() != Trainer::None)
+  // A step's loop is known, and a trainer's does neither.
+  if (settings.runsStep || (settings.isTraining() && settings.effectiveTrainer() != Trainer::None))
     return work;
   if (!settings.isKeepOutputSet) {
     SmallVector<Size, 1> &kept = work.keptOutputs.emplace();

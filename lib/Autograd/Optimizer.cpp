@@ -28,16 +28,18 @@ Optimizer::Optimizer(Builder &builder, const OptimizerSettings &settings,
   }
 }
 
-void Optimizer::clipGradients() {
+void Optimizer::clipGradients() { clipGradientNorm(parameters); }
+
+void clipGradientNorm(ArrayRef<Optimizer::Parameter> parameters) {
   SmallVector<Tensor> norms;
-  for (const Parameter &parameter : parameters)
+  for (const Optimizer::Parameter &parameter : parameters)
     if (*parameter.grad)
       norms.push_back(norm(*parameter.grad));
   if (norms.empty())
     return;
   Tensor total = norm(stack(norms, 0));
   norms.clear();
-  for (const Parameter &parameter : parameters)
+  for (const Optimizer::Parameter &parameter : parameters)
     if (*parameter.grad)
       Kernel({"clip", OpClass::Pointwise}, {*parameter.grad, total}).overwrite();
 }

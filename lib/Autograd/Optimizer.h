@@ -18,7 +18,6 @@ public:
   /// `parameters` are in the order of the model's `parameters()`, frozen ones included.
   Optimizer(Builder &builder, const OptimizerSettings &settings, std::vector<Parameter> parameters);
 
-  /// `clip_grad_norm_`.
   void clipGradients();
   void step();
 
@@ -30,5 +29,8 @@ private:
   const OptimizerSettings &settings;
   std::vector<Parameter> parameters;
 };
+
+/// `clip_grad_norm_`.
+void clipGradientNorm(ArrayRef<Optimizer::Parameter> parameters);
 
 } // namespace willfit

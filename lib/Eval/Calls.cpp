@@ -1,5 +1,6 @@
 // Calls and attributes: what a name followed by `(` or `.` means for each kind of value.
 #include "Eval/Evaluator.h"
+#include "Eval/StepRecorder.h"
 #include "Ops/Networks/Cache.h"
 #include "Ops/Python/Python.h"
 #include "Support/Steps.h"
@@ -116,6 +117,27 @@ static Object convert(DType dtype, ArrayRef<Argument> arguments, Builder &builde
                              : (*Registry::get().findFunction("trunc", Math))(arguments, builder);
 }
 
+/// What a step's own body makes with these is its data, which `dtype` casts as it does inputs.
+static constexpr auto FloatingData =
+    std::to_array<StringRef>({"empty", "ones", "rand", "randn", "zeros"});
+static constexpr auto OtherData = std::to_array<StringRef>({"full", "randint"});
+
+Object Evaluator::invokeInStep(const Frame &frame, const Builtin &function,
+                               ArrayRef<Argument> arguments) {
+  if (std::optional<Object> result = step->call(function, arguments, frame.function.isStep))
+    return *result;
+  bool isFloatingData = llvm::is_contained(FloatingData, function.name());
+  if (!frame.function.isStep || !(isFloatingData || llvm::is_contained(OtherData, function.name())))
+    return function(arguments, builder);
+  ArgumentList all(arguments);
+  if (settings.dtype && isFloatingData &&
+      llvm::none_of(all, [](const Argument &each) { return each.keyword == "dtype"; }))
+    all.push_back({*settings.dtype, "dtype"});
+  Object data = function(all, builder);
+  step->noteData(data.tensor(""));
+  return data;
+}
+
 Object Evaluator::invoke(Frame &frame, const Object &callee, ArrayRef<Argument> arguments,
                          SourceRange range) {
   if (Instance *layer = callee.instance())
@@ -126,7 +148,7 @@ Object Evaluator::invoke(Frame &frame, const Object &callee, ArrayRef<Argument> 
       return providedBodies[(*function)->variant](bound);
     }
     tookTensor[range.end] = !arguments.empty() && arguments.front().value.is<Tensor>();
-    return (**function)(arguments, builder);
+    return step ? invokeInStep(frame, **function, arguments) : (**function)(arguments, builder);
   }
   if (isType(callee))
     return construct(frame, callee, arguments, range);
@@ -155,7 +177,7 @@ Object Evaluator::invoke(Frame &frame, const Object &callee, ArrayRef<Argument> 
   return Unknown();
 }
 
-static void forEachLayer(Instance &layer, function_ref<void(Instance &)> visit) {
+void forEachLayer(Instance &layer, function_ref<void(Instance &)> visit) {
   llvm::DenseSet<Instance *> seen;
   for (SmallVector<Instance *> pending{&layer}; !pending.empty();) {
     Instance *next = pending.pop_back_val();
@@ -169,7 +191,7 @@ static void forEachLayer(Instance &layer, function_ref<void(Instance &)> visit) 
 }
 
 static void configureLayer(Instance &layer, StringRef method, const Object *argument,
-                           bool dtypeIsForced) {
+                           bool dtypeIsForced, StepRecorder *step, bool isStepsOwn) {
   if (method == "eval" || method == "train") {
     forEachLayer(layer, [&](Instance &each) {
       each.training = method == "train" && (!argument || argument->truth());
@@ -180,11 +202,16 @@ static void configureLayer(Instance &layer, StringRef method, const Object *argu
     bool wanted = !argument || argument->truth();
     forEachLayer(layer, [&](Instance &each) {
       // Saying it again, at a second call, must not undo what the scenario froze.
-      if (std::exchange(each.requiresGrad, wanted) == wanted)
+      if (std::exchange(each.requiresGrad, wanted) == wanted && !isStepsOwn)
         return;
-      for (auto &[name, weight] : each.weights)
-        weight->requiresGrad = wanted && isInexact(weight.dtype()) &&
-                               weight.builder().storageOf(weight).role == Role::Parameter;
+      for (auto &[name, weight] : each.weights) {
+        bool isTrainable = wanted && isInexact(weight.dtype()) &&
+                           weight.builder().storageOf(weight).role == Role::Parameter;
+        if (step)
+          step->setRequiresGrad(weight, isTrainable);
+        else
+          weight->requiresGrad = isTrainable;
+      }
     });
     return;
   }
@@ -213,7 +240,15 @@ Object Evaluator::invokeMethod(const Frame &frame, const BoundMethod &method,
   if (method.builtin) {
     ArgumentList all{{self}};
     llvm::append_range(all, arguments);
+    if (std::optional<Object> result =
+            step ? step->call(*method.builtin, all, frame.function.isStep) : std::nullopt)
+      return *result;
     return (*method.builtin)(all, builder, method.isInPlace);
+  }
+  if (step && llvm::is_contained(step->methodsOf(self), method.name)) {
+    if (!frame.function.isStep && method.name != "parameters")
+      fail(Diag::InvalidStep, "`{}` belongs in the step's own body, not in a model", method.name);
+    return step->callMethod(self, method.name, arguments);
   }
   if (Cache *cache = self.shared<Cache>())
     return method.name == "store" ? cache->store(arguments, builder)
@@ -223,7 +258,7 @@ Object Evaluator::invokeMethod(const Frame &frame, const BoundMethod &method,
         (method.name == "to" || method.name == "train" || method.name == "requires_grad_" ? 1 : 0))
       fail(Diag::UnknownArgument, "`{}` is given too many arguments", method.name);
     configureLayer(*layer, method.name, arguments.empty() ? nullptr : &arguments.front().value,
-                   settings.dtype.has_value());
+                   settings.dtype.has_value(), step.get(), frame.function.isStep);
     return self;
   }
   auto values = llvm::to_vector(llvm::map_range(arguments, std::mem_fn(&Argument::value)));
@@ -262,7 +297,9 @@ static Object bindMethod(const Object &self, StringRef name, const Builtin *buil
 }
 
 Object Evaluator::layerAttribute(Instance &layer, StringRef name, SourceRange nameRange) {
-  if (llvm::is_contained(LayerMethods, name))
+  bool isStepsMethod = step && llvm::is_contained(step->methodsOf(&layer), name) &&
+                       !(layer.model && llvm::is_contained(layer.model->variables, name));
+  if (llvm::is_contained(LayerMethods, name) || isStepsMethod)
     return bindMethod(&layer, name);
   if (name == "training")
     return layer.isTraining();
@@ -315,6 +352,8 @@ Object Evaluator::attribute(const Object &base, StringRef name, SourceRange name
     return name == "contents" ? cache->contents() : bindMethod(base, name);
   }
   SmallVector<StringRef> known(python::methodsOf(base));
+  if (step)
+    llvm::append_range(known, step->methodsOf(base));
   if (const Namespace *space = base.get<Namespace>()) {
     if (std::optional<Object> found = registry.findIn(*space, name))
       return *found;
@@ -326,8 +365,11 @@ Object Evaluator::attribute(const Object &base, StringRef name, SourceRange name
     noSuchAttribute(Owners[static_cast<size_t>(*space)], name, nameRange, known);
   }
   if (base.is<Tensor>()) {
-    if (const Builtin *property = registry.findFunction(name, Property))
-      return (*property)(Argument{base}, builder);
+    if (const Builtin *property = registry.findFunction(name, Property)) {
+      std::optional<Object> value =
+          step ? step->call(*property, Argument{base}, false) : std::nullopt;
+      return value ? *value : (*property)(Argument{base}, builder);
+    }
     if (const Builtin *method = registry.findFunction(name, Method))
       return bindMethod(base, name, method);
     if (const Builtin *method =
@@ -346,6 +388,11 @@ Object Evaluator::attribute(const Object &base, StringRef name, SourceRange name
   if (base.shared<Sequence>() && registry.findFunction(name, Method | Property))
     base.reject(fmt::format("what comes before `.{}`", name), "a tensor");
   noSuchAttribute(base.describe(), name, nameRange, known);
+}
+
+void Evaluator::setAttribute(const Object &base, StringRef name, const Object &value) {
+  if (!step || !base.is<Tensor>() || !step->setAttribute(base.tensor(""), name, value))
+    tieWeight(base, name, value);
 }
 
 /// `head.weight = embed.weight`.

@@ -2,6 +2,7 @@
 #include "Eval/Evaluator.h"
 
 #include "Eval/OptionalDim.h"
+#include "Eval/StepRecorder.h"
 #include "IR/Structure.h"
 #include "Ops/Core/Kernels.h"
 #include "Ops/Python/Python.h"
@@ -154,6 +155,13 @@ Object Evaluator::runModel(Instance &model, Arguments &inputs) {
   const Function &function = *model.model;
   visited.insert(&function);
   StepBudget::spend(function.registers.size() / 8);
+  if (function.isStep && (model.id != RootLayer || step))
+    fail(Diag::InvalidStep, "`{}` is a step, so it cannot be a layer", function.name);
+  if (function.isStep) {
+    step = std::make_unique<StepRecorder>(builder, layers, settings);
+    builder.modes.gradEnabled = true;
+    model.training = true;
+  }
   llvm::SaveAndRestore speculation(reporter.speculation);
   llvm::SaveAndRestore muted(builder.isMuted);
   llvm::SaveAndRestore running(builder.runningModel, model.id);
@@ -166,12 +174,16 @@ Object Evaluator::runModel(Instance &model, Arguments &inputs) {
   bind(frame, function.inputs, inputs.values);
   hasMetUnknown |= function.hasSyntaxErrors;
   bool hasReturned = run(frame, function.body) == Flow::Return;
-  if (!hasReturned && !frame.mayHaveReturned && !function.hasSyntaxErrors)
+  if (!hasReturned && !frame.mayHaveReturned && !function.hasSyntaxErrors && !function.isStep)
     reporter.report(Diag::MissingOutput, function.range,
                     fmt::format("`{}` ends without an `output`", function.name));
+  // What a step holds at its end stays, as a script's does.
+  builder.isMuted |= function.isStep;
   // Python clears a frame's variables from first to last.
   for (std::optional<Object> &variable : frame.variables)
     variable.reset();
+  if (function.isStep)
+    return None();
   return hasReturned && !frame.mayHaveReturned ? std::move(frame.result) : Unknown();
 }
 
@@ -210,6 +222,8 @@ void Evaluator::speculate(Frame &frame, const Instruction &owner) {
 Evaluator::Flow Evaluator::runIf(Frame &frame, const Instruction &choice) {
   Object decision = reporter.attempt(frame.function.registers[choice.operands[0]], [&]() -> Object {
     Object condition = frame.take(choice.operands[0]);
+    if (step && isReadFromTensor(condition))
+      fail(Diag::DataDependent, "this condition reads the contents of a tensor");
     return condition.is<Unknown>() ? condition : condition.truth();
   });
   if (decision.is<Unknown>()) {
@@ -225,6 +239,9 @@ Evaluator::Flow Evaluator::runIf(Frame &frame, const Instruction &choice) {
 }
 
 Evaluator::Flow Evaluator::runFor(Frame &frame, const Instruction &loop) {
+  if (const Record *record = frame.registers[loop.operands[0]].shared<Record>();
+      record && record->name() == "steps")
+    return runSteps(frame, loop);
   Object iterated = reporter.attempt(
       loop.range, [&]() -> Object { return python::iterate(frame.take(loop.operands[0])); });
   const Sequence *sequence = iterated.shared<Sequence>();
@@ -266,7 +283,8 @@ Evaluator::Flow Evaluator::runWith(Frame &frame, const Instruction &scope) {
   llvm::SaveAndRestore caches(builder.modes.cachesCasts);
   reporter.attempt(scope.range, [&] {
     const Record *record = context.shared<Record>();
-    if (!record || record->arguments.takes("lr"))
+    if (!record || record->arguments.takes("lr") || record->name() == "steps" ||
+        record->name() == "ema")
       context.reject("what follows `with`", "`no_grad()` or `autocast(...)`");
     const Arguments &a = record->arguments;
     isAutocast = record->name() == "autocast";
@@ -288,6 +306,8 @@ Evaluator::Flow Evaluator::runWith(Frame &frame, const Instruction &scope) {
     underAutocast(dtype, body);
   else
     body();
+  if (frame.function.isStep)
+    step->leaveAutocast();
   return flow;
 }
 

@@ -10,6 +10,8 @@
 
 namespace willfit {
 
+class StepRecorder;
+
 class Evaluator {
 public:
   Evaluator(const Program &program, const Settings &settings, Module &module,
@@ -21,6 +23,8 @@ public:
   const Settings &settings;
   Builder builder;
   Reporter reporter;
+  /// Null unless the root is a `step`. It outlives the layers, which may hold its optimizers.
+  std::unique_ptr<StepRecorder> step;
   LayerTree layers;
   /// The models and constants whose bodies have run.
   llvm::DenseSet<const Function *> visited;
@@ -93,6 +97,9 @@ private:
   Flow runWith(Frame &frame, const Instruction &scope);
   void speculate(Frame &frame, const Instruction &owner);
 
+  // StepLoops.cpp
+  Flow runSteps(Frame &frame, const Instruction &loop);
+
   // Instructions.cpp
   Object execute(Frame &frame, const Instruction &instruction,
                  llvm::MutableArrayRef<Object> operands);
@@ -111,6 +118,8 @@ private:
                    SourceRange range);
   void warnOfSymbolicLoop(const Frame &frame, SourceRange range);
   Object invokeMethod(const Frame &frame, const BoundMethod &method, ArrayRef<Argument> arguments);
+  Object invokeInStep(const Frame &frame, const Builtin &function, ArrayRef<Argument> arguments);
+  void setAttribute(const Object &base, StringRef name, const Object &value);
   Object attribute(const Object &base, StringRef name, SourceRange nameRange);
   Object layerAttribute(Instance &layer, StringRef name, SourceRange nameRange);
   void tieWeight(const Object &base, StringRef name, const Object &value);

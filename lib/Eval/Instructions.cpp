@@ -1,5 +1,6 @@
 // The instructions that have no regions, calls aside.
 #include "Eval/Evaluator.h"
+#include "Eval/StepRecorder.h"
 #include "Ops/Networks/Cache.h"
 #include "Ops/Python/Python.h"
 #include "Scenario/ScenarioNames.h"
@@ -169,6 +170,8 @@ Object Evaluator::execute(Frame &frame, const Instruction &instruction,
   case Opcode::Load:
     return load(frame, instruction);
   case Opcode::Store:
+    if (frame.function.isStep)
+      step->noteAssignment(instruction.text, operands[0]);
     frame.variables[instruction.index] = std::move(operands[0]);
     return None();
   case Opcode::Delete:
@@ -182,6 +185,10 @@ Object Evaluator::execute(Frame &frame, const Instruction &instruction,
     return python::unaryOperator(instruction.text, operands[0], builder);
   case Opcode::Binary:
   case Opcode::Update:
+    if (step && llvm::is_contained({"<", "<=", "==", "!=", ">=", ">"}, instruction.text) &&
+        llvm::any_of(operands, isReadFromTensor) &&
+        llvm::all_of(operands, std::mem_fn(&Object::isNumber)))
+      fail(Diag::DataDependent, "this comparison reads the contents of a tensor");
     if (const Container *searched = asCollection(operands[1]))
       StepBudget::spend(searched->items.size());
     return charged(python::binaryOperator(instruction.text, operands[0], operands[1], builder,
@@ -189,7 +196,7 @@ Object Evaluator::execute(Frame &frame, const Instruction &instruction,
   case Opcode::Attribute:
     return attribute(operands[0], instruction.text, instruction.syntax->focus);
   case Opcode::SetAttribute:
-    tieWeight(operands[1], instruction.text, operands[0]);
+    setAttribute(operands[1], instruction.text, operands[0]);
     return None();
   case Opcode::Index:
     if (const Dict *searched = operands[0].shared<Dict>())

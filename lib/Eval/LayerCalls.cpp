@@ -10,6 +10,7 @@
 #include "Ops/Operators.h"
 #include "Support/Limits.h"
 #include "Support/Steps.h"
+#include "Syntax/Ast.h"
 
 #include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/SaveAndRestore.h>

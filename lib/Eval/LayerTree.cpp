@@ -330,6 +330,8 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
     weightIds[tensor.operator->()] =
         module.weights.add({name, owner.id, tensor->value, role == Role::Buffer, isTrainable,
                             plan.isAdapter, kept.has_value()});
+    if (!plan.isTrainable.value_or(true) || (index < frozen.size() && frozen[index]))
+      keptFrozen.insert(tensor.operator->());
     if (plan.format)
       pack(tensor, *plan.format);
   }
@@ -355,6 +357,11 @@ Tensor LayerTree::declareWeight(Instance &owner, StringRef name, const Site &sit
     recordMember(owner, name, site, weight);
   }
   return withAdapter(owner, weight);
+}
+
+void LayerTree::setTrainable(const Tensor &weight, bool isWanted) {
+  weight->requiresGrad =
+      isWanted && isInexact(weight.dtype()) && !keptFrozen.contains(weight.operator->());
 }
 
 void LayerTree::setRoot(Instance &layer) {

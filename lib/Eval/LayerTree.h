@@ -50,6 +50,10 @@ public:
   /// Finds the weights of layers never called, warns of them, and writes the tree to the module.
   void finish(bool warnsOfUnused);
   const Signature &inputsOf(const Function &model) { return signaturesOf(model).inputs; }
+  /// Invalid if the tensor is no weight.
+  WeightId idOf(const Tensor &tensor) const { return weightIds.lookup(tensor.operator->()); }
+  /// `requires_grad_` on a weight. What the scenario has frozen stays so.
+  void setTrainable(const Tensor &weight, bool isWanted);
   const std::deque<Instance> &all() const { return instances; }
 
   // LayerCalls.cpp
@@ -102,12 +106,16 @@ private:
   std::map<const Function *, Signatures> signatures;
   std::deque<Instance> instances;
   llvm::DenseMap<const TensorState *, WeightId> weightIds;
+  llvm::DenseSet<const TensorState *> keptFrozen;
   /// What LoRA adds to a weight, which peft holds until its layer's call returns.
   std::vector<std::pair<const Instance *, Tensor>> weightChanges;
   Instance *root = nullptr;
   /// Only the first layer to read channels can be reading the raw image.
   bool sawImageLayer = false;
 };
+
+/// The layer and all that are in it, each once.
+void forEachLayer(Instance &layer, function_ref<void(Instance &)> visit);
 
 /// What a model's parameter holds when its default is to be computed.
 inline bool isDefaulted(const Object &value) { return value.is<Ellipsis>(); }

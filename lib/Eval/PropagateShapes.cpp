@@ -3,6 +3,7 @@
 #include "Eval/CallSettings.h"
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
+#include "Eval/StepRecorder.h"
 #include "Eval/Survey.h"
 #include "Eval/TrainerPasses.h"
 #include "IR/Structure.h"
@@ -80,6 +81,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
   if (!run.root)
     return;
   const Function &model = *run.root->model;
+  if (model.isStep != settings.runsStep)
+    fail(Diag::InvalidStep, "`model` must name one step, or a model that uses none");
   for (const Formal &input : model.inputs)
     if (!input.typeSyntax && input.fallback.empty())
       run.diagnostics
@@ -97,6 +100,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
       return generate(run, settings, inputs);
     builder.mark(Effect::Phase, phase::Forward);
     result = evaluator.layers.applyAt(*run.root, inputs, model.range);
+    if (model.isStep)
+      return;
     for (ValueId output : run.module.calls[RootCall].outputs)
       run.module.outputs.push_back(output);
     std::vector<Tensor> caches =
@@ -132,6 +137,8 @@ static void runScenario(Specialization &run, const Program &program, const Setti
   builder.isMuted = true;
   run.isWhole = !evaluator.hasMetUnknown && !run.diagnostics.hasErrors();
   evaluator.layers.finish(run.isWhole);
+  if (run.isWhole && evaluator.step)
+    evaluator.step->finish();
   if (run.isWhole)
     checkCallSettings(run, settings);
 }

@@ -86,6 +86,29 @@ static void warnIfIdle(const SettingKind &kind, const SettingSource &source,
                        fmt::format("`{}` has no effect {}", kind.name, *where));
 }
 
+/// Whether it is a step, or an expression that names one.
+static bool namesStep(const Function &model, size_t depth = 0) {
+  constexpr size_t Deepest = 3;
+  if (model.kind == Function::Kind::Model || depth == Deepest)
+    return model.isStep;
+  return llvm::any_of(model.uses,
+                      [&](const Function *used) { return namesStep(*used, depth + 1); });
+}
+
+/// A setting that describes the default loop is refused, since to ignore it would count too little.
+static std::optional<std::string> refusalInStep(const SettingKind &kind, const Settings &settings) {
+  if (!kind.insteadInStep.empty())
+    return fmt::format("`{}` does not apply to a step; {}", kind.name, kind.insteadInStep);
+  if (kind.name == "mode" && !settings.isTraining())
+    return "a step has `mode = train`; set `model` to analyse one of its models in another mode";
+  const std::optional<ParallelSettings> &layout = settings.parallel;
+  if (kind.name == "parallel" && layout &&
+      (layout->sharding != ParallelSettings::Sharding::Ddp || layout->tensor > 1 ||
+       layout->stages > 1 || layout->expert > 1 || layout->context > 1))
+    return "of the values of `parallel`, a step takes only `DDP`";
+  return std::nullopt;
+}
+
 std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &scenario,
                                         ArrayRef<SettingSource> flags, Diagnostics &diagnostics,
                                         Observer *observer) {
@@ -120,12 +143,19 @@ std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &sc
         isRecast |=
             std::exchange(settings.mode, *kind->implies) != *kind->implies && index >= firstFlag;
     }
+    settings.runsStep = settings.model && namesStep(*settings.model);
+    if (settings.runsStep && !isNamedIn(all, "mode"))
+      settings.mode = Mode::Train;
     settings.setParallel(settings.parallel);
     for (auto [index, source] : llvm::enumerate(all)) {
       const SettingKind *kind = findSetting(source.name, program);
       if (!kind)
         continue;
-      if (!kind->implies && !kind->actsIn(settings.mode) && !isNamedIn(flags, "mode"))
+      if (std::optional<std::string> refusal = settings.runsStep && !values[source.name].empty()
+                                                   ? refusalInStep(*kind, settings)
+                                                   : std::nullopt)
+        scratch.diagnostics.report(Diag::InvalidSetting, source.nameRange, *refusal);
+      else if (!kind->implies && !kind->actsIn(settings.mode) && !isNamedIn(flags, "mode"))
         scratch.diagnostics.report(Diag::InvalidSetting, source.nameRange,
                                    fmt::format("`{}` needs {}", source.name, modesOf(*kind)));
       else if (!values[source.name].empty() && (index >= firstFlag || !isRecast))

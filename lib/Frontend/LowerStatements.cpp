@@ -76,7 +76,7 @@ void Lowering::model() {
     function.hyperparameters.back().fallback = std::move(fallback);
   }
   for (const Stmt &stmt : declaration.body) {
-    if (stmt.kind != StmtKind::Input)
+    if (stmt.kind != StmtKind::Input || function.isStep)
       continue;
     const Expr *type = stmt.exprs[0];
     Region typeCode = type ? yielding([&] { return tensorType(*type, false); }) : Region();
@@ -90,7 +90,7 @@ void Lowering::model() {
   declareVariables(declaration.body);
   function.hasSyntaxErrors |= !declaration.closingBrace;
   for (const Stmt &stmt : declaration.body)
-    if (stmt.kind != StmtKind::Input)
+    if (stmt.kind != StmtKind::Input || function.isStep)
       statement(stmt);
 }
 
@@ -206,6 +206,16 @@ void Lowering::brokenStatement(const Stmt &stmt) {
 
 void Lowering::statement(const Stmt &stmt) {
   auto value = [&] { return expression(*stmt.exprs.back()); };
+  if (function.isStep && stmt.kind == StmtKind::Output) {
+    error(Diag::InvalidStep, stmt.range, "a step has no `output`; it ends with its last statement");
+    return;
+  }
+  if (function.isStep && stmt.kind == StmtKind::Input)
+    return store(stmt.name, stmt.nameRange,
+                 error(Diag::InvalidStep, stmt.range,
+                       fmt::format("a step has no `input`; make its data where it is loaded, as in "
+                                   "`{} = randn(batch, 8)`",
+                                   stmt.name)));
   switch (stmt.kind) {
   case StmtKind::Error:
     return brokenStatement(stmt);

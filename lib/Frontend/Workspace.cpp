@@ -145,6 +145,7 @@ std::vector<Function *> Workspace::declare(Unit &unit) {
       unit.isIncomplete = true;
       continue;
     }
+    function.isStep = stmt.isStep;
     auto [entry, isNew] = unit.names.try_emplace(function.name);
     if (!isNew)
       diagnostics

@@ -30,7 +30,7 @@ llvm::Expected<std::string> readModelFile(llvm::vfs::FileSystem &files, StringRe
 
 /// Whether it turns a config's keys into layers for an import, and is no network itself.
 inline bool readsConfig(const Function &function) {
-  return function.kind == Function::Kind::Model && function.inputs.empty() &&
+  return function.kind == Function::Kind::Model && function.inputs.empty() && !function.isStep &&
          function.name.ends_with("Config");
 }
 

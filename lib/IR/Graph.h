@@ -96,6 +96,9 @@ enum class Effect : uint8_t {
   Probe,
   /// The start of a phase.
   Phase,
+  /// These enclose one time round a loop over `steps()`, and have that loop's range.
+  BeginIteration,
+  EndIteration,
 };
 
 namespace phase {
@@ -109,6 +112,9 @@ constexpr StringRef Decode = "decode";
 /// These two follow the training pass in the typed IR, and are run apart from it.
 constexpr StringRef Generation = "generation";
 constexpr StringRef Evaluation = "evaluation";
+/// What a `step` does before its first loop over `steps()`, and after one.
+constexpr StringRef Setup = "setup";
+constexpr StringRef Afterwards = "afterwards";
 } // namespace phase
 
 struct Operation {

@@ -117,6 +117,8 @@ struct Function {
   /// The other declarations that it names.
   std::vector<const Function *> uses = {};
   bool hasSyntaxErrors = false;
+  /// A model that is a whole training program: it has no inputs and no output.
+  bool isStep = false;
 };
 
 struct SettingSource {

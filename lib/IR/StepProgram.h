@@ -1,12 +1,15 @@
-// One iteration of a loop, as effects on the typed IR. Running it gives the step IR.
+// One iteration of the default loop, or all of a `step`, as effects on the typed IR. Running it
+// gives the step IR.
 
 #pragma once
 
-#include "IR/Graph.h"
+#include "IR/Module.h"
 
 #include <variant>
 
 namespace willfit {
+
+struct OptimizerSettings;
 
 namespace effect {
 
@@ -52,11 +55,87 @@ struct OptimizerStep {
 
 struct ZeroGradients {};
 
+/// Each is a weight, another leaf, or a layer that stands for its parameters.
+using Parameters = std::vector<std::variant<ValueId, LayerId>>;
+
+/// `backward`, or `grad` if it has results.
+struct Differentiate {
+  std::vector<ValueId> roots;
+  /// An invalid one is made of ones.
+  std::vector<ValueId> seeds = {};
+  std::vector<ValueId> inputs = {};
+  /// One for each input; invalid where the roots do not depend on that.
+  std::vector<ValueId> results = {};
+  bool retainsGraph = false;
+  bool createsGraph = false;
+};
+
+/// Optimizers and averages are numbered together, as they are made.
+struct MakeOptimizer {
+  size_t number;
+  std::shared_ptr<const OptimizerSettings> settings;
+  Parameters parameters;
+};
+
+struct MakeAverage {
+  size_t number;
+  Parameters parameters;
+};
+
+struct StepOptimizer {
+  size_t number;
+};
+
+/// Nothing holds this optimizer or average any more.
+struct Drop {
+  size_t number;
+};
+
+/// Sets their gradients to None.
+struct Clear {
+  Parameters parameters;
+};
+
+struct ClipByNorm {
+  Parameters parameters;
+};
+
+struct ReadGradient {
+  ValueId leaf;
+  ValueId result;
+};
+
+struct WriteGradient {
+  ValueId leaf;
+  /// Invalid for None.
+  ValueId gradient;
+};
+
+struct SetTrainable {
+  WeightId weight;
+  bool isTrainable;
+};
+
+/// `requires_grad_` on a tensor that is no weight.
+struct SetLeaf {
+  ValueId tensor;
+  bool needsGradient;
+};
+
+/// One of the effects that only a `step` has, with where it was written.
+struct Written {
+  std::variant<Differentiate, MakeOptimizer, MakeAverage, StepOptimizer, Drop, Clear, ClipByNorm,
+               ReadGradient, WriteGradient, SetTrainable, SetLeaf>
+      action;
+  SourceRange range = {};
+  CallId call = {};
+};
+
 } // namespace effect
 
 using StepEffect = std::variant<effect::BeginPhase, effect::BeginPass, effect::Run, effect::Hold,
                                 effect::EndForward, effect::Backward, effect::EndPass,
-                                effect::OptimizerStep, effect::ZeroGradients>;
+                                effect::OptimizerStep, effect::ZeroGradients, effect::Written>;
 using StepProgram = std::vector<StepEffect>;
 
 } // namespace willfit

@@ -17,7 +17,7 @@ struct MemoryEvent {
   enum class Kind : uint8_t {
     Allocate,
     Free,
-    /// The operation is a probe, a phase, or a kernel with memory of its own.
+    /// The operation is a probe, a phase, an iteration's edge, or a kernel with memory of its own.
     Mark,
   };
 

@@ -38,8 +38,8 @@ static void dumpStatements(raw_ostream &out, ArrayRef<ast::Stmt> block, unsigned
        "continue", "pass",   "assign", "update", "evaluate", "for",      "if",    "with"});
   static_assert(Names.size() == static_cast<size_t>(ast::StmtKind::With) + 1);
   for (const ast::Stmt &stmt : block) {
-    out.indent(indent) << Names[static_cast<size_t>(stmt.kind)] << (stmt.name.empty() ? "" : " ")
-                       << printable(stmt.name);
+    out.indent(indent) << (stmt.isStep ? "step" : Names[static_cast<size_t>(stmt.kind)])
+                       << (stmt.name.empty() ? "" : " ") << printable(stmt.name);
     for (const ast::Expr *expr : stmt.exprs)
       out << ' ' << describe(expr);
     out << '\n';
@@ -94,7 +94,9 @@ void dumpProgram(raw_ostream &out, const Program &program) {
     // A model of the zoo that nothing uses is only declared.
     if (function.body.empty() && function.file != program.mainFile)
       continue;
-    out << fmt::format("{} {} {{\n", Kinds[static_cast<size_t>(function.kind)], function.name);
+    out << fmt::format("{} {} {{\n",
+                       function.isStep ? "step" : Kinds[static_cast<size_t>(function.kind)],
+                       function.name);
     for (const auto *formals : {&function.hyperparameters, &function.inputs})
       for (const Formal &formal : *formals) {
         out << (formals == &function.inputs ? "  input " : "  hyperparameter ") << formal.name

@@ -59,6 +59,8 @@ struct SettingKind {
   std::optional<Mode> implies = {};
   /// Where it does nothing for a reason other than the mode, as in "with `runtime = cpu`".
   std::optional<std::string> (*whereIdle)(const Settings &) = nullptr;
+  /// If a `step` refuses it, what to do instead.
+  StringRef insteadInStep = {};
   /// One line, for `--help` and the editor.
   StringRef help;
   /// The manual's cells for its values and its default, in Markdown.

@@ -49,6 +49,8 @@ static std::optional<std::string> withoutRecipe(const Settings &settings) {
   return "without a `recipe`; `parallel` sets a layout";
 }
 
+static constexpr StringRef NeedsDefaultLoop = "analyse the model alone, with `model`";
+
 ArrayRef<SettingKind> settingKinds() {
   using enum DType;
   using enum Mode;
@@ -60,6 +62,7 @@ ArrayRef<SettingKind> settingKinds() {
        .byDefault = "the file's root"},
       {.name = "recipe",
        .type = recipeType(),
+       .insteadInStep = NeedsDefaultLoop,
        .help = "A framework's training recipe, or accelerate's or DeepSpeed's config",
        .values = "a [file](recipes.md) in quotes, or a list of them",
        .byDefault = "none"},
@@ -152,6 +155,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = switchIn(&Settings::useCache),
        .modes = {Infer, Train},
        .whereIdle = whileCheckpointing,
+       .insteadInStep = NeedsDefaultLoop,
        .help = "Have a plain call build and return its cache",
        .values = "a switch: a plain call [builds and returns its cache](attention.md)"},
       {.name = "context_length",
@@ -175,6 +179,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = optimizerType(),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "make the optimizer in the step, as in `AdamW(net)`",
        .help = "The optimizer, with PyTorch's arguments",
        .values = "PyTorch's, such as `SGD`, `AdamW` or `Muon`, with its arguments; [those of "
                  "bitsandbytes, "
@@ -185,6 +190,7 @@ ArrayRef<SettingKind> settingKinds() {
                        [](const Signature &call) { return call.name.ends_with("Loss"); }),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "compute the loss in the step",
        .help = "The loss, or a list with one for each output",
        .values = "a loss layer, or a list with one (or `None`) for each output, summed",
        .byDefault = "[by the output](language.md#scenario-settings)"},
@@ -192,6 +198,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = kernelsType(),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = NeedsDefaultLoop,
        .help = "liger, cut_cross_entropy, ChunkedLoss or LoRAKernels",
        .values = "[`liger`, `Liger(...)`, `cut_cross_entropy`, `ChunkedLoss(chunks)`, "
                  "`LoRAKernels()`](kernels.md), alone or in a list",
@@ -200,6 +207,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = integerIn(&Settings::accumulate),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "call `backward` in a loop, before the optimizer's `step`",
        .help = "Micro-batches for each optimizer step",
        .values = "micro-batches for each optimizer step",
        .byDefault = "1"},
@@ -207,6 +215,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = choiceIn(&Settings::zeroGrad, ZeroGradNames, &Settings::isZeroGradSet),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "call `zero_grad` in the step",
        .help = "When gradients are freed",
        .values = "`after_step`, `before_backward`, `never`",
        .byDefault = "`after_step`"},
@@ -214,6 +223,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = choiceIn(&Settings::keepOutput, KeepOutputNames, &Settings::isKeepOutputSet),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "a variable holds its tensor until it is assigned again, or deleted",
        .help = "How long the model's output is held",
        .values = "after `out = model(x)`: `step` (gone when the step ends), `loop` (lives until "
                  "the next replaces it), `no`",
@@ -246,18 +256,21 @@ ArrayRef<SettingKind> settingKinds() {
        .modes = {Train},
        .implies = Train,
        .whereIdle = onTheHost,
+       .insteadInStep = NeedsDefaultLoop,
        .help = "Keep saved activations in host memory",
        .values = "[`Offload(...)`](gpu.md#offloading)"},
       {.name = "ema",
        .type = amountIn(&Settings::ema, "DECAY|on|off", /*mayStandAlone=*/true),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "write `average = ema(net)` in the step",
        .help = "Keep an averaged copy of the weights",
        .values = "a decay, or `True`: keeps a copy of the parameters and buffers"},
       {.name = "clip_grad_norm",
        .type = amountIn(&Settings::clipsGradients, "NORM|off"),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "call `clip_grad_norm_` in the step",
        .help = "Clip gradients before the optimizer's step",
        .values = "a norm"},
       {.name = "reentrant",
@@ -271,6 +284,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = switchIn(&Settings::stepsInBackward),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = NeedsDefaultLoop,
        .help = "Step each parameter as soon as it has its gradient",
        .values = "a switch: [each gradient is used and freed at "
                  "once](trainers.md#stepping-in-the-backward-pass)"},
@@ -278,6 +292,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = trainerType(),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = NeedsDefaultLoop,
        .help = "Whose training loop runs",
        .values = "[`transformers`, `trl`, `axolotl`, `llamafactory`, `torchtune`](trainers.md)",
        .byDefault = "`trl` with an `objective`, else a plain loop"},
@@ -285,6 +300,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = objectiveType(),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "compute the loss in the step",
        .help = "What a causal language model is trained for",
        .values = "[`sft`, `dpo`, `kto`, `orpo`, `grpo`, or `DPO(...)`, `KTO(...)`, `ORPO()`, "
                  "`GRPO(...)`](trainers.md#objectives)",
@@ -293,6 +309,7 @@ ArrayRef<SettingKind> settingKinds() {
        .type = integerIn(&Settings::evalBatch, /*mayBeZero=*/true),
        .modes = {Train},
        .implies = Train,
+       .insteadInStep = "evaluate in the step, under `no_grad()`",
        .help = "Also evaluate between steps, at this batch size",
        .values = "the batch size of an [evaluation between steps](trainers.md#evaluation)",
        .byDefault = "0, for none"},

@@ -91,6 +91,8 @@ struct Settings {
   /// The `model` setting if there is one, and otherwise the root.
   const Function *model = nullptr;
   std::string modelText;
+  /// `model` is a `step`, which stands for the loop that the settings would describe.
+  bool runsStep = false;
   Mode mode = Mode::Infer;
   int64_t batch = 1;
   std::map<std::string, int64_t, std::less<>> dims;

@@ -4,6 +4,7 @@
 #include "Parallel/Replica.h"
 #include "Step/Companions.h"
 #include "Step/StepInBackward.h"
+#include "Step/WrittenEffects.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -23,8 +24,12 @@ public:
         replica(makeReplica(builder, tape, settings)) {
     if (!result.training)
       return;
-    replica->beginTraining();
     tape.isReentrant = settings.isReentrant;
+    if (settings.runsStep) {
+      written.emplace(builder, tape, *replica);
+      return;
+    }
+    replica->beginTraining();
     if (settings.stepsInBackward)
       stepper.emplace(builder, tape, *replica, settings);
     companions = makeCompanions(builder, settings);
@@ -47,6 +52,11 @@ public:
     result.hostBytes = offloader.traffic.peakBytes + replica->hostBytes;
     if (stepper)
       result.hostBytes += stepper->pagedBytes;
+    if (written) {
+      result.hostBytes += written->pagedBytes;
+      result.training->gradients = written->gradientStorages();
+      written->reportIdleParameters(diagnostics);
+    }
   }
 
   bool learnsFromFirstStep() const { return replica->learnsFromFirstStep(); }
@@ -112,6 +122,8 @@ private:
 
   void apply(const effect::ZeroGradients & /*zero*/) { replica->clearGradients(); }
 
+  void apply(const effect::Written &effect) { written->apply(effect); }
+
   /// Under 1F1B, stage `i` of `p` is up to `p - i - 1` forward passes ahead of its backward pass.
   /// They are not run again: each tensor that one keeps is made that many times as large.
   void addOthersInFlight(Training &training, int64_t others) {
@@ -151,6 +163,7 @@ private:
   autograd::Tape tape;
   std::unique_ptr<Replica> replica;
   std::optional<StepInBackward> stepper;
+  std::optional<WrittenEffects> written;
   std::vector<Tensor> companions;
   Tensor gathered;
   bool hasRunBackward = false;
@@ -183,7 +196,7 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
   size_t backwardPasses = llvm::count_if(program, [](const StepEffect &each) {
     return std::holds_alternative<effect::Backward>(each);
   });
-  if (backwardPasses > 0)
+  if (backwardPasses > 0 || settings.runsStep)
     result.training = {.checkpointed = checkpointed};
   // Unless something but the optimizer's state outlives a step, every step is like the first.
   bool isFirstUnlikeRest =
@@ -201,7 +214,7 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
     runner.run(program, true);
   } catch (const Failure &failure) {
     diagnostics.report(failure.id, runner.range(),
-                       (result.training ? "in the backward pass, " : "") + failure.message);
+                       (backwardPasses > 0 ? "in the backward pass, " : "") + failure.message);
   }
   return result;
 }

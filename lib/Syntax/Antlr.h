@@ -11,9 +11,7 @@ namespace willfit::syntax {
 using Grammar = WillfitParser;
 constexpr size_t EndOfInput = antlr4::Token::EOF;
 
-inline bool isSoftKeyword(size_t type) {
-  return Grammar::BUFFER <= type && type <= Grammar::SCENARIO;
-}
+inline bool isSoftKeyword(size_t type) { return Grammar::BUFFER <= type && type <= Grammar::STEP; }
 
 inline bool isWord(size_t type) { return type == Grammar::NAME || isSoftKeyword(type); }
 

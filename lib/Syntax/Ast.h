@@ -90,6 +90,8 @@ struct Stmt {
   /// The `else` block; `else if` is a single If in it.
   std::vector<Stmt> otherwise;
   SourceRange closingBrace;
+  /// A Model that was declared with `step`.
+  bool isStep = false;
 };
 
 struct File {

@@ -58,7 +58,7 @@ size_t LineReader::skipNewlines(size_t index) const {
 
 static bool beginsBlockHead(const Line &line) {
   size_t first = line.tokens.front().type;
-  if (first == Grammar::MODEL || first == Grammar::SCENARIO)
+  if (first == Grammar::MODEL || first == Grammar::STEP || first == Grammar::SCENARIO)
     return line.tokens.size() > 1 && isWord(line.tokens[1].type);
   return llvm::is_contained<size_t>(
       {Grammar::FOR, Grammar::IF, Grammar::ELIF, Grammar::ELSE, Grammar::WITH}, first);
@@ -110,7 +110,9 @@ void LineReader::append(Line &line, bool inBrackets) {
 /// Whether the soft keyword that begins the line is used as one.
 static bool beginsStatement(ArrayRef<Token> tokens) {
   size_t first = tokens.front().type;
-  if (tokens.size() == 1 || tokens[1].type == Grammar::NAME)
+  if (tokens.size() == 1)
+    return first != Grammar::STEP;
+  if (tokens[1].type == Grammar::NAME)
     return true;
   if (first != Grammar::OUTPUT && first != Grammar::REQUIRE && first != Grammar::PROBE)
     return false;

@@ -195,7 +195,8 @@ bool BlockParser::beginsDeclaration(const Line &line) const {
   if (line.tokens.empty() || !line.openingBrace)
     return false;
   const Token &first = line.tokens.front();
-  return (first.type == Grammar::MODEL || first.type == Grammar::SCENARIO) &&
+  return llvm::is_contained<size_t>({Grammar::MODEL, Grammar::STEP, Grammar::SCENARIO},
+                                    first.type) &&
          llvm::binary_search(source.lineStarts, first.range.begin - source.base);
 }
 

@@ -201,7 +201,7 @@ bool Explainer::explainKeyword() {
     return false;
   SpellingCorrector corrector(text(tokens[0]));
   for (StringRef keyword : {"model", "input", "output", "layer", "param", "buffer", "scenario",
-                            "const", "dim", "import", "require", "probe", "for", "with"})
+                            "const", "dim", "import", "require", "probe", "for", "with", "step"})
     corrector.consider(keyword);
   if (corrector.best().empty() || corrector.best() == text(tokens[0]))
     return false;

@@ -59,6 +59,7 @@ static size_t typeOfWord(StringRef word) {
       .Case("probe", Grammar::PROBE)
       .Case("require", Grammar::REQUIRE)
       .Case("scenario", Grammar::SCENARIO)
+      .Case("step", Grammar::STEP)
       .Case("and", Grammar::AND)
       .Case("break", Grammar::BREAK)
       .Case("continue", Grammar::CONTINUE)

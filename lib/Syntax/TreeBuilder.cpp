@@ -270,28 +270,19 @@ const Expr *TreeBuilder::expression(Node *node) {
 }
 
 static std::optional<StmtKind> kindOfKeyword(size_t type) {
-  static constexpr std::pair<size_t, StmtKind> Kinds[] = {{Grammar::IMPORT, StmtKind::Import},
-                                                          {Grammar::CONST, StmtKind::Const},
-                                                          {Grammar::DIM, StmtKind::Dim},
-                                                          {Grammar::MODEL, StmtKind::Model},
-                                                          {Grammar::SCENARIO, StmtKind::Scenario},
-                                                          {Grammar::FOR, StmtKind::For},
-                                                          {Grammar::IF, StmtKind::If},
-                                                          {Grammar::ELIF, StmtKind::If},
-                                                          {Grammar::ELSE, StmtKind::If},
-                                                          {Grammar::WITH, StmtKind::With},
-                                                          {Grammar::INPUT, StmtKind::Input},
-                                                          {Grammar::OUTPUT, StmtKind::Output},
-                                                          {Grammar::LAYER, StmtKind::Layer},
-                                                          {Grammar::PARAM, StmtKind::Param},
-                                                          {Grammar::BUFFER, StmtKind::Buffer},
-                                                          {Grammar::CACHE, StmtKind::Cache},
-                                                          {Grammar::REQUIRE, StmtKind::Require},
-                                                          {Grammar::PROBE, StmtKind::Probe},
-                                                          {Grammar::DEL, StmtKind::Delete},
-                                                          {Grammar::BREAK, StmtKind::Break},
-                                                          {Grammar::CONTINUE, StmtKind::Continue},
-                                                          {Grammar::PASS, StmtKind::Pass}};
+  static constexpr std::pair<size_t, StmtKind> Kinds[] = {
+      {Grammar::IMPORT, StmtKind::Import}, {Grammar::CONST, StmtKind::Const},
+      {Grammar::DIM, StmtKind::Dim},       {Grammar::MODEL, StmtKind::Model},
+      {Grammar::STEP, StmtKind::Model},    {Grammar::SCENARIO, StmtKind::Scenario},
+      {Grammar::FOR, StmtKind::For},       {Grammar::IF, StmtKind::If},
+      {Grammar::ELIF, StmtKind::If},       {Grammar::ELSE, StmtKind::If},
+      {Grammar::WITH, StmtKind::With},     {Grammar::INPUT, StmtKind::Input},
+      {Grammar::OUTPUT, StmtKind::Output}, {Grammar::LAYER, StmtKind::Layer},
+      {Grammar::PARAM, StmtKind::Param},   {Grammar::BUFFER, StmtKind::Buffer},
+      {Grammar::CACHE, StmtKind::Cache},   {Grammar::REQUIRE, StmtKind::Require},
+      {Grammar::PROBE, StmtKind::Probe},   {Grammar::DEL, StmtKind::Delete},
+      {Grammar::BREAK, StmtKind::Break},   {Grammar::CONTINUE, StmtKind::Continue},
+      {Grammar::PASS, StmtKind::Pass}};
   for (auto [keyword, kind] : Kinds)
     if (keyword == type)
       return kind;
@@ -309,6 +300,7 @@ ast::Stmt TreeBuilder::statement(Grammar::LineContext &line) {
                   .value_or(secondType == Grammar::UPDATE   ? StmtKind::Update
                             : secondType == Grammar::ASSIGN ? StmtKind::Assign
                                                             : StmtKind::Evaluate);
+  stmt.isStep = tokenType(rule.children[0]) == Grammar::STEP;
   if (stmt.kind == StmtKind::Import)
     stmt.nameRange = rangeOf(second).through(stmt.range);
   else if (secondType == Grammar::NAME || secondType == Grammar::UPDATE)

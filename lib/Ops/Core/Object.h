@@ -49,6 +49,8 @@ enum Scope : uint8_t {
   Property = 32,
   /// Also a method `name_`, which writes to its first argument.
   InPlace = 64,
+  /// It acts on a `step`, which gives it its meaning.
+  OfStep = 128,
 };
 
 enum class Namespace : uint8_t { Torch, Nn, Functional, Math };

@@ -121,12 +121,14 @@ std::optional<Object> Registry::findIn(Namespace space, StringRef name) const {
   if (space == Namespace::Nn) {
     if (const LayerKind *kind = findLayer(name))
       return kind;
+    if (name == "utils")
+      return Namespace::Torch;
     return name == "functional" ? std::optional<Object>(Namespace::Functional) : std::nullopt;
   }
   if (space == Namespace::Torch) {
     if (std::optional<DType> dtype = findDType(name))
       return *dtype;
-    if (name == "nn" || name == "optim" || name == "amp")
+    if (name == "nn" || name == "optim" || name == "amp" || name == "autograd")
       return name == "nn" ? Namespace::Nn : Namespace::Torch;
     if (name == "channels_last" || name == "channels_last_3d" || name == "contiguous_format")
       return findWord(name);
