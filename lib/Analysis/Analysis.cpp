@@ -32,6 +32,8 @@ static Rank analyzeRank(Specialization &run, const Settings &settings, const Sta
     rank.step = std::move(rewritten);
   rank.events = computeLiveness(rank.graph(), settings.runtime->lifetimes());
   rank.memory = accountMemory(rank.graph(), rank.events);
+  rank.memory.peakWithScratchBytes = std::max(
+      rank.memory.peakWithScratchBytes, settings.runtime->reportedPeak(rank.graph(), rank.events));
   for (const CacheUse &cache : module.caches)
     if (const Storage &storage = module.forward.storages[cache.storage];
         stage.runs(module.calls[storage.call].begin)) {

@@ -34,6 +34,12 @@ public:
   /// weights are expanded for the kernels that need it.
   virtual std::optional<Graph> rewriteStep(Module &module, const Graph &step) const;
 
+  /// The peak that the framework's own statistics would show, if that is more than the tensors and
+  /// the kernels' scratch; otherwise zero.
+  virtual int64_t reportedPeak(const Graph & /*graph*/, ArrayRef<MemoryEvent> /*events*/) const {
+    return 0;
+  }
+
   /// `workload` must outlive the result.
   virtual std::unique_ptr<Bounds> bounds(const Workload &workload) const = 0;
 };

@@ -86,7 +86,7 @@ ArrayRef<SettingKind> settingKinds() {
       {.name = "runtime",
        .type = runtimeType(),
        .help = "Whose kernels and lifetimes to follow",
-       .values = "`cuda`, `cpu`, `graph` ([memory.md](memory.md#runtimes))",
+       .values = "`cuda`, `cpu`, `graph`, `tensorflow` ([memory.md](memory.md#runtimes))",
        .byDefault = "`cuda`"},
       {.name = "dtype",
        .type = dtypeIn(&Settings::dtype, {F64, F32, F16, BF16, F8E4M3, F8E5M2}),

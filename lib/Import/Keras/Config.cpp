@@ -58,15 +58,21 @@ Policy policyOf(const Spec &layer) {
   if (!value)
     return {};
   StringRef name = value->getAsString().value_or("?");
-  if (const json::Object *object = value->getAsObject())
-    if (const json::Object *config = object->getObject("config"))
-      name = config->getString("name").value_or(config->getString("mode").value_or("?"));
+  const json::Object *object = value->getAsObject();
+  const json::Object *config = object ? object->getObject("config") : nullptr;
+  if (config)
+    name = config->getString("name").value_or(config->getString("mode").value_or("?"));
   StringRef compute = name;
+  bool isInt8 = compute.consume_front("int8_from_");
+  if (config && config->getString("mode") == "int8") {
+    isInt8 = true;
+    compute = config->getString("source_name").value_or("float32");
+  }
   bool isMixed = compute.consume_front("mixed_");
   std::string dtype = dtypeName(compute);
   if (dtype.empty())
     return {.unknown = name.empty() ? "?" : name.str()};
-  return {dtype, isMixed || !isFloatName(dtype) ? "f32" : dtype};
+  return {dtype, isMixed || !isFloatName(dtype) ? "f32" : dtype, isInt8};
 }
 
 const json::Array *itemsOf(const json::Value *value) {

@@ -34,7 +34,9 @@ struct Spec {
 struct Policy {
   std::string compute = "f32";
   std::string weights = "f32";
-  /// Set for a policy that is not translated, such as a quantised one.
+  /// The layer's kernel or table is held in 8 bits, with a scale.
+  bool isInt8 = false;
+  /// Set for a policy that is not translated, such as another quantised one.
   std::string unknown;
 };
 Policy policyOf(const Spec &layer);

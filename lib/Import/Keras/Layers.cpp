@@ -72,6 +72,7 @@ bool isImmaterial(StringRef key, const json::Value &value) {
       "num_constants stateful";
   return isOneOf(key, Keys) || key.ends_with("_initializer") || key.ends_with("_regularizer") ||
          key.ends_with("_constraint") || value.getAsNull() || value == false ||
+         key == "quantization_config" || // the policy has the mode too
          (key == "groups" && value == 1) || (key == "data_format" && value == "channels_last");
 }
 
@@ -171,6 +172,11 @@ private:
       bool isOwn = policy.compute == policy.weights;
       derived["dtype"] =
           isOwn && (type.hasWeights || policy.compute == "f32") ? "None" : policy.compute;
+    }
+    if (policyOf(layer).isInt8) {
+      if (!type.takes("int8") || layer.find("lora_rank"))
+        giveUp("with the policy `int8`");
+      derived["int8"] = "True";
     }
     if (type.name == "LeakyReLU" && layer.find("alpha")) {
       derived["negative_slope"] = argument("alpha", "").value();

@@ -172,7 +172,7 @@ std::string Output::text(const std::string &root, const json::Object *training) 
     text += "\n# The model leaves these open. Set them here, or with -D.\n";
   for (auto [name, size] : dims)
     text += fmt::format("dim {} = {}\n", name, size);
-  return text + fmt::format("\n{}scenario keras {{\nmodel = {}\nruntime = graph\n{}}}\n", models,
+  return text + fmt::format("\n{}scenario keras {{\nmodel = {}\nruntime = tensorflow\n{}}}\n", models,
                             root, describeTraining(training));
 }
 
