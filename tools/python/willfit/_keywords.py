@@ -7,9 +7,11 @@ from . import _values as values
 
 class ScenarioSettings(TypedDict, total=False):
     model: str | None
+    recipe: values.Paths
+    gpus: int | None
     mode: Literal["infer", "train", "generate"] | None
     batch: int | None
-    runtime: Literal["cuda", "cpu", "graph"] | None
+    runtime: Literal["cuda", "cpu", "graph", "tensorflow"] | None
     dtype: values.DType
     autocast: values.DType
     budget: values.Bytes
@@ -19,16 +21,27 @@ class ScenarioSettings(TypedDict, total=False):
     lora: values.Code
     quantize: values.Code
     parallel: values.Code
+    attention: Literal["sdpa", "eager", "flash"] | None
+    padding: bool | None
+    packing: bool | None
+    use_cache: bool | None
     context_length: int | None
     new_tokens: int | None
     cache_dtype: values.DType
     optimizer: values.Constructor
     loss: values.Constructor
+    kernels: values.Code
     accumulate: int | None
     zero_grad: Literal["after_step", "before_backward", "never"] | None
     keep_output: Literal["no", "step", "loop"] | None
     freeze: values.Selectors
+    upcast: values.Selectors
     checkpoint: values.Selectors
     offload: values.Code
     ema: bool | float | None
     clip_grad_norm: bool | float | None
+    reentrant: bool | None
+    optimizer_in_backward: bool | None
+    trainer: Literal["transformers", "trl", "axolotl", "llamafactory", "torchtune"] | None
+    objective: values.Code
+    eval_batch: int | None
