@@ -17,9 +17,24 @@ struct ImportCommand : Command {
                                 "Run this Python code, and trace the module that it gives");
   const FlagList &inputTypes =
       line.list("input", "[NAME=]TYPE", "An input for --torch, such as f32[-1,3,224,224]");
+  const Flag &script = line.flag("script", "FILE.py",
+                                 "Run this training script on fake tensors, with the arguments "
+                                 "after `--`; {batch} or {NAME=N} there marks a size");
   TrustFlag trust{line};
 
+  ExitStatus importScript() const {
+    if (isGiven(torch) || !inputTypes.empty())
+      throw UsageError{"`--script` goes with neither `--torch` nor `--input`; the script makes "
+                       "its own model and data"};
+    std::string outputPath = outputFlag.read(script);
+    refuseToOverwrite(outputPath, script, "the script");
+    return checkAndWrite(script, formatted(traceScript(script, valuesOf(inputs), outputPath)),
+                         outputPath);
+  }
+
   ExitStatus run() const override {
+    if (isGiven(script))
+      return importScript();
     ModelOptions options{.inputs = valuesOf(inputs)};
     if (isGiven(torch))
       options.inputs.insert(options.inputs.begin(), torch);
@@ -47,10 +62,16 @@ struct ImportCommand : Command {
       writeOutput(outputPath, [&](raw_ostream &out) { out << model.text; });
       return Success;
     }
+    return checkAndWrite(source, model.text, outputPath);
+  }
+
+  static ExitStatus checkAndWrite(StringRef source, const std::string &text,
+                                  const std::string &outputPath) {
+    ModelOptions options{.inputs = {source.str()}};
     bool isToFile = !outputPath.empty() && outputPath != "-";
     Session session(options);
     Document document(options, session.sources);
-    document.workspace.load(isToFile ? outputPath : importedName(source), model.text);
+    document.workspace.load(isToFile ? outputPath : importedName(source), text);
     session.analyze(document);
     session.collect(document);
     // A placeholder is for the user to complete. Any other error means that the source is unsound.
@@ -58,7 +79,7 @@ struct ImportCommand : Command {
       return each.isError() && each.id != Diag::Untranslated;
     };
     if (llvm::none_of(session.diagnostics, isFatal)) {
-      writeOutput(outputPath, [&](raw_ostream &out) { out << model.text; });
+      writeOutput(outputPath, [&](raw_ostream &out) { out << text; });
       return session.finish();
     }
     session.finish();

@@ -14,13 +14,17 @@ from pathlib import Path
 from ._errors import TraceError
 
 
-def translate(target: str, types: list[str]) -> tuple[str, list[str]]:
+def prepare_torch() -> None:
     if not importlib.util.find_spec("torch"):
         raise TraceError(
             f"`{sys.executable}` has no PyTorch; name a Python that has in WILLFIT_PYTHON"
         )
     # Scripted functions then stay Python, which can be traced.
     os.environ["PYTORCH_JIT"] = "0"
+
+
+def translate(target: str, types: list[str]) -> tuple[str, list[str]]:
+    prepare_torch()
     from ._torch.session import explain
     from ._torch.source import torch_source
     from ._torch.target import make_module

@@ -14,6 +14,7 @@ import torch
 
 OURS = os.path.dirname(__file__) + os.sep
 PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
+TRACERS = (OURS, f"{PACKAGE}_script{os.sep}")
 PYTORCH = os.path.dirname(torch.__file__) + os.sep
 
 
@@ -30,7 +31,7 @@ def stored_names(following: list[dis.Instruction]) -> list[str]:
             names += each.argval
         elif each.opname == "STORE_FAST_LOAD_FAST":
             return [*names, each.argval[0]]
-        elif each.opname in ("STORE_FAST", "STORE_DEREF"):
+        elif each.opname in ("STORE_FAST", "STORE_DEREF", "STORE_NAME", "STORE_GLOBAL"):
             names.append(each.argval)
         elif each.opname != "UNPACK_SEQUENCE":
             break
@@ -46,7 +47,7 @@ def is_looped_over(frame: FrameType) -> bool:
 
 def users_frame() -> FrameType:
     frame = sys._getframe(1)
-    while frame.f_back and frame.f_code.co_filename.startswith((OURS, PYTORCH)):
+    while frame.f_back and frame.f_code.co_filename.startswith((*TRACERS, PYTORCH)):
         frame = frame.f_back
     return frame
 
@@ -54,9 +55,9 @@ def users_frame() -> FrameType:
 def bound_names() -> tuple[list[str], bool]:
     """The names, and whether the result is unpacked into them."""
     frame: FrameType | None = sys._getframe(1)
-    while frame and frame.f_code.co_filename.startswith(OURS):
+    while frame and frame.f_code.co_filename.startswith(TRACERS):
         frame = frame.f_back
-    while frame and not frame.f_code.co_filename.startswith(OURS):
+    while frame and not frame.f_code.co_filename.startswith(TRACERS):
         if not frame.f_code.co_filename.startswith(PYTORCH):
             offsets, code = instructions(frame.f_code)
             start = bisect.bisect_right(offsets, frame.f_lasti)

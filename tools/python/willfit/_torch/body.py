@@ -268,7 +268,7 @@ class BodyWriter:
             if statement.name == "placeholder":
                 line = (f"{PLACEHOLDER_NOTE}\n", *line)
             if statement.form is not Form.GUARD or line != previous:
-                yield heads, line
+                yield heads, (*line, *self.expressions.comment(statement))
             previous = line
             unused = [name for name, values in self.holders.items() if values[0] in dying]
             if dropped := [name for name in released if name not in self.holders] + unused:

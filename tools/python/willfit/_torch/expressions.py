@@ -49,6 +49,11 @@ class Expressions:
         for operand in self.inlined[value].operands():
             yield from self.variables(operand)
 
+    def comment(self, statement: Statement) -> Line:
+        inner = (self.inlined[each] for each in statement.operands() if each in self.inlined)
+        place = statement.place or next((each.place for each in inner), "")
+        return (f"  # at {place}",) if place else ()
+
     def item(self, item: Any, hint: str = "n", tightness: int = 0) -> Line:
         line, precedence = self.ranked(item, hint)
         return ("(", *line, ")") if precedence < tightness else line

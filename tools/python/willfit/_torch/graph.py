@@ -158,6 +158,8 @@ class Statement:
     stages: "list[Statement]" = field(default_factory=list)
     # For a trip, the file and the line of its loop.
     site: tuple[str, int] = ("", 0)
+    # The line of a script that it came from, as in `train.py:42`.
+    place: str = ""
 
     def operands(self) -> list[Value]:
         return values_in([self.args, self.kwargs])

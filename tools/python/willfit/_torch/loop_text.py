@@ -74,7 +74,7 @@ class LoopWriter:
             if results := values_in(statement.results):
                 comma = (",",) if len(results) == 1 and results[0] is not statement.results else ()
                 line = (*joined(names[each] for each in results), *comma, " = ", *line)
-            body += [line, *following]
+            body += [(*line, *expressions.comment(statement)), *following]
         bounds = joined(map(expressions.item, loop.begin.args))
         return [*before, block(("for ", *names[loop.index], " in range(", *bounds, ")"), body)]
 

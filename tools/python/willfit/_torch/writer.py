@@ -1,5 +1,6 @@
 """Writes the models: one for each class, unless its instances have little in common."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -44,16 +45,16 @@ class Writer:
         )
         self.texts: list[str] = []
 
+    def register(self, frame: Frame, body: Body, conditions: Case = ()) -> int:
+        case = ("training" if frame.is_training else "True", *conditions)
+        known = self.bodies.setdefault(frame.node, {}).setdefault(case, [])
+        if body not in known:
+            known.append(body)
+        return known.index(body)
+
     def add_trace(self, root: Frame, *conditions: str) -> Body:
         """Each condition tells the trace from those added later that share the ones before it."""
-
-        def register(frame: Frame, body: Body) -> int:
-            case = ("training" if frame.is_training else "True", *conditions)
-            known = self.bodies.setdefault(frame.node, {}).setdefault(case, [])
-            if body not in known:
-                known.append(body)
-            return known.index(body)
-
+        register = functools.partial(self.register, conditions=conditions)
         body = BodyWriter(root, self.members, register).write()
         register(root, body)
         return body
