@@ -30,7 +30,9 @@ public:
     addSaving(smallerBatch());
     addHalfPrecision();
     addLeanerAttention();
-    if (given.isTraining()) {
+    if (given.runsStep) {
+      addCheckpoints();
+    } else if (given.isTraining()) {
       addFusedOptimizer();
       addFusedLosses();
       addCheckpoints();
@@ -78,7 +80,7 @@ private:
       batches.push_back(batch = (batch / 2) + (batch % 2));
     keepWorking(0, batches);
     Lever lever{.part = AccumulationPart};
-    bool accumulates = given.isTraining() && !given.stepsInBackward;
+    bool accumulates = given.isTraining() && !given.stepsInBackward && !given.runsStep;
     for (int64_t batch : batches) {
       int64_t pieces = accumulates ? ((whole - 1) / batch) + 1 : 1;
       int64_t accumulate = std::min(given.accumulate, INT64_MAX / pieces) * pieces;

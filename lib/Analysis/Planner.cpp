@@ -148,6 +148,8 @@ private:
   }
 
   std::vector<Layout> candidates(int64_t gpus) const {
+    if (base.runsStep)
+      return {makeLayout(1, 1, gpus, gpus > 1 ? Ddp : None, 0)};
     std::vector<Layout> all;
     for (int64_t stages = 1; stages <= std::clamp<int64_t>(blocks, 1, MostStages); ++stages) {
       for (int64_t tensor = 1; tensor <= GpusInMachine; ++tensor) {

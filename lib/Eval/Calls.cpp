@@ -154,6 +154,9 @@ Object Evaluator::invoke(Frame &frame, const Object &callee, ArrayRef<Argument> 
     return construct(frame, callee, arguments, range);
   if (const BoundMethod *method = callee.shared<BoundMethod>())
     return invokeMethod(frame, *method, arguments);
+  if (step && callee.is<DType>() && *callee.get<DType>() == DType::F32 && arguments.size() == 1 &&
+      arguments.front().value.is<Tensor>())
+    return invokeInStep(frame, *Registry::get().findFunction("item", Method), arguments);
   if (const DType *dtype = callee.get<DType>();
       dtype && llvm::is_contained({DType::I32, DType::F32, DType::Bool}, *dtype))
     return convert(*dtype, arguments, builder);

@@ -242,8 +242,12 @@ Evaluator::Flow Evaluator::runFor(Frame &frame, const Instruction &loop) {
   if (const Record *record = frame.registers[loop.operands[0]].shared<Record>();
       record && record->name() == "steps")
     return runSteps(frame, loop);
-  Object iterated = reporter.attempt(
-      loop.range, [&]() -> Object { return python::iterate(frame.take(loop.operands[0])); });
+  Object iterated = reporter.attempt(loop.range, [&]() -> Object {
+    Object given = frame.take(loop.operands[0]);
+    if (step)
+      step->requireWhole(given);
+    return python::iterate(given);
+  });
   const Sequence *sequence = iterated.shared<Sequence>();
   frame.iterations.push_back(0);
   llvm::scope_exit leave([&] { frame.iterations.pop_back(); });

@@ -156,8 +156,14 @@ Object StepRecorder::clip(const Arguments &a) {
   effect::Parameters parameters = parametersIn(a["parameters"]);
   if (!a.takes("max_norm"))
     return None();
-  record([&] { return effect::ClipByNorm{parameters}; }, phase::Optimizer);
-  return ops::fresh(builder, "total_norm", {DType::F32, {}});
+  Tensor total;
+  record(
+      [&] {
+        total = ops::fresh(builder, "total_norm", {DType::F32, {}});
+        return effect::ClipByNorm{parameters, total->value};
+      },
+      phase::Optimizer);
+  return total;
 }
 
 Object StepRecorder::makeAverage(const Arguments &a) {
@@ -198,11 +204,13 @@ Object StepRecorder::makeOptimizer(const Builtin &kind, ArrayRef<Argument> argum
 Object StepRecorder::listParameters(Instance &root) {
   std::vector<Object> found;
   llvm::DenseSet<const void *> seen;
+  bool lacksSizes = false;
   for (SmallVector<Instance *> pending{&root}; !pending.empty();) {
     Instance &layer = *pending.pop_back_val();
     if (!seen.insert(&layer).second)
       continue;
     layers.declare(layer);
+    lacksSizes |= layer.kind && !layer.isDeclared && !layer.isBroken && !layer.isPattern;
     for (const auto &[name, weight] : layer.weights)
       if (builder.storageOf(weight).role == Role::Parameter &&
           seen.insert(weight.operator->()).second)
@@ -211,8 +219,18 @@ Object StepRecorder::listParameters(Instance &root) {
     llvm::append_range(pending, llvm::reverse(layer.children));
   }
   Object list = Object::tuple(std::move(found));
-  listings.push_back({*list.get<std::shared_ptr<Sequence>>(), &root});
+  listings.push_back({*list.get<std::shared_ptr<Sequence>>(), &root, lacksSizes});
   return list;
+}
+
+void StepRecorder::requireWhole(const Object &value) const {
+  for (const Listing &listing : value.shared<Sequence>() ? ArrayRef(listings) : ArrayRef<Listing>())
+    if (listing.lacksSizes && listing.list.get() == value.shared<Sequence>())
+      throw Failure{.id = Diag::InvalidStep,
+                    .message = fmt::format("the parameters of `{}` are not all known until it is "
+                                           "first called, since a size is `_`",
+                                           listing.layer->path()),
+                    .hint = "state the size, or call the layer first"};
 }
 
 ArrayRef<StringRef> StepRecorder::methodsOf(const Object &self) const {
@@ -251,8 +269,11 @@ std::optional<Object> StepRecorder::call(const Builtin &function, ArrayRef<Argum
   StringRef name = function.name();
   bool makesOptimizer = isOptimizer(function.signature) && isOwnBody;
   bool isChanged = (function.scopes & Method) && (name == "requires_grad_" || name == "item");
-  if (!makesOptimizer && !isChanged && !(function.scopes & OfStep))
+  if (!makesOptimizer && !isChanged && !(function.scopes & OfStep)) {
+    for (const Argument &each : arguments)
+      requireWhole(each.value);
     return std::nullopt;
+  }
   if (llvm::any_of(arguments, [](const Argument &each) { return each.value.hasUnknown(); }))
     throw UnknownValue();
   if (makesOptimizer) {

@@ -148,6 +148,16 @@ void StepRecorder::noteAssignment(StringRef variable, const Object &value) {
   unnamedData = {};
 }
 
+std::vector<std::string> StepRecorder::describeOptimizers() const {
+  std::vector<std::string> texts;
+  for (const StepEffect &each : program)
+    if (const auto *written = std::get_if<effect::Written>(&each))
+      if (const auto *made = std::get_if<effect::MakeOptimizer>(&written->action);
+          made && !llvm::is_contained(texts, made->settings->text))
+        texts.push_back(made->settings->text);
+  return texts;
+}
+
 void StepRecorder::finish() {
   flush();
   Module &module = builder.module;

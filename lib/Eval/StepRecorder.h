@@ -28,6 +28,8 @@ public:
   void noteAssignment(StringRef variable, const Object &value);
   /// After the layers have been written to the module.
   void finish();
+  /// Each distinct one, as it could be written less its parameters.
+  std::vector<std::string> describeOptimizers() const;
 
   // StepCalls.cpp
   /// Nothing if the call means the same in a step as anywhere else.
@@ -35,6 +37,8 @@ public:
   /// Those that a layer, an optimizer or an average has in a step.
   ArrayRef<StringRef> methodsOf(const Object &self) const;
   Object callMethod(const Object &self, StringRef name, ArrayRef<Argument> arguments);
+  /// Fails if the value is a `parameters()` that is known to lack some.
+  void requireWhole(const Object &value) const;
   /// False if this is no attribute of a tensor.
   bool setAttribute(const Tensor &tensor, StringRef name, const Object &value);
 
@@ -49,6 +53,7 @@ private:
   struct Listing {
     std::shared_ptr<Sequence> list;
     Instance *layer;
+    bool lacksSizes;
     bool standsForLayer = false;
   };
 

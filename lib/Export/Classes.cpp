@@ -270,7 +270,8 @@ Template ClassWriter::construct(const Instance &layer) {
   Template result = layer.kind ? constructBuiltin(layer) : modelCalls[&layer];
   if (layer.dtype && (!layer.parent || layer.parent->dtype != layer.dtype))
     result << ".to(" << dtypeName(*layer.dtype) << ")";
-  if (layer.requiresGrad == false && (!layer.parent || layer.parent->requiresGrad != false))
+  if (layer.requiresGrad == false && !run.evaluator.settings.runsStep &&
+      (!layer.parent || layer.parent->requiresGrad != false))
     result << ".requires_grad_(False)";
   return result;
 }

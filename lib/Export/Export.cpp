@@ -11,6 +11,8 @@ namespace {
 
 using namespace exporter;
 
+constexpr StringRef RunsMain = "\n\nif __name__ == \"__main__\":\n    main()\n";
+
 class ScenarioWriter {
 public:
   ScenarioWriter(const Analysis &analysis, const Classes &classes, Needs &needs)
@@ -22,6 +24,10 @@ public:
 
   std::string write() {
     makeModel();
+    if (settings.runsStep) {
+      runStep();
+      return text;
+    }
     tensors("example_inputs", module.calls[RootCall].inputs);
     if (settings.isTraining()) {
       SmallVector<ValueId> targets;
@@ -131,6 +137,15 @@ private:
     line("return muon + ([torch.optim.AdamW(others)] if others else [])");
   }
 
+  /// The root's `forward` is the whole step.
+  void runStep() {
+    begin("main(device: str = \"cpu\") -> None");
+    if (needs.readsCurrent)
+      line("current.device = torch.device(device)");
+    line("make_model().to(device)()");
+    text += RunsMain;
+  }
+
   void mainFunction() {
     begin("main(device: str = \"cpu\") -> None");
     line("model = make_model().to(device)");
@@ -157,7 +172,7 @@ private:
       line("optimizer.zero_grad()", 2);
       line("print(\"loss\", loss.item())");
     }
-    text += "\n\nif __name__ == \"__main__\":\n    main()\n";
+    text += RunsMain;
   }
 
   const Analysis &analysis;
@@ -237,6 +252,12 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
       throw Failure{.id = Diag::Unsupported,
                     .message = "`export` writes plain PyTorch that keeps no cache; leave out "
                                "`use_cache` and `attention = flash`",
+                    .range = settings.range};
+    if (settings.runsStep && (settings.dtype || settings.autocast))
+      throw Failure{.id = Diag::Unsupported,
+                    .message =
+                        "`export` writes a step as it stands; in place of `dtype` or `autocast`, "
+                        "write `.to(bf16)` or `with autocast(bf16)` in it",
                     .range = settings.range};
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);

@@ -181,6 +181,37 @@ static bool isAtom(const Expr &expr) {
       expr.kind);
 }
 
+std::string ForwardWriter::stepCall(const Builtin &callee, std::vector<std::string> arguments,
+                                    SourceRange range) {
+  StringRef name = callee.name();
+  const OptimizerKind *optimizer = function.isStep ? findOptimizer(name) : nullptr;
+  if (!optimizer && (callee.scopes & (OfStep | Method)) != OfStep)
+    return "";
+  if (optimizer && optimizer->package != TorchOptim)
+    throw Failure{.id = Diag::Unsupported,
+                  .message = fmt::format("`export` writes plain PyTorch, and `{}` is from {}", name,
+                                         optimizer->package),
+                  .range = range};
+  bool clips = name.starts_with("clip_");
+  for (auto [index, each] : llvm::enumerate(arguments))
+    if (StringRef given = each;
+        (optimizer || clips) &&
+        (given.consume_front("parameters=") ||
+         (index == 0 && !given.starts_with("max_norm=") && !given.starts_with("clip_value=")))) {
+      needs.helpers.insert("parameters_of");
+      each = fmt::format("{}parameters_of({})", given.size() < each.size() ? "parameters=" : "",
+                         given);
+    }
+  if (callee.scopes & Python)
+    needs.helpers.insert(name);
+  return fmt::format("{}{}({})",
+                     optimizer        ? "torch.optim."
+                     : clips          ? "nn.utils."
+                     : name == "grad" ? "torch.autograd."
+                                      : "",
+                     name, joinMapped(arguments, std::identity()));
+}
+
 std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
                                        ArrayRef<const Expr *> written, SourceRange range) {
   SmallVector<const Expr *> given(written);
@@ -197,6 +228,8 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
   auto joined = [&](size_t first) {
     return joinMapped(ArrayRef(arguments).drop_front(first), std::identity());
   };
+  if (std::string effect = stepCall(callee, arguments, range); !effect.empty())
+    return effect;
   StringRef name = callee.name();
   if (name == "at_most" || name == "stash" || name.starts_with("Module"))
     return arguments.empty() ? "[]" : arguments.front();
@@ -340,9 +373,12 @@ std::string ForwardWriter::expression(const Expr &expr) {
   case ExprKind::Call:
     if (isConstruction(expr))
       return construction(expr);
-    // `__init__` has cast and frozen the layer. Its mode is set here, since `train()` resets it.
+    if (expr[0].is(ExprKind::Attribute) && expr[0].text == "parameters" &&
+        run.evaluator.settings.runsStep)
+      return "tuple(" + expression(expr[0]) + "())";
+    // `__init__` has cast and frozen the layer.
     if (expr[0].is(ExprKind::Attribute) && containsConstruction(expr[0][0]) &&
-        expr[0].text != "eval" && expr[0].text != "train")
+        !staysInForward(expr[0].text))
       return expression(expr[0][0]);
     return call(expr[0], nullptr, expr.operands.drop_front(), expr.range);
   case ExprKind::Index:

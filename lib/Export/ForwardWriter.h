@@ -26,6 +26,8 @@ private:
   std::string loop(const ast::Stmt &stmt, size_t indent);
   std::string choice(const ast::Stmt &stmt, size_t indent, StringRef keyword);
   std::string member(const ast::Stmt &stmt, size_t indent);
+  /// Whether a method of a new layer is called there, and not in `__init__`.
+  bool staysInForward(StringRef method) const;
   /// The variable that a statement only builds up, if it is one that holds layers.
   StringRef builtVariable(const ast::Stmt &stmt) const;
   /// The head of a loop whose body has been written, with a counter if that turned out to need one.
@@ -42,6 +44,9 @@ private:
                    ArrayRef<const ast::Expr *> written, SourceRange range);
   std::string builtinCall(const Builtin &function, const ast::Expr *piped,
                           ArrayRef<const ast::Expr *> written, SourceRange range);
+  /// Empty if the call is no effect of a step.
+  std::string stepCall(const Builtin &function, std::vector<std::string> arguments,
+                       SourceRange range);
   std::string argument(const ast::Expr &expr, const Parameter *parameter);
   std::string comprehension(const ast::Expr &expr, ArrayRef<const ast::Expr *> clauses,
                             std::string &element);

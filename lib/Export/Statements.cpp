@@ -86,6 +86,12 @@ std::string ForwardWriter::loopHead(const Expr &target, const Expr &sequence) {
 }
 
 std::string ForwardWriter::loop(const Stmt &stmt, size_t indent) {
+  // Every time round this loop has the same layers, so it needs no counter.
+  if (const Expr &sequence = *stmt.exprs[1]; function.isStep && sequence.is(ExprKind::Call))
+    if (std::optional<Object> callee = resolve(sequence[0]); callee && callee->repr() == "steps")
+      return wrapped(fmt::format("for {} in {}:", bare(*stmt.exprs[0]), expression(sequence)),
+                     indent) +
+             orPass(block(stmt.body, indent + 4), indent + 4);
   beginLoop(*stmt.exprs[0], *stmt.exprs[1]);
   std::string body = block(stmt.body, indent + 4);
   if (body.empty()) {
@@ -107,6 +113,12 @@ std::string ForwardWriter::choice(const Stmt &stmt, size_t indent, StringRef key
          rest;
 }
 
+/// `train()` resets a layer's mode, and a step may freeze a layer and thaw it again.
+bool ForwardWriter::staysInForward(StringRef method) const {
+  return method == "eval" || method == "train" ||
+         (method == "requires_grad_" && run.evaluator.settings.runsStep);
+}
+
 /// A `layer`, `param` or `buffer` statement. What it makes is built by `__init__`.
 std::string ForwardWriter::member(const Stmt &stmt, size_t indent) {
   std::string value;
@@ -116,7 +128,7 @@ std::string ForwardWriter::member(const Stmt &stmt, size_t indent) {
     for (; made->is(ExprKind::Call) && (*made)[0].is(ExprKind::Attribute) &&
            containsConstruction((*made)[0][0]);
          made = (*made)[0].operands[0])
-      if ((*made)[0].text == "eval" || (*made)[0].text == "train")
+      if (staysInForward((*made)[0].text))
         modes = fmt::format(".{}({}){}", (*made)[0].text,
                             joinMapped(made->operands.drop_front(),
                                        [&](const Expr *each) { return expression(*each); }),
@@ -188,7 +200,10 @@ std::string ForwardWriter::statement(const Stmt &stmt, size_t indent) {
     return wrapped(stmt.kind == StmtKind::Break ? "break" : "continue", indent);
   case StmtKind::Assign:
     // `__init__` ties weights.
-    line = stmt.exprs[0]->is(ExprKind::Attribute) ? "" : list(" = ");
+    line = stmt.exprs[0]->is(ExprKind::Attribute) &&
+                   llvm::is_contained({"weight", "bias"}, stmt.exprs[0]->text)
+               ? ""
+               : list(" = ");
     break;
   case StmtKind::Update:
     line = list(fmt::format(" {}= ", stmt.name));

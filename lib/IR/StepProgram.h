@@ -98,6 +98,7 @@ struct Clear {
 
 struct ClipByNorm {
   Parameters parameters;
+  ValueId total;
 };
 
 struct ReadGradient {

@@ -41,6 +41,8 @@ MemoryAccount accountMemory(const Graph &graph, ArrayRef<MemoryEvent> events) {
   StringRef currentPhase = phase::Forward;
   size_t phaseIndex = 0;
   int64_t scratch = 0;
+  bool isDefaultLoop = false;
+  size_t iterations = 0;
   size_t eventsToPeak = 0;
   std::optional<size_t> eventsOfForward;
   for (auto [index, event] : llvm::enumerate(events)) {
@@ -65,12 +67,19 @@ MemoryAccount accountMemory(const Graph &graph, ArrayRef<MemoryEvent> events) {
         eventsToPeak = index + 1;
       }
     } else if (operation.effect == Effect::Probe) {
+      // A step's loop passes it again.
+      if (iterations > 0)
+        llvm::erase_if(account.probes,
+                       [&](const Probe &each) { return each.label == operation.info.name; });
       account.probes.push_back({operation.info.name, live, account.peakBytes});
+    } else if (operation.effect == Effect::BeginIteration) {
+      ++iterations;
     } else if (operation.effect != Effect::Phase) {
       kernelScratch = operation.scratch.value();
     } else if (operation.phase() == phase::Step) {
       account = {.firstEvent = index, .startBytes = live, .peakBytes = live};
       eventsToPeak = index;
+      isDefaultLoop = true;
     } else {
       currentPhase = operation.info.name;
       auto names = llvm::make_first_range(account.phasePeaks);
@@ -80,7 +89,7 @@ MemoryAccount accountMemory(const Graph &graph, ArrayRef<MemoryEvent> events) {
       if (currentPhase == phase::Backward) {
         account.afterForwardBytes = live;
         eventsOfForward = index;
-      } else if (currentPhase == phase::Forward) {
+      } else if (currentPhase == phase::Forward && isDefaultLoop) {
         account.probes.clear(); // each micro-batch passes them again
       }
     }

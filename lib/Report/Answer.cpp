@@ -1,6 +1,7 @@
 // What a report opens with: the verdict, what was assumed, and the next thing to try.
 #include "Report/Report.h"
 
+#include "Eval/StepRecorder.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -31,7 +32,10 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
       parts.push_back(fmt::format("trainer {}", TrainerNames[static_cast<size_t>(trainer)]));
     if (settings.objective)
       parts.push_back(settings.objective->text);
-    parts.push_back(settings.optimizer.text);
+    if (const StepRecorder *step = analysis.specialization->evaluator.step.get())
+      llvm::append_range(parts, step->describeOptimizers());
+    else
+      parts.push_back(settings.optimizer.text);
     for (const AppliedLoss &loss : analysis.specialization->losses)
       if (loss.layer)
         parts.push_back(loss.layer->hyperparameters.str());
@@ -147,6 +151,8 @@ static std::string nextStepAfter(const Summary &summary) {
     return "`willfit fit` finds the largest batch that is safe";
   if (summary.fit->verdict <= Verdict::Likely)
     return "`willfit fit` finds the largest batch";
+  if (summary.remedies.empty() && summary.analysis.settings.runsStep)
+    return "`willfit timeline` shows what holds the memory";
   return summary.remedies.empty() ? "`willfit fit --gpus fewest` plans for several GPUs"
                                   : firstRemedy(summary);
 }

@@ -136,7 +136,9 @@ void dumpGraph(raw_ostream &out, const Module &module, const Graph &graph,
                        origin(module, storage.call, storage.range, sources));
   }
   for (const Operation &operation : graph.operations) {
-    if (operation.effect == Effect::Phase || operation.effect == Effect::Probe) {
+    if (operation.effect > Effect::Phase) {
+      out << operation.info.name << '\n';
+    } else if (operation.effect == Effect::Phase || operation.effect == Effect::Probe) {
       out << (operation.effect == Effect::Phase ? "phase " : "probe ")
           << printable(operation.info.name) << '\n';
     } else if (operation.effect == Effect::Release) {
@@ -163,6 +165,8 @@ void dumpEvents(raw_ostream &out, const Analysis &analysis, const MemoryAccount 
       if (operation.effect == Effect::Phase || operation.effect == Effect::Probe)
         out << (operation.effect == Effect::Phase ? "phase " : "probe ")
             << printable(operation.info.name) << '\n';
+      else if (operation.effect > Effect::Phase)
+        out << operation.info.name << '\n';
       else if (operation.scratch.value() > 0)
         out << "scratch " << operation.scratch.value() << '\n';
       continue;

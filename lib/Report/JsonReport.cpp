@@ -98,7 +98,8 @@ private:
       if (kind.name == analysis.sizes.symbols().front().name)
         for (const Symbol &symbol : analysis.sizes.symbols())
           json.attribute(symbol.name, symbol.size.value());
-      else if (kind.actsIn(analysis.settings.mode) && !analysis.sizes.findSymbol(kind.name))
+      else if (kind.actsIn(analysis.settings.mode) && !analysis.sizes.findSymbol(kind.name) &&
+               (!analysis.settings.runsStep || kind.insteadInStep.empty()))
         json.attribute(kind.name, kind.type.json(analysis.settings));
     }
   }
@@ -149,6 +150,7 @@ private:
     const MemoryAccount &memory = analysis.worst().memory;
     const Graph &forward = analysis.module().forward;
     json.attribute("name", analysis.settings.name);
+    json.attribute("is_step", analysis.settings.runsStep);
     json.attributeObject("settings", [&] { settings(analysis); });
     figures(
         {{"parameters", summary.parameters},
@@ -194,7 +196,7 @@ private:
       shapes("input_shapes", forward, row.call ? ArrayRef(row.call->inputs) : ArrayRef<ValueId>());
       shapes("output_shapes", forward,
              row.call ? ArrayRef(row.call->outputs) : ArrayRef<ValueId>());
-      figures({{"calls", std::ssize(row.layer->calls)},
+      figures({{"calls", row.calls},
                {"output_bytes", row.outputBytes},
                {"multiply_adds", row.multiplyAdds},
                {"saved_bytes", row.savedBytes}});

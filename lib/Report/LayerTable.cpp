@@ -85,8 +85,8 @@ private:
       name += ".." + StringRef(rows[lastIndex].layer->path).rsplit('.').second.str();
       type += fmt::format(" ×{}", repeats);
     }
-    if (row.layer->calls.size() > 1)
-      type += fmt::format(" ({} calls)", row.layer->calls.size());
+    if (row.calls > 1)
+      type += fmt::format(" ({} calls)", row.calls);
     std::vector<std::string> cells{std::to_string(index),
                                    name,
                                    type,

@@ -41,6 +41,12 @@ IdVector<StorageId, Owner> findOwners(const Analysis &analysis) {
   for (auto [storage, owner] : llvm::zip(graph.storages, owners))
     if (storage.role == Role::Average && averaged != weights.end())
       owner.layer = module.weights[*averaged++].owner;
+  // A step's averages say what they copy.
+  for (const Operation &operation : graph.operations)
+    if (operation.effect == Effect::Allocate && operation.operands.size() == 1 &&
+        !operation.results.empty() && graph.storageOf(operation.results[0]).role == Role::Average)
+      owners[graph.values[operation.results[0]].storage].layer =
+          owners[graph.values[operation.operands[0]].storage].layer;
   followUpdates(graph, owners);
   return owners;
 }

@@ -40,15 +40,34 @@ StringRef kindOf(Role role, bool isTraining) {
   }
 }
 
+/// By operation: whether it is in a time round a step's loop that a later one stands for.
+static std::vector<bool> findRepeated(const Graph &graph) {
+  std::vector<bool> isRepeated(graph.operations.size() + 1);
+  SmallVector<bool> open;
+  bool isFollowed = false;
+  for (size_t index = graph.operations.size(); index-- > 0;) {
+    Effect effect = graph.operations[index].effect;
+    if (effect == Effect::EndIteration)
+      open.push_back(isFollowed);
+    isRepeated[index] = llvm::is_contained(open, true);
+    if (effect == Effect::BeginIteration)
+      open.pop_back();
+    isFollowed = effect == Effect::BeginIteration && index > 0 &&
+                 graph.operations[index - 1].range == graph.operations[index].range;
+  }
+  return isRepeated;
+}
+
 namespace {
 
 class RowBuilder {
 public:
   RowBuilder(const Analysis &analysis, size_t maxDepth)
       : module(analysis.module()), maxDepth(maxDepth), work(module.calls.size()),
-        saved(module.calls.size()), firstCall(module.layers.size()) {
-    for (const Operation &operation : module.forward.operations)
-      if (operation.call)
+        saved(module.calls.size()), firstCall(module.layers.size()),
+        isRepeated(findRepeated(module.forward)) {
+    for (auto [index, operation] : llvm::enumerate(module.forward.operations))
+      if (operation.call && !isRepeated[index])
         add(work[operation.call], module.forward.multiplyAdds(operation));
     for (StorageId id : analysis.worst().memory.liveAfterForward)
       if (const Storage &storage = analysis.worst().graph().storages[id]; storage.savedBy)
@@ -97,9 +116,13 @@ private:
       if (!module.weights[weight].isBuffer)
         add(row.parameters, module.forward.typeOf(module.weights[weight].value).numel().value());
     row.call = layer.calls.empty() ? nullptr : &module.calls[layer.calls.front()];
-    for (CallId call : layer.calls)
+    for (CallId call : layer.calls) {
+      if (isRepeated[std::min(module.calls[call].begin, isRepeated.size() - 1)])
+        continue;
+      ++row.calls;
       for (ValueId output : module.calls[call].outputs)
         add(row.outputBytes, module.forward.typeOf(output).bytes().value());
+    }
     addCosts(layer, row);
     return row;
   }
@@ -109,6 +132,7 @@ private:
   IdVector<CallId, int64_t> work;
   IdVector<CallId, int64_t> saved;
   IdVector<LayerId, CallId> firstCall;
+  std::vector<bool> isRepeated;
 };
 
 } // namespace

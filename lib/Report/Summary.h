@@ -16,7 +16,8 @@ struct LayerRow {
   int64_t parameters = 0;
   /// Of its first call; null if it has none.
   const Call *call = nullptr;
-  /// These add up over all its calls.
+  /// These add up over all its calls; in a step's loop, over those of the last time round.
+  int64_t calls = 0;
   int64_t outputBytes = 0;
   int64_t multiplyAdds = 0;
   int64_t savedBytes = 0;

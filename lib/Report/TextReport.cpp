@@ -120,9 +120,10 @@ private:
                   "for each token; all the experts stay resident"});
     totals.add({"Buffers", style.count(summary.bufferElements), ""});
     totals.add({"Mult-adds", style.count(summary.multiplyAdds), "in the forward pass"});
-    totals.add({"Outputs", "", joinMapped(module.outputs, [&](ValueId value) {
-                  return module.forward.typeOf(value).str();
-                })});
+    if (!settings.runsStep)
+      totals.add({"Outputs", "", joinMapped(module.outputs, [&](ValueId value) {
+                    return module.forward.typeOf(value).str();
+                  })});
     out << '\n';
     totals.printText(out);
   }

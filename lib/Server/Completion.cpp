@@ -28,7 +28,7 @@ public:
     if (!cursor.declaration && (before == "import" || before.starts_with("import ")))
       return imports();
     if (before.empty() && !cursor.declaration)
-      return keywords({"import", "const", "dim", "model", "scenario"});
+      return keywords({"import", "const", "dim", "model", "step", "scenario"});
     if (before.empty() && cursor.isInScenario)
       return settings();
     if (kind && kind->type.form == SettingForm::Text && before.contains('=') && values(kind->type))
@@ -36,15 +36,17 @@ public:
     if (before.ends_with(".") && !cursor.isInString)
       return members(trailingName(before).drop_back());
     arguments();
-    if (cursor.isInString ||
-        llvm::is_contained(
-            {"model", "scenario", "const", "dim", "input", "layer", "param", "buffer"}, before))
+    if (cursor.isInString || llvm::is_contained({"model", "step", "scenario", "const", "dim",
+                                                 "input", "layer", "param", "buffer"},
+                                                before))
       return;
     if (before.ends_with(":") && cursor.brackets.empty())
       return dtypes();
+    if (before.empty() && !isInStep())
+      keywords({"input", "output"});
     if (before.empty())
-      keywords({"input", "output", "layer", "param", "buffer", "require", "probe", "del", "for",
-                "if", "elif", "else", "with", "break", "continue", "pass"});
+      keywords({"layer", "param", "buffer", "require", "probe", "del", "for", "if", "elif", "else",
+                "with", "break", "continue", "pass"});
     if (!kind || !cursor.brackets.empty() || !settingExpression(kind->type))
       names();
   }
@@ -155,9 +157,20 @@ private:
       });
     } else {
       for (const Builtin &function : registry.functions())
-        if (function.scopes & (Method | Property))
+        if ((function.scopes & (Method | Property)) && isOffered(function))
           addBuiltin(function.name(), &function);
+      addMethodsOfStep({"step", "zero_grad"});
     }
+  }
+
+  bool isInStep() const { return cursor.model && cursor.model->isStep; }
+  bool isOffered(const Builtin &function) const {
+    return isInStep() || !(function.scopes & OfStep);
+  }
+
+  void addMethodsOfStep(ArrayRef<StringRef> methods) {
+    for (StringRef method : isInStep() ? methods : ArrayRef<StringRef>())
+      add({method.str(), CompletionKind::Function});
   }
 
   void layerMembers(LayerType type) {
@@ -174,6 +187,7 @@ private:
     }
     for (StringRef method : {"eval", "train", "to", "requires_grad_"})
       add({method.str(), CompletionKind::Function});
+    addMethodsOfStep({"parameters", "zero_grad"});
   }
 
   void arguments() {

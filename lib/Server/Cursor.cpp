@@ -63,7 +63,8 @@ size_t Cursor::scan(StringRef text) {
     } else if (byte == '(') {
       StringRef callee = trailingName(lead.rtrim(' '));
       StringRef earlier = lead.rtrim(' ').drop_back(callee.size()).rtrim();
-      brackets.push_back({earlier == "model" ? "" : callee, false, earlier.ends_with("|>")});
+      brackets.push_back(
+          {earlier == "model" || earlier == "step" ? "" : callee, false, earlier.ends_with("|>")});
     } else if (byte == '[' || byte == '{') {
       brackets.emplace_back();
     } else if (brackets.empty()) {

@@ -188,6 +188,30 @@ bool leavesTensors(const StepProgram &program) {
   return hasGradients || holds;
 }
 
+/// A step returns to its forward phase after each effect, often only to begin another.
+void dropEmptyPhases(Graph &graph) {
+  std::vector<bool> isDropped(graph.operations.size());
+  bool allocates = false;
+  for (size_t index = graph.operations.size(); index-- > 0;) {
+    const Operation &operation = graph.operations[index];
+    allocates |= operation.effect == Effect::Allocate;
+    if (operation.effect == Effect::Phase)
+      isDropped[index] = !std::exchange(allocates, false) && operation.phase() != phase::Backward;
+  }
+  StringRef current;
+  size_t index = 0;
+  std::vector<Operation> kept;
+  kept.reserve(graph.operations.size());
+  for (Operation &operation : graph.operations)
+    if (!isDropped[index++] &&
+        (operation.effect != Effect::Phase || operation.phase() == phase::Backward ||
+         operation.phase() != current)) {
+      current = operation.effect == Effect::Phase ? operation.phase() : current;
+      kept.push_back(std::move(operation));
+    }
+  graph.operations = std::move(kept);
+}
+
 } // namespace
 
 Step runStep(Module &module, const StepProgram &program, const Settings &settings,
@@ -212,6 +236,8 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
     if (isFirstUnlikeRest || runner.learnsFromFirstStep())
       runner.run(program, false);
     runner.run(program, true);
+    if (settings.runsStep)
+      dropEmptyPhases(result.graph);
   } catch (const Failure &failure) {
     diagnostics.report(failure.id, runner.range(),
                        (backwardPasses > 0 ? "in the backward pass, " : "") + failure.message);

@@ -146,6 +146,9 @@ void WrittenEffects::apply(const effect::Clear &clear) {
 
 void WrittenEffects::apply(const effect::ClipByNorm &clip) {
   clipGradientNorm(optimized(leavesOf(clip.parameters)));
+  const TensorType &type = module.forward.typeOf(clip.total);
+  tape.bind(clip.total,
+            std::make_shared<Variable>(Variable{Kernel("total_norm", builder).make(type), &type}));
 }
 
 void WrittenEffects::apply(const effect::ReadGradient &read) {

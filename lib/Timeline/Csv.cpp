@@ -8,6 +8,8 @@ static StringRef describeEvent(const MemoryEvent *event, const Operation *operat
     return "start";
   if (event->kind != MemoryEvent::Kind::Mark && !event->isScratch)
     return event->kind == MemoryEvent::Kind::Allocate ? "allocate" : "free";
+  if (operation->effect > Effect::Phase)
+    return "iteration";
   return operation->effect == Effect::Phase   ? "phase"
          : operation->effect == Effect::Probe ? "probe"
                                               : "kernel";

@@ -175,7 +175,7 @@ private:
       const Operation *last = nullptr;
       forEachMoment(analysis, [&](const Moment &moment) {
         const Operation *operation = timeline.operationAt(moment);
-        if (std::exchange(last, operation) != operation && operation->effect != Effect::Phase)
+        if (std::exchange(last, operation) != operation && operation->effect < Effect::Phase)
           row({moment.index,
                intern(operation->effect == Effect::Release ? "a free" : operation->info.name),
                indexOf(layerOf(module, operation->call)), intern(operation->range)});

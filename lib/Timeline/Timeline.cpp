@@ -126,6 +126,8 @@ std::vector<std::string> Timeline::notes() const {
   std::vector<std::string> said;
   if (analysis.worst().training && !analysis.worst().training->checkpointed.empty())
     said.emplace_back("Each tooth in the backward phase is a checkpointed layer being run again.");
+  if (settings.runsStep)
+    said.emplace_back("The whole step is drawn, with three times round each loop over steps().");
   if (settings.isTraining() && settings.accumulate > 2)
     said.push_back(fmt::format("Two of the {} micro-batches are drawn; the rest take no more.",
                                settings.accumulate));

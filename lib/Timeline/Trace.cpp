@@ -55,7 +55,7 @@ private:
       const MemoryEvent &each =
           analysis.worst().events[analysis.worst().memory.firstEvent + moment - 1];
       const Operation &operation = analysis.worst().graph().operations[each.operation];
-      if (operation.effect == Effect::Phase)
+      if (operation.effect >= Effect::Phase)
         continue;
       // A release happens in whatever was running.
       bool isRelease = operation.effect == Effect::Release;

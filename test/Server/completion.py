@@ -35,7 +35,13 @@ def accepted(text, label):
     return edited(editor.text(), [item["textEdit"]]).removeprefix(HEAD)
 
 
-same(offered("‸"), ["const", "dim", "import", "model", "scenario"])
+same(offered("‸"), ["const", "dim", "import", "model", "scenario", "step"])
+IN_STEP = "step Train {{\n  layer net = Block(8)\n  optimizer = Adam(net)\n  {}\n}}\n"
+has(offered(IN_STEP.format("‸")), "layer", "steps", "grad", "optimizer")
+assert "output" not in offered(IN_STEP.format("‸"))
+has(offered(IN_STEP.format("optimizer.‸")), "step", "zero_grad", "backward")
+has(offered(IN_STEP.format("net.‸")), "zero_grad", "parameters", "inner")
+assert "backward" not in offered(in_model("y = image.‸"))
 has(offered("import zoo.‸"), "resnet", "llama")
 has(offered(in_model("‸")), "layer", "output", "image")
 has(offered(in_model("y = image |> Con‸")), "Conv2d", "Block", "block", "relu", "seq")

@@ -56,6 +56,17 @@ has(editor.hinted(), "fits in t4»")
 # A scenario keeps its figures while the error is in something that it does not use.
 check(NET + "model Other {\n  input x\n  y = relu(\n}\n")
 
+# The weight, its gradient and the input are 32 bytes each, and the loss and its seed 4 each.
+check("""step Train«peak 104 B» {
+  layer net = Linear(8, 1, bias=False)
+  for _ in steps() {
+    net.zero_grad()
+    x = randn(batch, 8)«: f32[-1, 8]»
+    net(x).backward()
+  }
+}
+""")
+
 # Lines before and after a broken one, in a model that is not closed.
 check("""model Net {
   input x: f32[-1, 8]

@@ -218,3 +218,27 @@ def measure(exported: ModuleType, settings: dict[str, Any], device: str) -> Meas
         "peak_with_scratch_bytes": peak_with_scratch,
     }
     return Measurement(figures, [e for e in second if not e.is_scratch], step.outputs)
+
+
+def measure_program(exported: ModuleType, settings: dict[str, Any], device: str) -> Measurement:
+    """All of a `step`, which its module's `forward` runs."""
+    gc.collect()
+    options = {"preserve_rng_state": False} if settings.get("checkpoint") else {}
+    model = exported.make_model(**options).to(device)
+    if hasattr(exported, "current"):
+        exported.current.device = torch.device(device)
+    figures = {
+        "parameters": sum(p.numel() for p in model.parameters()),
+        "parameter_bytes": sum(p.nbytes for p in model.parameters()),
+        "buffer_bytes": sum(b.nbytes for b in model.buffers()),
+    }
+    gc.disable()
+    try:
+        events = [e for e in record([model], torch.device(device))[1] if not e.is_scratch]
+    finally:
+        gc.enable()
+    live = peak = figures["parameter_bytes"] + figures["buffer_bytes"]
+    for event in events:
+        event.live = live = live + event.size
+        peak = max(peak, live)
+    return Measurement({**figures, "peak_bytes": peak}, events)

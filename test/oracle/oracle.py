@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from measure import Event, Measurement, measure
+from measure import Event, Measurement, measure, measure_program
 
 WILLFIT = os.environ.get("WILLFIT", str(Path(__file__).parents[2] / "build/bin/willfit"))
 # PyTorch wraps Python numbers in tensors of a few bytes, and not every one is followed.
@@ -76,7 +76,8 @@ class Case:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             exec(compile(self.willfit("export"), "<exported>", "exec"), exported.__dict__)
-            return measure(exported, settings, device)
+            run = measure if hasattr(exported, "example_inputs") else measure_program
+            return run(exported, settings, device)
 
 
 def misses(predicted: dict[str, Any], measured: Measurement, percent: float) -> list[str]:

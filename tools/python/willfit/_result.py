@@ -70,7 +70,7 @@ class Result:
     peak_with_scratch_bytes: int
     host_peak_bytes: int
     moved_bytes: int
-    peak_phase: Literal["forward", "backward", "optimizer"]
+    peak_phase: Literal["forward", "backward", "optimizer", "setup", "afterwards"]
     peak: dict[str, Any]
     outputs: list[dict[str, Any]]
     layers: list[Layer]

@@ -20,7 +20,7 @@ endfunction
 " `closer` and that of the line which holds it, as `outer`, and whether it `is_block`.
 function! s:OpenBrackets(number) abort
   let first = a:number - 1
-  while first > 1 && getline(first) !~# '^\%(model\|scenario\|const\)\s\+\K\k*\s*[({=]'
+  while first > 1 && getline(first) !~# '^\%(model\|step\|scenario\|const\)\s\+\K\k*\s*[({=]'
     let first -= 1
   endwhile
   let open = []

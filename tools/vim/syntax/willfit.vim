@@ -23,7 +23,7 @@ function! s:Soft(group, words, before, options) abort
 endfunction
 let s:name = '%(\s+%(%(and|else|for|if|in|is|not|or)>)@!\K)@='
 let s:operand = '%(\s*%(\[.*\]\s*)?[-+*/%@&|^]{0,2}\=\=@!)@!%(\s*%(\k|["''([{*+~-]|$))@='
-call s:Soft('willfitDeclaration', 'model|scenario', s:name, 'nextgroup=willfitName skipwhite')
+call s:Soft('willfitDeclaration', 'model|step|scenario', s:name, 'nextgroup=willfitName skipwhite')
 call s:Soft('willfitDeclaration', 'buffer|cache|const|dim|input|layer|param', s:name, '')
 call s:Soft('willfitKeyword', 'output|probe|require', s:operand, '')
 syntax match willfitName /\K\k*/ contained

@@ -80,5 +80,15 @@ class Files(unittest.TestCase):
             willfit.analyze(self.path)
         self.assertEqual([each.code for each in raised.exception.diagnostics], ["shape-mismatch"])
 
+    def test_a_step(self):
+        self.path.write_text(
+            "step Train { layer net = Linear(1024, 1024); optimizer = SGD(net, momentum=0.9)\n"
+            "for _ in steps() { net(randn(batch, 1024)).sum().backward(); optimizer.step() } }"
+        )
+        self.assertEqual(willfit.analyze(self.path).optimizer_bytes, WEIGHT_BYTES)
+        largest = willfit.max_batch(self.path, device="t4")
+        self.assertTrue(willfit.fits(self.path, device="t4", batch=largest))
+        self.assertFalse(willfit.fits(self.path, device="t4", batch=4 * largest))
+
 
 unittest.main()
