@@ -4,6 +4,8 @@
 // dropped exactly where PyTorch moves and drops its own.
 #include "Autograd/Engine.h"
 
+#include "Autograd/Recording.h"
+#include "Ops/Core/Sparse.h"
 #include "Ops/Operators.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -16,6 +18,43 @@ namespace willfit::autograd {
 namespace {
 
 using Tensors = SmallVector<Tensor, 3>;
+
+/// A packed copy of a view's part of its base's gradient.
+Tensor partOf(const Tensor &whole, const TensorType &view);
+
+/// The gradient of a base, from that of its view: zeros for the whole, with the part copied in.
+Tensor spreadOver(const TensorType &base, const Tensor &part) {
+  static constexpr Derivative Spread{saves::Nothing, [](Backward &b) {
+                                       Tensor whole = ops::clone(b.grad());
+                                       b.set(0, partOf(whole, b.inputType()));
+                                     }};
+  static constexpr Derivative Restrided{
+      saves::Nothing, [](Backward &b) { b.set(0, spreadOver(b.inputType(), b.grad())); }};
+  Tensor flat = Kernel({"as_strided_backward", OpClass::Opaque, &Spread}, part)
+                    .make({base.dtype, base.numel()});
+  return Kernel({"as_strided", OpClass::View, &Restrided}, flat).view(base.like());
+}
+
+Tensor partOf(const Tensor &whole, const TensorType &view) {
+  static constexpr Derivative Part{
+      saves::Nothing, [](Backward &b) { b.set(0, spreadOver(b.inputType(), b.grad())); }};
+  return Kernel({"clone", OpClass::Pointwise, &Part}, whole).make({view.dtype, view.shape});
+}
+
+Tensor copyOfBase(const Tensor &grad, const TensorType &base) {
+  return Kernel({"copy_slices", OpClass::Opaque, &PassesThrough}, grad).make(base.like());
+}
+
+Tensor replacePart(const Tensor &whole, const Tensor &part) {
+  static constexpr Derivative Replaced{saves::Nothing, [](Backward &b) {
+                                         Tensor copy = copyOfBase(b.grad(), b.inputType(0));
+                                         b.set(1, partOf(copy, b.inputType(1)));
+                                         if (b.needs(0))
+                                           b.set(0,
+                                                 replacePart(copy, ops::zerosLike(b.gradients[1])));
+                                       }};
+  return Kernel({"copy", OpClass::Pointwise, &Replaced}, {whole, part}).overwrite();
+}
 
 class Engine {
 public:
@@ -34,6 +73,11 @@ private:
   }
   bool runs(const Node &node) const { return call.inputs.empty() || needed.contains(&node); }
   void capture(const Node &node);
+  const Graph &graphOf(const Node &node) const {
+    return node.recorded ? builder.graph : builder.module.forward;
+  }
+  Tensor fitTo(const TensorType &wanted, const Node &next, Tensor gradient);
+  void storeSparse(Tensor &stored, const Tensor &gradient);
   Tensors applyDerivative(Node &node, ArrayRef<Tensor> grads);
   Tensors applyOnView(Node &node);
   Tensors apply(Node &node);
@@ -63,11 +107,11 @@ private:
 Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
   const Operation &operation = *node.operation;
   if (node.isSpent)
-    fail(Diag::OverwrittenForBackward,
+    fail(Diag::InvalidStep,
          "an earlier backward pass freed what `{}` saved; give that pass `retain_graph=True`, or "
          "`detach()` what is kept from it",
          operation.info.name);
-  Backward backward(builder, operation, builder.module.forward);
+  Backward backward(builder, operation, graphOf(node));
   backward.grads.assign(grads);
   backward.grads.resize(operation.results.size());
   backward.savedInputs.resize(operation.operands.size());
@@ -75,9 +119,13 @@ Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
   backward.gradients.resize(operation.operands.size());
   for (const Edge &edge : node.next)
     backward.needed.push_back(reaches(edge));
-  for (const SavedTensor &saved : node.saved)
-    (saved.isResult ? backward.savedResults : backward.savedInputs)[saved.position] =
-        tape.unpack(saved, operation);
+  for (const SavedTensor &saved : node.saved) {
+    Tensor &tensor =
+        (saved.isResult ? backward.savedResults : backward.savedInputs)[saved.position];
+    tensor = tape.unpack(saved, operation);
+    if (call.createsGraph && tensor)
+      tensor = withHistory(tensor, {saved.maker.lock(), saved.makerSlot});
+  }
   if (llvm::is_contained(backward.needed, true))
     operation.info.derivative->rule(backward);
   return std::move(backward.gradients);
@@ -86,11 +134,10 @@ Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
 /// PyTorch's CopySlices: the base's gradient is copied, and the view's part of it replaced.
 Tensors Engine::applyOnView(Node &node) {
   const TensorType &viewType = builder.module.forward.typeOf(node.operation->results[0]);
-  Tensor whole = Kernel({"copy_slices"}, node.grads[0]).make(node.baseType->like());
-  Tensors results = applyDerivative(
-      node, Kernel({"clone", OpClass::Pointwise}, whole).make({viewType.dtype, viewType.shape}));
+  Tensor whole = copyOfBase(node.grads[0], *node.baseType);
+  Tensors results = applyDerivative(node, partOf(whole, viewType));
   if (results[0])
-    results[0] = Kernel({"copy", OpClass::Pointwise}, {whole, results[0]}).overwrite();
+    results[0] = replacePart(whole, results[0]);
   return results;
 }
 
@@ -133,8 +180,23 @@ void Engine::followReentry(Node &node) {
   reentered = std::move(node.reentered);
   if (!reentered)
     return;
+  if (!call.inputs.empty())
+    fail(Diag::InvalidSetting, "a reentrant checkpoint cannot give the gradients of chosen inputs; "
+                               "PyTorch needs `use_reentrant=False` for that");
   heldByReentry = tape.reenter(*reentered);
   heldByReentry.append(node.grads);
+}
+
+Tensor Engine::fitTo(const TensorType &wanted, const Node &next, Tensor gradient) {
+  if (sparse::is(gradient)) {
+    if (next.kind == Node::Kind::Parameter || next.kind == Node::Kind::Leaf)
+      return gradient;
+    builder.addDoubt("a sparse gradient goes on through another operator, and is counted as dense");
+    return Kernel({"to_dense"}, gradient).make({wanted.dtype, wanted.shape});
+  }
+  if (gradient.shape() != wanted.shape)
+    gradient = ops::sumTo(gradient, wanted.shape);
+  return ops::to(gradient, wanted.dtype);
 }
 
 Tensors Engine::apply(Node &node) {
@@ -155,54 +217,82 @@ Tensors Engine::apply(Node &node) {
   }
   builder.at.moveTo(*node.operation);
   if (node.kind != Node::Kind::StaleView) {
-    hooks.backwardReaches(node.operation - builder.module.forward.operations.data());
+    if (!node.recorded)
+      hooks.backwardReaches(node.operation - builder.module.forward.operations.data());
     followReentry(node);
   }
   size_t firstStorage = builder.graph.storages.size();
   size_t firstOperation = builder.graph.operations.size();
-  if (node.kind == Node::Kind::StaleView) {
-    Tensor flat = Kernel({"as_strided_backward"}, node.grads[0])
-                      .make({node.baseType->dtype, node.baseType->numel()});
-    return {Kernel({"as_strided", OpClass::View}, flat).view(node.baseType->like())};
-  }
+  if (node.kind == Node::Kind::StaleView)
+    return {spreadOver(*node.baseType, node.grads[0])};
   Tensors results =
       node.kind == Node::Kind::Operator ? applyDerivative(node, node.grads) : applyOnView(node);
   for (auto [index, gradient] : llvm::enumerate(results)) {
     if (!gradient || !reaches(node.next[index]) ||
         (index == 0 && node.kind == Node::Kind::OperatorOnView))
       continue;
-    const TensorType &wanted = builder.module.forward.typeOf(node.operation->operands[index]);
-    if (gradient.shape() != wanted.shape)
-      gradient = ops::sumTo(gradient, wanted.shape);
-    gradient = ops::to(gradient, wanted.dtype);
+    gradient = fitTo(graphOf(node).typeOf(node.operation->operands[index]), *node.next[index].node,
+                     std::move(gradient));
   }
-  splitLikeForward(*node.operation, results, firstStorage, firstOperation);
+  if (!node.recorded)
+    splitLikeForward(*node.operation, results, firstStorage, firstOperation);
   return results;
+}
+
+void Engine::storeSparse(Tensor &stored, const Tensor &gradient) {
+  if (stored && !sparse::is(stored))
+    Kernel({"add"}, {stored, gradient}).overwrite();
+  else if (stored)
+    stored = sparse::add(stored, gradient);
+  else if (gradient->references == 1 && gradient.type().isContiguous() &&
+           gradient->indices.type().isContiguous())
+    stored = gradient;
+  else
+    stored = sparse::clone(gradient);
 }
 
 /// The gradient itself is kept if nothing else holds it and it is laid out like its parameter.
 void Engine::storeGradient(Tensor &stored, const Tensor &leaf, Tensor gradient) {
-  if (stored) {
+  if (stored && !call.createsGraph && !sparse::is(stored) && !sparse::is(gradient)) {
     ops::addInPlace(stored, gradient);
     return;
   }
   const TensorType &type = leaf.type();
-  bool isLaidOutAlike = llvm::all_of(llvm::seq(type.rank()), [&](int axis) {
+  auto isLaidOutAlike = [&](int axis) {
     Size stride = gradient.type().strides[axis];
     return type.shape[axis] == 1 ? stride != 0 : stride == type.strides[axis];
-  });
-  stored = isLaidOutAlike && gradient->references == 1
-               ? ops::detach(gradient)
-               : Kernel({"clone", OpClass::Pointwise}, gradient).make(type);
+  };
+  if (sparse::is(stored) || sparse::is(gradient))
+    storeSparse(stored, gradient);
+  else if (stored)
+    stored = stored + gradient;
+  else if (!call.createsGraph && llvm::all_of(llvm::seq(type.rank()), isLaidOutAlike) &&
+           gradient->references == 1)
+    stored = ops::detach(gradient);
+  else
+    stored = Kernel({"clone", OpClass::Pointwise, &PassesThrough}, gradient).make(type);
   if (leaf->isLeaf)
     builder.storageOf(stored).role = Role::Gradient;
   builder.storageOf(stored).split(builder.storageOf(leaf).shards);
+  if (sparse::is(stored) && builder.storageOf(stored->indices).role != Role::Input)
+    builder.storageOf(stored->indices).role = Role::Gradient;
 }
 
 void Engine::accumulate(Tensor &buffer, Tensor gradient) {
+  auto isReusable = [&](const Tensor &each) {
+    return !call.createsGraph && !sparse::is(each) && each->references == 1 &&
+           builder.ownsStorage(each) && each.type().isDense();
+  };
   if (!buffer) {
     buffer = std::move(gradient);
-  } else if (buffer->references == 1 && builder.ownsStorage(buffer) && buffer.type().isDense()) {
+  } else if (sparse::is(buffer) || sparse::is(gradient)) {
+    if (isReusable(buffer) || isReusable(gradient))
+      buffer = (sparse::is(buffer) ? Kernel({"add"}, {gradient, buffer})
+                                   : Kernel({"add"}, {buffer, gradient}))
+                   .overwrite();
+    else
+      buffer = sparse::add(buffer, gradient);
+  } else if (isReusable(buffer)) {
     ops::addInPlace(buffer, gradient);
   } else {
     buffer = buffer + gradient;
@@ -215,7 +305,10 @@ Tensors Engine::seed(Node &start) {
   for (auto [index, root] : llvm::enumerate(call.roots)) {
     start.next.push_back(tape.edgeOf(*root));
     if (index < call.seeds.size() && call.seeds[index]) {
-      first.push_back(ops::to(call.seeds[index]->tensor, root->type->dtype));
+      Variable &given = *call.seeds[index];
+      first.push_back(
+          ops::to(call.createsGraph ? withHistory(given.tensor, tape.edgeOf(given)) : given.tensor,
+                  root->type->dtype));
       continue;
     }
     first.push_back(
@@ -236,9 +329,11 @@ void Engine::plan(Node &start) {
   for (SmallVector<std::pair<Node *, size_t>> path{{&start, 0}}; !path.empty();) {
     auto &[node, visited] = path.back();
     if (visited < node->next.size()) {
-      Node *next = node->next[visited++].node.get();
+      const std::shared_ptr<Node> &next = node->next[visited++].node;
+      if (next && next->kind == Node::Kind::Leaf && call.createsGraph)
+        tape.watchLeaf(next);
       if (next && next->dependencies++ == 0)
-        path.emplace_back(next, 0);
+        path.emplace_back(next.get(), 0);
       continue;
     }
     if (!call.inputs.empty() &&
@@ -257,8 +352,10 @@ void Engine::capture(const Node &node) {
 
 Tape::Variables Engine::run() {
   llvm::SaveAndRestore isBackward(builder.at.isBackward, true);
+  std::optional<Recording> recording;
   if (call.createsGraph)
-    builder.addDoubt("what `create_graph` keeps is not counted");
+    recording.emplace(builder, tape);
+  tape.beginBackward();
   Node start;
   // `backward()` holds the first gradients until it returns.
   Tensors first = seed(start);

@@ -1,6 +1,7 @@
 #include "Autograd/Optimizer.h"
 
 #include "Autograd/Updates/Update.h"
+#include "Ops/Core/Sparse.h"
 
 #include <llvm/ADT/MapVector.h>
 
@@ -32,9 +33,12 @@ void Optimizer::clipGradients() { clipGradientNorm(parameters); }
 
 void clipGradientNorm(ArrayRef<Optimizer::Parameter> parameters) {
   SmallVector<Tensor> norms;
-  for (const Optimizer::Parameter &parameter : parameters)
+  for (const Optimizer::Parameter &parameter : parameters) {
+    if (sparse::is(*parameter.grad))
+      fail(Diag::InvalidSetting, "PyTorch cannot clip a sparse gradient");
     if (*parameter.grad)
       norms.push_back(norm(*parameter.grad));
+  }
   if (norms.empty())
     return;
   Tensor total = norm(stack(norms, 0));
@@ -52,16 +56,18 @@ void Optimizer::step() {
   const OptimizerSettings adamW;
   for (const OptimizerSettings *each : {&settings, &adamW}) {
     std::unique_ptr<Update> update = makeUpdate(builder, *each);
-    llvm::MapVector<size_t, Update::Group> groups;
+    llvm::MapVector<std::pair<int, size_t>, Update::Group> groups;
     for (Parameter *parameter : std::exchange(waiting, {})) {
       if (!update->takes(parameter->weight)) {
         waiting.push_back(parameter);
         continue;
       }
       builder.at.moveTo(builder.storageOf(parameter->weight));
+      update->check(*parameter);
       if (parameter->state.empty())
         pagedBytes += update->createState(*parameter);
-      groups[update->isForeach() ? update->groupKey(parameter->weight) : groups.size()].push_back(
+      bool isAlone = !update->isForeach() || sparse::is(*parameter->grad);
+      groups[{isAlone, isAlone ? groups.size() : update->groupKey(parameter->weight)}].push_back(
           parameter);
     }
     for (const auto &[key, group] : groups)

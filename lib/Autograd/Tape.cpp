@@ -1,5 +1,6 @@
 #include "Autograd/Tape.h"
 
+#include "Autograd/Recording.h"
 #include "Ops/Operators.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -26,11 +27,16 @@ struct Stash {
 
 // A chain of nodes is as long as the model, so it is not destroyed by recursion.
 Node::~Node() {
-  SmallVector<Edge, 3> pending = std::move(next);
+  SmallVector<Edge, 3> pending;
+  auto takeEdges = [&](Node &node) {
+    pending.append(std::exchange(node.next, {}));
+    pending.push_back({std::move(node.overwritten)});
+  };
+  takeEdges(*this);
   while (!pending.empty()) {
     std::shared_ptr<Node> node = pending.pop_back_val().node;
     if (node && node.use_count() == 1)
-      pending.append(std::exchange(node->next, {}));
+      takeEdges(*node);
   }
 }
 
@@ -76,12 +82,28 @@ Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
       cachedCasts[operation.results[0].index] = &operation;
 }
 
+Tape::~Tape() {
+  for (const std::weak_ptr<Node> &each : leaves)
+    if (std::shared_ptr<Node> leaf = each.lock())
+      leaf->grad = {};
+}
+
+std::shared_ptr<Node> Tape::makeNode() {
+  auto node = std::make_shared<Node>();
+  node->sequence = nextSequence++;
+  return node;
+}
+
 void Tape::setRequiresGrad(WeightId id, bool requiresGrad) {
   auto &[variable, node] = accumulators[id];
   variable->edge = {requiresGrad ? node : nullptr};
 }
 
 void Tape::bind(ValueId value, std::shared_ptr<Variable> variable) {
+  if (variable && variable->tensor && variable->tensor->history) {
+    variable->edge = historyOf(variable->tensor);
+    variable->tensor = withHistory(variable->tensor, {});
+  }
   live[value] = std::move(variable);
 }
 
@@ -93,9 +115,8 @@ Tensor *Tape::gradOf(const Variable &variable) {
 Edge Tape::edgeOf(Variable &variable) {
   if (variable.base && variable.edgeVersion != variable.version->count &&
       variable.base->edge.node) {
-    auto node = std::make_shared<Node>();
+    std::shared_ptr<Node> node = makeNode();
     node->kind = Node::Kind::StaleView;
-    node->sequence = nextSequence++;
     node->operation = variable.version->lastWrite;
     node->baseType = variable.base->type;
     node->next = {variable.base->edge};
@@ -132,6 +153,8 @@ void Tape::save(Node &node, bool isResult, size_t position, const Variable &vari
       node.saved.emplace_back(SavedTensor{isResult, static_cast<uint32_t>(position)});
   saved.version = variable.version;
   saved.savedVersion = variable.version->count;
+  saved.maker = variable.edge.node;
+  saved.makerSlot = variable.edge.slot;
   if (openCheckpoint && !isWrappedNumber(builder, variable.tensor)) {
     saved.checkpoint = openCheckpoint;
     saved.recomputed = std::make_shared<Tensor>();
@@ -155,20 +178,24 @@ std::shared_ptr<Node> Tape::record(const Operation &operation, ArrayRef<Variable
     node->next.push_back(operand ? edgeOf(*operand) : Edge());
     needed |= node->next.back().node && index < 32 ? 1U << index : 0;
   }
+  // The typed IR takes every recorded gradient to have a history, but a constant one has none.
+  if (!openCheckpoint && !operation.info.has(trait::MakesLeaf) &&
+      llvm::none_of(node->next, [](const Edge &edge) { return edge.node != nullptr; }))
+    return nullptr;
   node->sequence = nextSequence++;
   if (operation.info.has(trait::HoldsOperand))
     markSaved(node->kept.emplace_back(operands[0]->tensor), operation.call);
   const Saves &saves = operation.info.derivative->saves;
   uint32_t &mask = savedOperands[&operation - source.operations.data()];
   for (auto [index, operand] : llvm::enumerate(operands)) {
-    uint32_t readers = index < saves.readers.size() ? saves.readers[index] : 0;
-    if (!operand || !hasBit(saves.inputs, index) || (readers != 0 && (readers & needed) == 0))
+    if (!operand || !saves.keepsInput(index, needed))
       continue;
     mask |= 1U << std::min<size_t>(index, 31);
     // What is about to be overwritten is saved as a copy, which a checkpoint would drop at once.
     if (index == 0 && operation.effect == Effect::Overwrite)
       save(*node, false, index,
-           Variable{openCheckpoint ? operand->tensor : ops::clone(operand->tensor)});
+           Variable{openCheckpoint ? operand->tensor : ops::clone(operand->tensor), operand->type,
+                    operand->edge});
     else
       save(*node, false, index, *operand);
   }
@@ -219,12 +246,13 @@ void Tape::replay(const Operation &operation) {
     if (operation.effect == Effect::Overwrite && result->base) {
       node->kind = Node::Kind::OperatorOnView;
       node->baseType = result->base->type;
+      node->overwritten = node->next[0].node;
       node->next[0] = std::exchange(result->base->edge, {node});
       edgeOf(*result);
     } else if (isInexact(result->type->dtype)) {
       result->edge = {node, static_cast<uint32_t>(index)};
     }
-    if (index < 32 && hasBit(operation.info.derivative->saves.results, index))
+    if (operation.info.derivative->saves.keepsResult(index))
       save(*node, true, index, *result);
   }
 }
@@ -262,7 +290,8 @@ void Tape::beginCheckpoint(CallId id) {
 }
 
 SmallVector<Tensor> Tape::reenter(Checkpoint &checkpoint) {
-  return std::exchange(checkpoint.hasRun, true) ? SmallVector<Tensor>() : recompute(checkpoint);
+  return std::exchange(checkpoint.ranIn, backwardPasses) == backwardPasses ? SmallVector<Tensor>()
+                                                                           : recompute(checkpoint);
 }
 
 /// Runs the call again as far as the last tensor that it saved, unless it is reentrant.
@@ -321,8 +350,7 @@ SmallVector<Tensor> Tape::recompute(Checkpoint &checkpoint) {
     builder.at.kernel = operation.kernel ? operation.kernel : builder.newKernel();
     SmallVector<Tensor, 3> results = builder.replay(operation, source, operands);
     for (auto [index, result] : llvm::enumerate(results))
-      if (operation.isTracked && index < 32 &&
-          hasBit(operation.info.derivative->saves.results, index))
+      if (operation.isTracked && operation.info.derivative->saves.keepsResult(index))
         fill(result);
     bool holdsAny = !history->saved.empty() || !history->parents.empty();
     for (auto [value, result] : llvm::zip(operation.results, results))
@@ -346,7 +374,7 @@ const Tensor &Tape::weightAt(ValueId value) const {
 
 Tensor Tape::unpack(const SavedTensor &saved, const Operation &savedBy) {
   if (saved.checkpoint) {
-    if (!std::exchange(saved.checkpoint->hasRun, true))
+    if (std::exchange(saved.checkpoint->ranIn, backwardPasses) != backwardPasses)
       recompute(*saved.checkpoint);
   }
   if (saved.version && saved.version->count != saved.savedVersion) {

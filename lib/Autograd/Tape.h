@@ -50,6 +50,9 @@ struct SavedTensor {
   /// Set in place of `tensor` if that waits in host memory.
   std::shared_ptr<Offloader::Copy> onHost = {};
   const TensorType *type = nullptr;
+  /// Its history, which `create_graph` builds on. The node's own edges keep that alive.
+  std::weak_ptr<Node> maker = {};
+  uint32_t makerSlot = 0;
 };
 
 struct Node {
@@ -76,9 +79,13 @@ struct Node {
   /// The engine runs the latest ready node first.
   uint64_t sequence = 0;
   const Operation *operation = nullptr;
+  /// Owns `operation` if that is part of a backward pass, and so of the step's graph.
+  std::unique_ptr<Operation> recorded;
   const TensorType *baseType = nullptr;
   WeightId weight;
   SmallVector<Edge, 3> next;
+  /// For an operator on a view, what made the view as it was.
+  std::shared_ptr<Node> overwritten;
   SmallVector<SavedTensor, 2> saved;
   /// A leaf's, and what `trait::HoldsOperand` asks for.
   SmallVector<Tensor, 0> kept;
@@ -106,7 +113,8 @@ struct Checkpoint {
   /// Shared by the checkpoints of one caller.
   std::shared_ptr<Stash> stash;
   bool writesStash = false;
-  bool hasRun = false;
+  /// The last backward pass that ran it.
+  uint32_t ranIn = 0;
 };
 
 /// The moments at which data parallelism acts. Operations are numbered as in the forward graph.
@@ -128,6 +136,9 @@ public:
 
   Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed, Offloader &offloader,
        Diagnostics &diagnostics);
+  Tape(const Tape &) = delete;
+  Tape &operator=(const Tape &) = delete;
+  ~Tape();
 
   /// With `use_reentrant=True`, a checkpoint is one node that runs a backward pass of its own.
   bool isReentrant = false;
@@ -151,6 +162,12 @@ public:
   /// `requires_grad_()` on a weight, for the operations that follow.
   void setRequiresGrad(WeightId id, bool requiresGrad);
   Edge edgeOf(Variable &variable);
+  /// A node that is later than all so far.
+  std::shared_ptr<Node> makeNode();
+  /// A recorded `.grad` leads back to its leaf, so the tape has to drop it in the end.
+  void watchLeaf(const std::shared_ptr<Node> &leaf) { leaves.emplace_back(leaf); }
+  /// Each backward pass recomputes the checkpoints anew.
+  void beginBackward() { ++backwardPasses; }
   /// The tensor, recomputed if need be. Reports it if it has been overwritten since it was saved.
   Tensor unpack(const SavedTensor &saved, const Operation &savedBy);
   /// Runs a reentrant checkpoint's call again, to its end. Gives its outputs.
@@ -198,7 +215,9 @@ private:
   llvm::DenseMap<uint32_t, const Operation *> cachedCasts;
   /// Which operands each operation saved, as a mask, for the recomputation to do likewise.
   std::vector<uint32_t> savedOperands;
+  std::vector<std::weak_ptr<Node>> leaves;
   uint64_t nextSequence = 0;
+  uint32_t backwardPasses = 0;
 };
 
 } // namespace willfit::autograd

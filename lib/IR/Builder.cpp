@@ -190,6 +190,9 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
     isOmitted |= operand && operand->isOmitted;
     selection = std::max(selection, operand ? operand->selection : 0);
   }
+  bool isRecorded = recorder && modes.gradEnabled && !types.empty();
+  if (isRecorded)
+    recorder->beforeKernel(operation, kernel.operands, types[0].dtype);
   SmallVector<Tensor, 3> results;
   for (auto [type, whole] : interned) {
     Size bytes = results.empty() ? kernel.firstStorageBytes.value_or(whole) : whole;
@@ -205,6 +208,8 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
   }
   if (!isMuted && !isOmitted)
     append(std::move(operation));
+  if (isRecorded)
+    recorder->afterKernel(graph.operations.back(), results);
   return results;
 }
 

@@ -62,6 +62,10 @@ struct TensorState {
   uint32_t references = 1;
   /// The tensor that this one is a view of.
   Tensor base;
+  /// Set for a sparse gradient; `Ops/Core/Sparse.h` explains it.
+  Tensor indices = {};
+  /// The `Recorder`'s own account of where it came from.
+  std::shared_ptr<void> history = {};
   bool requiresGrad = false;
   /// A weight or an input, as opposed to the result of an operation.
   bool isLeaf = false;
@@ -145,6 +149,14 @@ struct Selections {
   std::map<uint32_t, Size> bounds;
 };
 
+/// Sees each kernel that is emitted while gradients are enabled, and decides whether it is tracked.
+class Recorder {
+public:
+  virtual ~Recorder() = default;
+  virtual void beforeKernel(Operation &operation, ArrayRef<Tensor> operands, DType result) = 0;
+  virtual void afterKernel(const Operation &operation, ArrayRef<Tensor> results) = 0;
+};
+
 class Builder {
 public:
   Builder(Module &module, Graph &graph, const Kernels &kernels, size_t operatorLimit = SIZE_MAX)
@@ -159,6 +171,7 @@ public:
 
   Origin at;
   Modes modes;
+  Recorder *recorder = nullptr;
   /// The layer whose body is being evaluated, even while muted.
   LayerId runningModel;
   /// While set, operations are checked but not kept.

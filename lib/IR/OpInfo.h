@@ -74,6 +74,8 @@ constexpr uint16_t ReadsPacked = 1 << 10;
 constexpr uint16_t HoldsOperand = 1 << 11;
 /// It leaves its operand where its layer's siblings can reach it, as Gemma 4 does keys and values.
 constexpr uint16_t Stashes = 1 << 12;
+/// The gradient of its first operand has only the rows that it read.
+constexpr uint16_t HasSparseGradient = 1 << 15;
 } // namespace trait
 
 struct OpInfo {

@@ -63,6 +63,7 @@ Tensor operand(Builder &builder, const Object &value, StringRef what = "an opera
 Tensor compare(StringRef name, ArrayRef<Tensor> operands);
 Tensor addInPlace(const Tensor &a, const Tensor &b);
 Tensor addInPlace(const Tensor &a, Constant);
+Tensor subtractInPlace(const Tensor &a, const Tensor &b);
 Tensor mulInPlace(const Tensor &a, const Tensor &b);
 Tensor mulInPlace(const Tensor &a, Constant);
 Tensor pow(const Tensor &base, Constant);
@@ -151,6 +152,7 @@ Tensor matmul(Tensor a, Tensor b);
 
 // Networks
 Tensor linear(Tensor input, Tensor weight, Tensor bias);
+const Derivative &convolutionDerivative();
 Tensor relu(const Tensor &input, bool isInPlace = false);
 /// With `isWidened`, the result of a half-precision input is f32.
 Tensor softmax(const Tensor &input, int axis, StringRef name = "softmax", bool isWidened = false);

@@ -121,8 +121,8 @@ void Replica::clearGradients() {
 std::vector<StorageId> Replica::storagesOf(ArrayRef<Tensor> tensors) const {
   std::vector<StorageId> storages;
   for (const Tensor &tensor : tensors)
-    if (tensor)
-      storages.push_back(builder.graph.values[tensor->value].storage);
+    for (const Tensor *part = &tensor; *part; part = &(*part)->indices)
+      storages.push_back(builder.graph.values[(*part)->value].storage);
   return storages;
 }
 

@@ -1,5 +1,6 @@
 #include "Step/DefaultLoop.h"
 
+#include "Ops/Core/Sparse.h"
 #include "Step/StepInBackward.h"
 
 namespace willfit {
@@ -39,6 +40,22 @@ static void checkLoop(const Settings &settings) {
       (!isSupervised || settings.evalBatch > 0))
     refuse(fmt::format("a pipeline is not modelled with `{}`",
                        isSupervised ? "eval_batch" : settings.objective->name()));
+}
+
+/// How many micro-batches to follow. From the second on, each finds the same memory as the one
+/// before, or less, unless it adds rows to a sparse gradient.
+static int64_t followedMicroBatches(const Module &module, const Settings &settings) {
+  constexpr int64_t MostWithSparseGradients = 64;
+  if (!sparse::occursIn(module))
+    return std::min<int64_t>(settings.accumulate, 2);
+  if (settings.parallel)
+    fail(Diag::Unsupported, "sparse gradients are not modelled with `parallel`");
+  if (settings.zeroGrad == ZeroGrad::Never)
+    fail(Diag::InvalidSetting, "a sparse gradient that is never zeroed grows in every step");
+  if (settings.accumulate > MostWithSparseGradients)
+    fail(Diag::LimitExceeded, "sparse gradients are followed through at most {} micro-batches",
+         MostWithSparseGradients);
+  return settings.accumulate;
 }
 
 static void addPassWithoutGradients(StepProgram &program, effect::Run run, bool gathersWeights) {
@@ -88,8 +105,7 @@ StepProgram defaultLoop(const Module &module, const Settings &settings) {
                  settings.parallel->sharding == ParallelSettings::Sharding::Zero &&
                  settings.parallel->shardsWeights();
   StepProgram program{effect::BeginPhase{phase::Step}};
-  // From the second on, every micro-batch finds the same memory as the one before, or less.
-  for (int64_t index = 0; index < std::min<int64_t>(settings.accumulate, 2); ++index) {
+  for (int64_t index = 0, count = followedMicroBatches(module, settings); index < count; ++index) {
     if (index == 0 || generatesMidStep(settings))
       addPassWithoutGradients(program, passes.generation, gathers);
     addMicroBatch(program, module, settings, passes.training, index);

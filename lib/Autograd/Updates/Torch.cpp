@@ -1,17 +1,49 @@
 // torch.optim's updates.
 #include "Autograd/Updates/Update.h"
+#include "Ops/Core/Sparse.h"
 
 namespace willfit {
 namespace {
 
 using namespace ops;
 
+StringRef objectionToDecay(const OptimizerSettings &settings, bool isSparse) {
+  return isSparse && settings.has("weight_decay") ? "refuses it with `weight_decay`" : "";
+}
+
+/// The gradient with each row once, which at worst leaves as many as it or the table has.
+Tensor coalesced(const Update::Parameter &parameter, const OptimizerSettings &settings) {
+  Tensor grad = settings.has("maximize") ? sparse::clone(*parameter.grad) : *parameter.grad;
+  Tensor merged = sparse::make("coalesce", grad, grad.size(0));
+  Kernel({"sort"}, grad->indices).makeAll({merged->indices.type(), merged->indices.type()});
+  return sparse::of(narrow(merged, 0, std::min(grad.size(0), parameter.weight.size(0))),
+                    merged->indices);
+}
+
+/// The state's rows where the gradient has one.
+Tensor maskedState(const Tensor &grad) { return sparse::make("sparse_mask", grad, grad.size(0)); }
+
+void addRows(const Tensor &table, const Tensor &rows) {
+  Kernel({"update"}, {table, rows}).overwrite();
+}
+
 struct Sgd : Update {
   using Update::Update;
 
   void addState(const Tensor &weight) override {
-    if (settings.has("momentum"))
+    if (settings.has("momentum") && sparse::is(firstGrad()))
+      keep(sparse::clone(firstGrad()));
+    else if (settings.has("momentum"))
       keep("momentum_buffer", weight.type());
+  }
+  StringRef objection(bool isSparse) const override { return objectionToDecay(settings, isSparse); }
+  void updateSparse(Parameter &parameter) override {
+    Tensor grad = settings.has("maximize") ? sparse::clone(*parameter.grad) : *parameter.grad;
+    if (settings.has("momentum") && sparse::is(parameter.state[0])) {
+      builder.addDoubt("the momentum of a sparse gradient grows by that gradient in every step");
+      grad = sparse::add(parameter.state[0], grad);
+    }
+    addRows(parameter.weight, grad);
   }
   void update() override {
     prepareGrads();
@@ -47,6 +79,34 @@ struct Adam : Update {
       denominators = std::move(scaled);
     }
     finish(denominators);
+  }
+};
+
+struct SparseAdam : Update {
+  using Update::Update;
+  Tensor grad;
+  std::array<Tensor, 2> oldMoments;
+  std::array<Tensor, 2> newMoments;
+
+  void addState(const Tensor &weight) override {
+    keep("exp_avg", weight.type());
+    keep("exp_avg_sq", weight.type());
+  }
+  StringRef objection(bool isSparse) const override {
+    return isSparse ? "" : "takes only sparse ones";
+  }
+  void update() override {}
+  void updateSparse(Parameter &parameter) override {
+    grad = coalesced(parameter, settings);
+    std::array<Tensor, 2> changes;
+    for (size_t moment : {0, 1}) {
+      Tensor rows = detach(maskedState(grad));
+      oldMoments[moment] = std::move(rows);
+      changes[moment] = untracked("moment", {grad, oldMoments[moment]});
+      addRows(parameter.state[moment], changes[moment]);
+    }
+    newMoments = changes;
+    addRows(parameter.weight, untracked("mul", newMoments));
   }
 };
 
@@ -209,8 +269,16 @@ struct Adagrad : Update {
   using Update::Update;
   Tensors denominators;
   Tensors numerators;
+  Tensor grad;
 
   bool startsWithState() const override { return true; }
+  StringRef objection(bool isSparse) const override { return objectionToDecay(settings, isSparse); }
+  void updateSparse(Parameter &parameter) override {
+    grad = coalesced(parameter, settings);
+    addRows(parameter.state[0], untracked("pow", grad));
+    denominators = {maskedState(grad)};
+    addRows(parameter.weight, untracked("div", {grad, denominators.front()}));
+  }
   void addState(const Tensor &weight) override {
     keep("sum", weight.type());
     keepCounter();
@@ -317,6 +385,8 @@ std::unique_ptr<Update> makeTorchUpdate(Builder &builder, const OptimizerSetting
     return std::make_unique<Sgd>(builder, settings);
   case UpdateRule::Adam:
     return std::make_unique<Adam>(builder, settings);
+  case UpdateRule::SparseAdam:
+    return std::make_unique<SparseAdam>(builder, settings);
   case UpdateRule::NAdam:
     return std::make_unique<NAdam>(builder, settings);
   case UpdateRule::RAdam:

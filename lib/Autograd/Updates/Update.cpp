@@ -1,5 +1,7 @@
 #include "Autograd/Updates/Update.h"
 
+#include "Ops/Core/Sparse.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit {
@@ -7,6 +9,16 @@ namespace willfit {
 bool Update::isForeach() const {
   return settings.foreach.value_or(builder.kernels.optimizerUpdate() == Kernels::Update::Foreach &&
                                    prefersForeach());
+}
+
+void Update::check(const Parameter &parameter) const {
+  bool isSparse = sparse::is(*parameter.grad);
+  StringRef reason =
+      isSparse && settings.has("fused") ? "refuses it with `fused`" : objection(isSparse);
+  if (!reason.empty())
+    fail(Diag::InvalidSetting, "the gradient of `{}` is {}, and `{}` {}",
+         builder.storageOf(parameter.weight).name, isSparse ? "sparse" : "dense", settings.name,
+         reason);
 }
 
 int64_t Update::createState(Parameter &parameter) {
@@ -19,7 +31,9 @@ int64_t Update::createState(Parameter &parameter) {
 void Update::run(const Group &members) {
   group = &members;
   builder.at.moveTo(builder.storageOf(firstWeight()));
-  if (settings.has("fused") || builder.kernels.optimizerUpdate() == Kernels::Update::InPlace)
+  if (sparse::is(*members.front()->grad))
+    updateSparse(*members.front());
+  else if (settings.has("fused") || builder.kernels.optimizerUpdate() == Kernels::Update::InPlace)
     finish(givenGrads());
   else
     update();

@@ -30,6 +30,8 @@ public:
     return static_cast<size_t>(weight.dtype());
   }
   bool isForeach() const;
+  /// Fails where PyTorch refuses a gradient for being sparse, or dense.
+  void check(const Parameter &parameter) const;
 
   /// Gives the bytes of it that are paged.
   int64_t createState(Parameter &parameter);
@@ -39,8 +41,16 @@ protected:
   virtual bool prefersForeach() const { return true; }
   virtual void addState(const Tensor &weight) = 0;
   virtual void update() = 0;
+  /// What stands in the way of such a gradient, to follow the optimizer's name; empty if nothing.
+  virtual StringRef objection(bool isSparse) const {
+    return isSparse ? "refuses it; `SGD`, `Adagrad` and `SparseAdam` take it" : "";
+  }
+  /// A sparse gradient is a group of its own.
+  virtual void updateSparse(Parameter & /*parameter*/) {}
 
   // For `addState`.
+  const Tensor &firstGrad() const { return *growing->grad; }
+  void keep(const Tensor &state) { growing->state.push_back(state); }
   const Tensor &keep(StringRef name, const TensorType &type);
   /// An f32 scalar. Unless the update is one kernel, PyTorch keeps it on the host.
   void keepCounter(StringRef name = "step");

@@ -2,15 +2,45 @@
 
 #include "Ops/Operators.h"
 
+#include <bit>
+
 namespace willfit {
 
 Kernel Backward::kernel() const {
+  const Derivative *second = isRecorded() ? operation.info.derivative->second : nullptr;
+  bool keepsPlaces = second && grad();
   SmallVector<Tensor, 8> operands;
-  for (ArrayRef<Tensor> group : {ArrayRef(grads), ArrayRef(savedInputs), ArrayRef(savedResults)})
-    llvm::copy_if(group, std::back_inserter(operands), [](const Tensor &t) { return bool(t); });
-  return {{builder.module.strings.save(operation.info.name + "_backward"), OpClass::Opaque, nullptr,
-           trait::IsBackwardKernel},
-          operands};
+  auto add = [&](const Tensor &operand) {
+    if (operand || keepsPlaces)
+      operands.push_back(operand);
+  };
+  llvm::for_each(ArrayRef(grads).take_front(keepsPlaces ? 1 : grads.size()), add);
+  llvm::for_each(savedInputs, add);
+  // What a kernel saves beside its first result is no function of its inputs, to autograd.
+  for (auto [index, result] : llvm::enumerate(savedResults))
+    add(index > 0 && result.isTracked() ? ops::detach(result) : result);
+  Kernel kernel({builder.module.strings.save(name() + "_backward"), OpClass::Opaque, second,
+                 trait::IsBackwardKernel},
+                operands);
+  if (!second)
+    return kernel;
+  int64_t given = 0;
+  for (size_t index = 0; index < std::min<size_t>(needed.size(), 32); ++index)
+    given |= int64_t{needed[index]} << index;
+  Shape values(attributes());
+  values.emplace_back(given);
+  return kernel.attributes(values);
+}
+
+Kernel Backward::again(const Tensor &grad) const {
+  SmallVector<Tensor, 8> operands(savedInputs.begin(), savedInputs.end());
+  operands.front() = grad;
+  return Kernel(operation.info, operands).attributes(attributes());
+}
+
+Tensor Backward::gradOfGradient(size_t index) const {
+  auto given = static_cast<uint32_t>(attributes().back().value());
+  return (given >> index & 1) != 0 ? grads[std::popcount(given & ((1U << index) - 1))] : Tensor();
 }
 
 void Backward::setAllByKernel(MemoryFormat format) {

@@ -12,6 +12,14 @@ struct Saves {
   /// For the first inputs: those whose gradient reads it, as a mask. Zero means always.
   std::array<uint8_t, 4> readers = {};
 
+  /// `needed` is the mask of the inputs that need a gradient.
+  bool keepsInput(size_t index, uint32_t needed) const {
+    uint32_t wanted = index < readers.size() ? readers[index] : 0;
+    return (inputs >> std::min<size_t>(index, 31) & 1) != 0 &&
+           (wanted == 0 || (wanted & needed) != 0);
+  }
+  bool keepsResult(size_t index) const { return index < 32 && (results >> index & 1) != 0; }
+
   constexpr Saves operator|(Saves other) const {
     for (size_t i = 0; i < readers.size(); ++i)
       other.readers[i] |= readers[i];
@@ -69,8 +77,22 @@ public:
   ArrayRef<Size> attributes() const { return operation.attributes; }
   int attribute(size_t index) const { return static_cast<int>(attributes()[index].value()); }
 
+  StringRef name() const { return operation.info.name; }
+  /// Under `create_graph`, what a rule emits is differentiated in its turn.
+  bool isRecorded() const { return builder.modes.gradEnabled; }
+
   /// The operator's own backward kernel, which reads the gradients and all that was saved.
+  ///
+  /// Its derivative is the operator's `second`. For that, its operands are the gradient, the inputs
+  /// and the results, undefined where they were not saved. It has the operator's attributes, and
+  /// then the mask of the gradients that it gives.
   Kernel kernel() const;
+  // These two are for a `second`.
+  /// The same backward kernel, on another gradient.
+  Kernel again(const Tensor &grad) const;
+  /// The gradient of the gradient that the kernel gave this input of the operator, if any.
+  Tensor gradOfGradient(size_t index) const;
+
   /// A dense tensor of an input's shape.
   TensorType gradientType(size_t index, MemoryFormat format = MemoryFormat::Contiguous) const {
     return {inputType(index).dtype, inputType(index).shape, format};
@@ -86,6 +108,8 @@ private:
 struct Derivative {
   Saves saves;
   void (*rule)(Backward &);
+  /// The derivative of `Backward::kernel`. Without one, recording that kernel is a doubt.
+  const Derivative *second = nullptr;
 };
 
 /// The derivatives that many operators share.

@@ -1,12 +1,21 @@
 // Activation functions and their layers.
 #include "Ops/Core/Instance.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
 using namespace ops;
 
 namespace {
+
+template <const Derivative &Second>
+constexpr Derivative ByInput{saves::input(0), rules::elementwise, &Second};
+template <const Derivative &Second>
+constexpr Derivative ByResult{saves::result(0), rules::elementwise, &Second};
+constexpr const Derivative *Kinked = &ByInput<second::Piecewise>;
+constexpr const Derivative *Rectified = &ByResult<second::Piecewise>;
+constexpr Derivative Swish{saves::input(0), second::siluGradient};
+constexpr Derivative Mish{saves::input(0), second::mishGradient};
 
 struct Activation {
   StringRef layer;
@@ -20,33 +29,33 @@ struct Activation {
 };
 
 constexpr auto Activations = std::to_array<Activation>({
-    {"ReLU", "relu", "inplace=False", &FromResult, &FromResult, true},
-    {"ReLU6", "relu6", "inplace=False", &FromInput, &FromInput, true},
-    {"LeakyReLU", "leaky_relu", "negative_slope=0.01, inplace=False", &FromInput, &FromResult},
-    {"ELU", "elu", "alpha=1.0, inplace=False", &FromInput, &FromResult},
-    {"SELU", "selu", "inplace=False", &FromInput, &FromResult},
-    {"CELU", "celu", "alpha=1.0, inplace=False", &FromInput, &FromResult},
-    {"GELU", "gelu", "approximate='none'|'tanh'", &FromInput},
-    {"SiLU", "silu", "inplace=False", &FromInput},
-    {"Mish", "mish", "inplace=False", &FromInput},
-    {"Hardswish", "hardswish", "inplace=False", &FromInput},
-    {"Hardsigmoid", "hardsigmoid", "inplace=False", &FromInput},
-    {"Hardtanh", "hardtanh", "min_val=-1.0, max_val=1.0, inplace=False", &FromInput, &FromInput,
-     true},
-    {"Hardshrink", "hardshrink", "lambd=0.5", &FromInput},
-    {"Softshrink", "softshrink", "lambd=0.5", &FromInput},
-    {"Softplus", "softplus", "beta=1.0, threshold=20.0", &FromInput, &FromInput, false,
-     Cast::FloatOnCuda},
-    {"Threshold", "threshold", "threshold, value, inplace=False", &FromInput, &FromInput, true},
+    {"ReLU", "relu", "inplace=False", Rectified, Rectified, true},
+    {"ReLU6", "relu6", "inplace=False", Kinked, Kinked, true},
+    {"LeakyReLU", "leaky_relu", "negative_slope=0.01, inplace=False", Kinked, Rectified},
+    {"ELU", "elu", "alpha=1.0, inplace=False", &ByInput<second::Elu>, &ByResult<second::Elu>},
+    {"SELU", "selu", "inplace=False", &ByInput<second::Elu>, &ByResult<second::Elu>},
+    {"CELU", "celu", "alpha=1.0, inplace=False", &ByInput<second::Elu>, &ByResult<second::Elu>},
+    {"GELU", "gelu", "approximate='none'|'tanh'", &ByInput<second::Gelu>},
+    {"SiLU", "silu", "inplace=False", &Swish},
+    {"Mish", "mish", "inplace=False", &Mish},
+    {"Hardswish", "hardswish", "inplace=False", &ByInput<second::Hardswish>},
+    {"Hardsigmoid", "hardsigmoid", "inplace=False", &ByInput<second::Missing>},
+    {"Hardtanh", "hardtanh", "min_val=-1.0, max_val=1.0, inplace=False", Kinked, Kinked, true},
+    {"Hardshrink", "hardshrink", "lambd=0.5", Kinked},
+    {"Softshrink", "softshrink", "lambd=0.5", Kinked},
+    {"Softplus", "softplus", "beta=1.0, threshold=20.0", &ByInput<second::Softplus>,
+     &ByInput<second::Softplus>, false, Cast::FloatOnCuda},
+    {"Threshold", "threshold", "threshold, value, inplace=False", Kinked, Kinked, true},
 });
 
 Object activate(Arguments &a) {
   const Activation &activation = Activations[a.variant];
   if (!activation.takesIntegers)
     requireFloating(a.input(), activation.function);
-  return elementwise(activation.function, a.input(), a.input().dtype(),
-                     a.isInPlace ? activation.inPlaceDerivative : activation.derivative,
-                     a.isInPlace);
+  const Derivative *derivative = a.isInPlace ? activation.inPlaceDerivative : activation.derivative;
+  if (a.takes("approximate") && a.string("approximate") == "tanh")
+    derivative = &ByInput<second::TanhGelu>;
+  return elementwise(activation.function, a.input(), a.input().dtype(), derivative, a.isInPlace);
 }
 
 /// The `tanh` in the approximation of GELU, an operator at a time.
@@ -88,19 +97,23 @@ Object bloomGelu(Arguments &a) {
   return elementwise("bloom_gelu", {a.input(), half, factor}, x.dtype(), &WrittenOut);
 }
 
-/// The attribute tells softmax from its logarithm.
+/// The first attribute tells softmax from its logarithm.
 constexpr Derivative Normalizing{
-    saves::result(0), [](Backward &b) {
+    saves::result(0),
+    [](Backward &b) {
       Size scratch =
           b.attribute(0) != 0 ? b.builder.kernels.softmaxBackwardScratch(b.resultType()) : 0;
       b.set(0, b.kernel().scratch(scratch).make(b.gradientType(0)));
-    }};
+    },
+    &second::Softmax};
 constexpr Derivative Gating{saves::input(0), rules::contiguous};
-constexpr Derivative WithBuffer{saves::input(0) | saves::result(1), rules::elementwise};
+constexpr Derivative WithBuffer{saves::input(0) | saves::result(1), rules::elementwise,
+                                &second::LogSigmoid};
 constexpr Derivative WithNoise{saves::Inputs, [](Backward &b) { b.set(0, b.grad() * C); }};
 
 /// The slope's gradient is computed for every element, and summed afterwards.
-constexpr Derivative LearnedSlope{saves::Inputs, [](Backward &b) {
+constexpr Derivative LearnedSlope{saves::Inputs,
+                                  [](Backward &b) {
                                     TensorType type =
                                         elementwiseType(b.grad().dtype(), b.grad().shape(),
                                                         {&b.input().type(), &b.grad().type()});
@@ -108,7 +121,8 @@ constexpr Derivative LearnedSlope{saves::Inputs, [](Backward &b) {
                                         b.kernel().makeAll({type, type});
                                     b.set(0, gradients[0]);
                                     b.set(1, gradients[1]);
-                                  }};
+                                  },
+                                  &second::Prelu};
 
 Object normalize(Arguments &a) {
   const Tensor &input = a.input();
@@ -167,17 +181,16 @@ Object logSigmoid(Arguments &a) {
 } // namespace
 
 Tensor ops::relu(const Tensor &input, bool isInPlace) {
-  return elementwise("relu", input, input.dtype(), &FromResult, isInPlace);
+  return elementwise("relu", input, input.dtype(), Rectified, isInPlace);
 }
 
 Tensor ops::softmax(const Tensor &input, int axis, StringRef name, bool isWidened) {
   requireFloating(input, name);
-  input.axis(axis);
   DType dtype = isWidened ? DType::F32 : input.dtype();
 
   Tensor scores = input.kernels().widensInSoftmax(input.dtype()) ? input : to(input, dtype);
   return Kernel({name, OpClass::Normalization, &Normalizing}, scores)
-      .attributes({name == "softmax"})
+      .attributes({name == "softmax", input.axis(axis)})
       .make({dtype, input.shape()});
 }
 

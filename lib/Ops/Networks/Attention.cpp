@@ -78,8 +78,9 @@ Tensor additiveMask(const Tensor &mask, DType dtype) {
 
 /// Softmax that gives zeros for a row that is masked out entirely.
 Tensor safeSoftmax(const Tensor &scores) {
-  static constexpr Derivative Normalizing{saves::result(0), rules::contiguous};
+  static constexpr Derivative Normalizing{saves::result(0), rules::contiguous, &second::Softmax};
   return Kernel({"softmax", OpClass::Normalization, &Normalizing}, scores)
+      .attributes({true, scores.rank() - 1})
       .scratch(scores.numel())
       .make({scores.dtype(), scores.shape()});
 }

@@ -1,7 +1,7 @@
 // What the runtimes' fused attention kernels have in common.
 #pragma once
 
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
@@ -18,7 +18,8 @@ void setAttentionGradients(Backward &b, Size scratch);
 constexpr Saves AttentionSaves = saves::Inputs | saves::result(0) | saves::result(1);
 /// For a kernel whose attribute is its backward kernel's scratch.
 inline constexpr Derivative FusedBackward{
-    AttentionSaves, [](Backward &b) { setAttentionGradients(b, b.attributes()[0]); }};
+    AttentionSaves, [](Backward &b) { setAttentionGradients(b, b.attributes()[0]); },
+    &second::Missing};
 
 inline Size roundUp(Size size, int64_t unit) { return ceilDiv(size, unit) * unit; }
 

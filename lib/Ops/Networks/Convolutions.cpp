@@ -1,7 +1,7 @@
 // Convolution and transposed convolution in one to three dimensions.
 #include "Ops/Core/Instance.h"
 #include "Ops/Networks/Window.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
@@ -17,14 +17,15 @@ MemoryFormat formatOf(const TensorType &input, const TensorType &weight) {
 }
 
 constexpr Derivative Convolution{
-    saves::input(0) | saves::input(1), [](Backward &b) {
+    saves::input(0) | saves::input(1),
+    [](Backward &b) {
       MemoryFormat format = formatOf(b.inputType(0), b.inputType(1));
       const Kernels &kernels = b.builder.kernels;
+      b.needed[1] |= b.needs(2) && kernels.joinsBiasGradient(b.grad().dtype());
       SmallVector<size_t, 3> computed;
       SmallVector<TensorType, 3> types;
       for (size_t index : {0, 1, 2}) {
-        if (b.needs(index) ||
-            (index == 1 && b.needs(2) && kernels.joinsBiasGradient(b.grad().dtype()))) {
+        if (b.needs(index)) {
           computed.push_back(index);
           types.push_back(b.gradientType(index, format));
         }
@@ -35,7 +36,8 @@ constexpr Derivative Convolution{
                                        b.inputType(0), b.inputType(1), b.resultType()))
                                    .makeAll(types)))
         b.set(index, gradient);
-    }};
+    },
+    &second::Convolution};
 
 /// One filter is applied for each element of `positions`.
 int64_t filterCost(ArrayRef<int64_t> positions, const OperationTypes &types) {
@@ -60,6 +62,8 @@ struct Operands {
   Tensor bias;
   Size groups;
   bool isTransposed;
+  /// For each spatial axis, how many more taps the filter could have with the same output.
+  Shape spareTaps = {};
 
   int spatialAxes() const { return weight.rank() - 2; }
   ArrayRef<Size> kernel() const { return ArrayRef(weight.shape()).drop_front(2); }
@@ -94,8 +98,11 @@ Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) 
   Shape shape{input.size(0), conv.outputChannels()};
   llvm::append_range(shape, outputSize);
   TensorType type(input.dtype(), shape, formatOf(input.type(), conv.weight.type()));
+  Shape attributes{conv.groups, conv.isTransposed};
+  attributes.append(conv.spareTaps);
   Tensor output =
       Kernel(op, {input, conv.weight, conv.bias})
+          .attributes(attributes)
           .workspace(input.kernels().convolutionWorkspace(input.type(), conv.weight.type(), type))
           .make(type);
   return isBatched ? output : squeeze(output, 0);
@@ -103,6 +110,13 @@ Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) 
 
 Tensor forward(Operands conv, const Arguments &options) {
   Window window(options, conv.input, conv.kernel());
+  for (int axis = 0; axis < conv.spatialAxes(); ++axis) {
+    Size padded =
+        conv.input.size(axis - conv.spatialAxes()) + 2 * window.padding[axis] + window.extra[axis];
+    Size lastStart = (window.output[axis] - 1) * window.stride[axis];
+    conv.spareTaps.push_back(floorDiv(padded - lastStart - 1, window.dilation[axis]) + 1 -
+                             window.kernel[axis]);
+  }
   if (options.has("padding_mode") && options.string("padding_mode") != "zeros")
     conv.input = pad(conv.input, window.padAmounts(true), options.string("padding_mode"));
   else if (product(window.stride) == 1)
@@ -112,7 +126,7 @@ Tensor forward(Operands conv, const Arguments &options) {
   return convolve(conv, window.output, nullptr);
 }
 
-Tensor transposed(const Operands &conv, const Arguments &options, ArrayRef<Size> requested = {}) {
+Tensor transposed(Operands conv, const Arguments &options, ArrayRef<Size> requested = {}) {
   size_t count = conv.spatialAxes();
   Shape stride = options.sizes("stride", count, 1);
   Shape dilation = options.sizes("dilation", count, 1);
@@ -135,6 +149,7 @@ Tensor transposed(const Operands &conv, const Arguments &options, ArrayRef<Size>
     if (output[axis] < 1)
       fail(Diag::KernelTooLarge, "the padding of {} leaves no output from {}", padding[axis],
            conv.input.str());
+    conv.spareTaps.push_back(word ? 0 : floorDiv(output[axis] - least, dilation[axis]));
   }
   return convolve(conv, output, nullptr);
 }
@@ -176,6 +191,8 @@ void declareFilters(Instance &self) {
 }
 
 } // namespace
+
+const Derivative &ops::convolutionDerivative() { return Convolution; }
 
 void registerConvolutions(Registry &registry) {
   constexpr StringRef Start =

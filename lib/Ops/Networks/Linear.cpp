@@ -1,4 +1,4 @@
-// Dense layers and embeddings.
+// Dense layers.
 #include "Ops/Core/Instance.h"
 #include "Ops/Operators.h"
 
@@ -13,12 +13,6 @@ constexpr OpInfo TrilinearProduct{
     .name = "trilinear", .derivative = &Trilinear, .cost = [](const OperationTypes &types) {
       return saturatedProduct(types.operand(1), types.result().front());
     }};
-
-constexpr Derivative TableLookup{saves::input(1), [](Backward &b) {
-                                   Size scratch = b.builder.kernels.embeddingBackwardScratch(
-                                       b.input(1).numel(), b.inputType().shape);
-                                   b.set(0, b.kernel().scratch(scratch).make(b.gradientType(0)));
-                                 }};
 
 Object bilinear(Arguments &a) {
   const Tensor &first = a.tensor("input1");
@@ -43,23 +37,6 @@ Object bilinear(Arguments &a) {
                               .make({first.dtype(), {rows, weight.size(0)}}),
                           shape);
   return a.has("bias") ? output + a.tensor("bias") : output;
-}
-
-Object embedding(Arguments &a) {
-  const Tensor &indices = a.input();
-  const Tensor &weight = a.tensor("weight");
-  requireDType(indices, {DType::I64, DType::I32}, "the input of an embedding");
-  requireRank(weight, 2, 2, "the weight of `embedding`");
-  if (a.has("padding_idx") &&
-      (a.size("padding_idx") >= weight.size(0) || a.size("padding_idx") < -weight.size(0)))
-    a.reject("padding_idx",
-             fmt::format("`padding_idx` is outside the table's {} rows", weight.size(0)));
-  if (a.flag("sparse") && weight.isTracked())
-    a.reject("sparse", "sparse gradients are not supported", Diag::Unsupported);
-  Shape shape = indices.shape();
-  shape.push_back(weight.size(1));
-  return Kernel({"embedding", OpClass::Lookup, &TableLookup}, {weight, indices})
-      .make({weight.dtype(), shape});
 }
 
 void declareDense(Instance &self) {
@@ -118,23 +95,6 @@ void registerLinear(Registry &registry) {
   });
   registry.function(Functional | Torch, "bilinear(input1, input2, weight, bias=None)", bilinear)
       .cast = Cast::WidestOnCuda;
-
-  registry.describe(
-      "Linear layers and embeddings",
-      "A row of a table for each integer of the input. Its gradient is as large as the table.");
-  constexpr StringRef Options =
-      "padding_idx=None, max_norm=None, norm_type=2.0, scale_grad_by_freq=False, sparse=False";
-  registry.layer(
-      fmt::format("Embedding(num_embeddings, embedding_dim, {}, *, device=None, dtype=None)",
-                  Options),
-      {.declare =
-           [](Instance &self) {
-             const Arguments &own = self.hyperparameters;
-             self.parameter("weight", {own.size("num_embeddings"), own.size("embedding_dim")});
-           },
-       .function = "embedding",
-       .outputWidth = "embedding_dim"});
-  registry.function(Functional, fmt::format("embedding(input, weight, {})", Options), embedding);
 }
 
 } // namespace willfit

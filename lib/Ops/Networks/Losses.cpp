@@ -1,6 +1,6 @@
 // Loss functions. Under autocast, those that PyTorch writes in C++ run in f32.
 #include "Ops/Core/Instance.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
@@ -40,17 +40,41 @@ private:
   AutocastScope cast;
 };
 
-constexpr Derivative Likelihood{Inputs | result(1), rules::contiguous};
+constexpr Derivative Likelihood{Inputs | result(1), rules::contiguous, &second::Adjoint};
 constexpr Derivative Alignment{Inputs | result(0) | result(1), rules::contiguous};
 
-constexpr Derivative Distance{Inputs, [](Backward &b) {
-                                for (int index : {0, 1})
-                                  if (b.needs(index))
-                                    b.set(index, b.kernel().make(b.gradientType(index)));
-                              }};
+void distanceGradients(Backward &b) {
+  for (int index : {0, 1})
+    if (b.needs(index))
+      b.set(index, b.kernel().make(b.gradientType(index)));
+}
 
+template <const Derivative *Second>
+constexpr Derivative Distance{Inputs, distanceGradients, Second};
+
+/// Where it is recorded, no step of this works in place.
+Tensor recordedLogitGradient(const Backward &b) {
+  const Tensor &target = b.input(1);
+  Tensor gradient;
+  if (b.hasInput(3)) {
+    Tensor weighted = b.input(3) * target;
+    Tensor shifted = weighted + C;
+    Tensor factor = shifted - target;
+    gradient = factor * unary("sigmoid", b.input(0)) - weighted;
+  } else {
+    gradient = unary("sigmoid", b.input(0)) - target;
+  }
+  gradient = gradient * b.grad();
+  if (b.hasInput(2))
+    gradient = gradient * b.input(2);
+  return b.attribute(0) != 0 ? mulInPlace(gradient, C) : gradient;
+}
+
+/// The attribute says whether it takes the mean.
 constexpr Derivative WithLogits{Inputs, [](Backward &b) {
-                                  if (b.needs(0) && b.hasInput(3)) {
+                                  if (b.needs(0) && b.isRecorded()) {
+                                    b.set(0, recordedLogitGradient(b));
+                                  } else if (b.needs(0) && b.hasInput(3)) {
                                     Tensor weighted = b.input(3) * b.input(1);
                                     Tensor probability = unary("sigmoid", b.input(0));
                                     b.set(0, weighted + C);
@@ -162,7 +186,11 @@ Object distanceKernel(Arguments &a) {
   SmallVector<Tensor, 3> operands{broadcast(loss[0]), broadcast(loss[1]), loss[2]};
   TensorType type = elementwiseType(resultType({loss[0], loss[1]}), shape,
                                     {&operands[0].type(), &operands[1].type()});
-  Kernel kernel({name, loss.isReduced() ? OpClass::Reduction : OpClass::Pointwise, &Distance},
+  const Derivative *derivative = isBinary                     ? &Distance<&second::BinaryEntropy>
+                                 : name == "mse_loss"         ? &Distance<&second::SquaredError>
+                                 : name == "soft_margin_loss" ? &Distance<nullptr>
+                                                              : &Distance<&second::SmoothError>;
+  Kernel kernel({name, loss.isReduced() ? OpClass::Reduction : OpClass::Pointwise, derivative},
                 operands);
   if (name != "huber_loss")
     kernel.storageBytes(type.bytes());
@@ -178,6 +206,7 @@ Object binaryWithLogits(Arguments &a) {
       requireBroadcastsTo(loss[index], loss[0].shape(), "a weight");
   return Kernel({"binary_cross_entropy_with_logits", OpClass::Reduction, &WithLogits},
                 {loss[0], loss[1], loss[2], loss[3]})
+      .attributes({loss.reduction == "mean"})
       .make(loss.isReduced() ? TensorType(loss[1].dtype(), {}) : loss[1].type().like());
 }
 
@@ -257,7 +286,8 @@ Object multiMargin(Arguments &a) {
   requireDType(loss[1], DType::I64, "a target of class indices");
   ArrayRef<Size> samples = ArrayRef(loss[0].shape()).drop_back();
   requireShape(loss[1], samples, "the target");
-  return Kernel({"multi_margin_loss", OpClass::Reduction, &Distance}, {loss[0], loss[1]})
+  return Kernel({"multi_margin_loss", OpClass::Reduction, &Distance<&second::Missing>},
+                {loss[0], loss[1]})
       .make({loss[0].dtype(), loss.isReduced() ? ArrayRef<Size>() : samples});
 }
 

@@ -1,6 +1,6 @@
 // Batch, instance, group, layer and RMS norm.
 #include "Ops/Core/Instance.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 #include <llvm/ADT/Sequence.h>
 
@@ -22,9 +22,12 @@ MemoryFormat batchNormFormat(const TensorType &input) {
 }
 
 constexpr Derivative BatchNormalization{InputAndStatistics | input(3) | input(4),
-                                        rules::inInputFormat};
-constexpr Derivative LayerNormalization{InputAndStatistics | input(2), rules::contiguous};
+                                        rules::inInputFormat, &second::BatchNorm};
+constexpr Derivative LayerNormalization{InputAndStatistics | input(2), rules::contiguous,
+                                        &second::LayerNorm};
 constexpr Derivative GroupNormalization{InputAndStatistics, [](Backward &b) {
+                                          if (second::isWrittenOut(b))
+                                            return second::groupNormGradient(b);
                                           MemoryFormat format = b.inputType().suggestedFormat();
                                           Tensor original = std::exchange(
                                               b.grads[0], contiguous(b.grad(), format));

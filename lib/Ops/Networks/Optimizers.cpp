@@ -18,6 +18,7 @@ static std::vector<OptimizerKind> torchOptimizers() {
            "lr=0.001, betas=None, eps=1e-08, weight_decay=0.01, amsgrad=False, *, maximize=False, "
            "foreach=None, capturable=False, fused=None",
            Adam, true},
+          {"SparseAdam", "lr=0.001, betas=None, eps=1e-08, maximize=False", SparseAdam},
           {"RMSprop",
            "lr=0.01, alpha=0.99, eps=1e-08, weight_decay=0, momentum=0, centered=False, "
            "capturable=False, foreach=None, maximize=False",

@@ -8,6 +8,7 @@ namespace willfit {
 enum class UpdateRule : uint8_t {
   Sgd,
   Adam,
+  SparseAdam,
   RmsProp,
   Adagrad,
   Adafactor,

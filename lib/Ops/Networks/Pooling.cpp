@@ -1,7 +1,7 @@
 // Max, average and adaptive pooling. The 1-d forms run the 2-d kernels on a view, as PyTorch's do.
 #include "Ops/Core/Instance.h"
 #include "Ops/Networks/Window.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
@@ -9,11 +9,13 @@ using namespace ops;
 
 namespace {
 
-constexpr Derivative MaxPooling{saves::input(0) | saves::result(1), rules::inInputFormat};
-constexpr Derivative AveragePooling{saves::input(0), rules::inInputFormat};
-constexpr Derivative VolumeMaxPooling{saves::input(0) | saves::result(1), rules::contiguous};
-constexpr Derivative VolumeAveragePooling{saves::input(0), rules::contiguous};
-constexpr Derivative Unpooling{saves::input(1), rules::inInputFormat};
+constexpr Derivative MaxPooling{saves::input(0) | saves::result(1), rules::inInputFormat,
+                                &second::Adjoint};
+constexpr Derivative AveragePooling{saves::input(0), rules::inInputFormat, &second::Adjoint};
+constexpr Derivative VolumeMaxPooling{saves::input(0) | saves::result(1), rules::contiguous,
+                                      &second::Adjoint};
+constexpr Derivative VolumeAveragePooling{saves::input(0), rules::contiguous, &second::Adjoint};
+constexpr Derivative Unpooling{saves::input(1), rules::inInputFormat, &second::Adjoint};
 
 enum class Pool : uint8_t { Max, Average, AdaptiveMax, AdaptiveAverage };
 

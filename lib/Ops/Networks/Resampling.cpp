@@ -1,7 +1,7 @@
 // Padding, upsampling, and operators that rearrange an image's pixels.
 #include "Ops/Core/Instance.h"
 #include "Ops/Networks/Window.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
@@ -11,7 +11,8 @@ namespace {
 
 /// The gradient is laid out as the incoming one suggests.
 constexpr Derivative InGradientFormat{
-    saves::Nothing, [](Backward &b) { b.setAllByKernel(b.grad().type().suggestedFormat()); }};
+    saves::Nothing, [](Backward &b) { b.setAllByKernel(b.grad().type().suggestedFormat()); },
+    &second::Adjoint};
 
 /// Constant padding that adds nothing clones what is left, and so keeps the order of the axes.
 TensorType paddedType(const TensorType &input, ArrayRef<Size> shape, ArrayRef<Size> amounts,
@@ -23,11 +24,13 @@ TensorType paddedType(const TensorType &input, ArrayRef<Size> shape, ArrayRef<Si
 
 /// The attributes are the amounts, which the gradient is padded by in reverse.
 constexpr Derivative ConstantPadding{
-    saves::Nothing, [](Backward &b) {
+    saves::Nothing,
+    [](Backward &b) {
       b.set(0,
             b.kernel().make(paddedType(b.grad().type(), b.inputType().shape, b.attributes(), -1)));
-    }};
-constexpr Derivative EdgePadding{saves::input(0), rules::inInputFormat};
+    },
+    &second::Adjoint};
+constexpr Derivative EdgePadding{saves::input(0), rules::inInputFormat, &second::Adjoint};
 
 /// Fills a new tensor slice by slice, which autograd follows copy by copy.
 Tensor padCircularly(const Tensor &input, ArrayRef<Size> shape, ArrayRef<Size> amounts) {
@@ -127,7 +130,8 @@ Tensor withStorageOfInput(Kernel kernel, const Tensor &input, const TensorType &
 
 constexpr Derivative Refolding{
     saves::Nothing,
-    [](Backward &b) { b.set(0, withStorageOfInput(b.kernel(), b.grad(), b.gradientType(0))); }};
+    [](Backward &b) { b.set(0, withStorageOfInput(b.kernel(), b.grad(), b.gradientType(0))); },
+    &second::Adjoint};
 
 Object unfold(Arguments &a) {
   const Tensor &input = a.input();

@@ -155,7 +155,7 @@ constexpr Derivative Power{
       }
       if (b.needs(0)) {
         Tensor lowered = exponent + C;
-        Tensor power = untracked("pow", {base, lowered});
+        Tensor power = elementwise("pow", {base, lowered}, resultType({base, lowered}), &Power);
         Tensor slope = exponent * power;
         Tensor gradient = b.grad() * slope;
         b.set(0, whereElseConstant(compare("eq", exponent), gradient));
@@ -405,6 +405,9 @@ Tensor addInPlace(const Tensor &a, const Tensor &b) {
   return promoted("add", {a, b}, PassesThrough, true);
 }
 Tensor addInPlace(const Tensor &a, Constant) { return promoted("add", a, PassesThrough, true); }
+Tensor subtractInPlace(const Tensor &a, const Tensor &b) {
+  return promoted("sub", {a, b}, Subtraction, true);
+}
 Tensor mulInPlace(const Tensor &a, const Tensor &b) {
   return promoted("mul", {a, b}, Multiplication, true);
 }

@@ -1,5 +1,5 @@
 // Subscripts, and the operators that read or write elements by index.
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 namespace willfit {
 
@@ -12,10 +12,15 @@ namespace {
 constexpr Saves operandsFrom(int count) { return {UINT32_MAX << count}; }
 
 /// The gradient is scattered into zeros of the input's shape.
-void scatterIntoZeros(Backward &b) { b.set(0, b.kernel().make(b.gradientType(0))); }
+void scatterIntoZeros(Backward &b) {
+  // The input is saved only for its shape, so it is no part of the gradient's history.
+  if (b.isRecorded())
+    b.savedInputs[0] = {};
+  b.set(0, b.kernel().make(b.gradientType(0)));
+}
 
-constexpr Derivative Lookup{operandsFrom(1), scatterIntoZeros};
-constexpr Derivative Gathering{Inputs, scatterIntoZeros};
+constexpr Derivative Lookup{operandsFrom(1), scatterIntoZeros, &second::Adjoint};
+constexpr Derivative Gathering{Inputs, scatterIntoZeros, &second::Adjoint};
 
 constexpr Derivative MaskedSelection{
     Inputs, [](Backward &b) { b.set(0, b.kernel().make(b.inputType().like())); }};
@@ -28,20 +33,23 @@ void scatterBackward(Backward &b) {
     b.set(1, b.kernel().make({b.grad().dtype(), b.attributes().drop_front()}));
 }
 
-constexpr Derivative Scattering{operandsFrom(2), scatterBackward};
+constexpr Derivative Scattering{operandsFrom(2), scatterBackward, &second::Adjoint};
 /// The source's gradient is expanded to the source, which keeps it alive.
-constexpr Derivative SliceWriting{
-    operandsFrom(2) | Saves{.inputs = 1U << 1, .readers = {0, 1U << 1}}, scatterBackward};
+constexpr Derivative SliceWriting{operandsFrom(2) |
+                                      Saves{.inputs = 1U << 1, .readers = {0, 1U << 1}},
+                                  scatterBackward, &second::Adjoint};
 
 /// As above, but the overwritten places are cleared with a tensor of zeros.
-constexpr Derivative IndexedStore{operandsFrom(2), [](Backward &b) {
+constexpr Derivative IndexedStore{operandsFrom(2),
+                                  [](Backward &b) {
                                     if (b.needs(0)) {
                                       Tensor cleared = fresh(b.builder, "zeros", b.gradientType(1));
                                       b.set(0, b.kernel().make(b.grad().type().like()));
                                     }
                                     if (b.needs(1))
                                       b.set(1, b.kernel().make({b.grad().dtype(), b.attributes()}));
-                                  }};
+                                  },
+                                  &second::Adjoint};
 
 /// How many of `worstCase` elements a mask selects, and the tag by which `at_most` bounds that.
 struct Selected {

@@ -1,5 +1,5 @@
 // Joining tensors, cutting them into pieces, and copies that repeat or reorder elements.
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 #include "Support/Limits.h"
 
 namespace willfit {
@@ -62,6 +62,7 @@ constexpr Derivative Repetition{
       b.set(0, grad);
     }};
 
+constexpr Derivative Halving{saves::Nothing, rules::contiguous, &second::Adjoint};
 constexpr Derivative Reordering{saves::Nothing, [](Backward &b) { b.set(0, flip(b.grad())); }};
 
 SmallVector<Tensor *> pointersTo(llvm::MutableArrayRef<Tensor> tensors) {
@@ -292,7 +293,7 @@ Tensor flip(const Tensor &input) {
 
 Tensor triangle(StringRef name, const Tensor &input) {
   requireRank(input, 2, INT_MAX, fmt::format("`{}`", name));
-  return Kernel({name, OpClass::Opaque, &FromShape}, input).make({input.dtype(), input.shape()});
+  return Kernel({name, OpClass::Opaque, &Halving}, input).make({input.dtype(), input.shape()});
 }
 
 } // namespace ops
@@ -340,7 +341,7 @@ void registerJoining(Registry &registry) {
     registry.function(
         TensorOp | InPlace, name.str() + "(input, diagonal=0)", [](Arguments &a) -> Object {
           if (a.isInPlace)
-            return Kernel({a.signature->name, OpClass::Opaque, &FromShape}, a.input()).overwrite();
+            return Kernel({a.signature->name, OpClass::Opaque, &Halving}, a.input()).overwrite();
           return triangle(a.signature->name, a.input());
         });
 }

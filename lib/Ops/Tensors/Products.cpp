@@ -40,13 +40,15 @@ constexpr Derivative AddedMatrixProduct{factors(1, 2), [](Backward &b) {
                                             b.set(0, b.grad());
                                         }};
 
-constexpr Derivative VectorProduct{
-    factors(0, 1), [](Backward &b) {
-      for (int index : {0, 1})
-        if (b.needs(index))
-          b.set(index, Kernel({"mul", OpClass::Pointwise}, {b.grad(), b.input(1 - index)})
-                           .make(b.gradientType(index)));
-    }};
+void vectorProductGradients(Backward &b) {
+  bool isMatrix = b.inputType().rank() == 2;
+  if (b.needs(0))
+    b.set(0, (isMatrix ? unsqueeze(b.grad(), 1) : b.grad()) * b.input(1));
+  if (b.needs(1))
+    b.set(1, isMatrix ? matmul(transpose(b.input(0)), b.grad()) : b.grad() * b.input(0));
+}
+
+constexpr Derivative VectorProduct{factors(0, 1), vectorProductGradients};
 
 /// Each element of the result is a sum along the first factor's last axis.
 template <size_t Factor> int64_t productCost(const OperationTypes &types) {

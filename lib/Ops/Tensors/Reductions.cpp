@@ -1,5 +1,5 @@
 // Operators that reduce, scan or sort along axes.
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 #include <cmath>
 #include <numeric>
@@ -58,9 +58,7 @@ Tensor varianceGradient(const Backward &b, const Tensor &grad) {
   return restored(b, grad) * C * centred;
 }
 
-Tensor reversedCumulativeSum(const Tensor &input) {
-  return flip(Kernel({"cumsum"}, flip(input)).make({input.dtype(), input.shape()}));
-}
+Tensor reversedCumulativeSum(const Backward &b, const Tensor &input);
 
 constexpr Derivative Summation{Nothing, [](Backward &b) { b.set(0, spread(b)); }};
 constexpr Derivative Averaging{Nothing, [](Backward &b) { b.set(0, spread(b) * C); }};
@@ -102,7 +100,7 @@ constexpr Derivative GlobalExtremum{
           Kernel({"masked_fill", OpClass::Pointwise}, {isExtreme, share}).make(b.gradientType(0)));
     }};
 
-constexpr Derivative SelectedValues{result(1), rules::contiguous};
+constexpr Derivative SelectedValues{result(1), rules::contiguous, &second::Adjoint};
 
 constexpr Derivative ManhattanNorm{input(0) | result(0), [](Backward &b) {
                                      Tensor grad = restored(b, b.grad());
@@ -140,13 +138,19 @@ constexpr Derivative GeneralNorm{input(0) | result(0), [](Backward &b) {
 constexpr Derivative CumulativeSum{
     Nothing, [](Backward &b) {
       bool isTrivial = b.grad().rank() == 0 || b.grad().size(b.attribute(0)) == 1;
-      b.set(0, isTrivial ? b.grad() : reversedCumulativeSum(b.grad()));
+      b.set(0, isTrivial ? b.grad() : reversedCumulativeSum(b, b.grad()));
     }};
+
+Tensor reversedCumulativeSum(const Backward &b, const Tensor &input) {
+  return flip(Kernel({"cumsum", OpClass::Opaque, &CumulativeSum}, flip(input))
+                  .attributes(b.attributes())
+                  .make({input.dtype(), input.shape()}));
+}
 
 constexpr Derivative CumulativeProduct{input(0) | result(0), [](Backward &b) {
                                          Tensor weighted = b.result() * b.grad();
                                          Tensor isZero = compare("eq", b.input());
-                                         b.set(0, reversedCumulativeSum(weighted) / b.input());
+                                         b.set(0, reversedCumulativeSum(b, weighted) / b.input());
                                        }};
 
 DType accumulatedType(const Tensor &input) {

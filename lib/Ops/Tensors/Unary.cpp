@@ -1,5 +1,5 @@
 // Elementwise functions of one tensor, and the same functions of a number.
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 
 #include <cmath>
 
@@ -28,7 +28,15 @@ template <Tensor (*Formula)(const Tensor &grad, const Tensor &y)>
 constexpr Derivative OfResult{saves::result(0),
                               [](Backward &b) { b.set(0, Formula(b.grad(), b.result())); }};
 
-Tensor timesSign(const Tensor &g, const Tensor &x) { return g * unary("sign", x); }
+/// The gradient of this sign is a zero that takes no memory.
+constexpr Derivative Signum{
+    saves::input(0) | saves::result(0), [](Backward &b) {
+      b.set(0, expand(zeros(b.builder, b.grad().dtype(), {}), b.grad().shape()));
+    }};
+
+Tensor timesSign(const Tensor &g, const Tensor &x) {
+  return g * elementwise("sign", x, x.dtype(), &Signum);
+}
 Tensor times(const Tensor &g, const Tensor &y) { return g * y; }
 Tensor timesScaled(const Tensor &g, const Tensor &y) { return g * y * C; }
 Tensor timesShifted(const Tensor &g, const Tensor &y) { return g * (y + C); }
@@ -81,8 +89,8 @@ constexpr auto UnaryOperators = std::to_array<UnaryOperator>({
     {"atan", Gives::Floating, OfInput<arctangentSlope>, std::atan},
     {"sinh", Gives::Floating, OfInput<timesCosine>, std::sinh, Cast::FloatOnCuda},
     {"cosh", Gives::Floating, OfInput<timesCosine>, std::cosh, Cast::FloatOnCuda},
-    {"tanh", Gives::Floating, FromResult, std::tanh},
-    {"sigmoid", Gives::Floating, FromResult},
+    {"tanh", Gives::Floating, {saves::result(0), rules::elementwise, &second::Tanh}, std::tanh},
+    {"sigmoid", Gives::Floating, {saves::result(0), rules::elementwise, &second::Sigmoid}},
     {"logit", Gives::Floating, FromInput},
     {"erf", Gives::Floating, OfInput<gaussian>, std::erf},
     {"erfc", Gives::Floating, OfInput<gaussian>, std::erfc},

@@ -1,7 +1,7 @@
 // Operators that share their input's storage, and `reshape`, which copies only when it must.
 #include "Ops/Core/Instance.h"
 #include "Ops/Core/Kernels.h"
-#include "Ops/Operators.h"
+#include "Ops/Second/Second.h"
 #include "Support/Text.h"
 
 #include <numeric>
@@ -21,6 +21,10 @@ constexpr Derivative Permutation{saves::Nothing, [](Backward &b) {
                                      inverse[b.attribute(axis)] = static_cast<int>(axis);
                                    b.set(0, permute(b.grad(), inverse));
                                  }};
+
+constexpr Derivative Sliced{saves::Nothing, rules::contiguous, &second::Slicing};
+constexpr Derivative Picked{saves::Nothing, rules::contiguous, &second::Selecting};
+constexpr Derivative Strided{saves::Nothing, rules::contiguous, &second::Adjoint};
 
 /// Resolves a -1, and checks that no element is gained or lost.
 Shape resolveShape(const Tensor &input, ArrayRef<Size> requested, Size elements) {
@@ -58,7 +62,9 @@ Tensor removeAxes(const Tensor &input, ArrayRef<int> axes, StringRef name,
     type.shape.push_back(input.shape()[axis]);
     type.strides.push_back(input.type().strides[axis]);
   }
-  return Kernel({name, OpClass::View, &derivative}, input).view(type);
+  return Kernel({name, OpClass::View, &derivative}, input)
+      .attributes(Shape(axes.begin(), axes.end()))
+      .view(type);
 }
 
 Object squeezeAxes(Arguments &a) {
@@ -129,7 +135,7 @@ Object windows(Arguments &a) {
   type.strides.push_back(input.type().strides[axis]);
   type.shape[axis] = floorDiv(type.shape[axis] - size, a.positive("step")) + 1;
   type.strides[axis] *= a.size("step");
-  return Kernel({"unfold", OpClass::View, &FromShape}, input).view(type);
+  return Kernel({"unfold", OpClass::View, &Strided}, input).view(type);
 }
 
 Object narrowAxis(Arguments &a) {
@@ -288,11 +294,13 @@ Tensor narrow(const Tensor &input, int axis, Size length, Size step) {
   TensorType type = input.type();
   type.shape[input.axis(axis)] = length;
   type.strides[input.axis(axis)] *= step;
-  return Kernel({"slice", OpClass::View, &FromShape}, input).view(type);
+  return Kernel({"slice", OpClass::View, &Sliced}, input)
+      .attributes({input.axis(axis), step})
+      .view(type);
 }
 
 Tensor select(const Tensor &input, int axis) {
-  return removeAxes(input, input.axis(axis), "select", FromShape);
+  return removeAxes(input, input.axis(axis), "select", Picked);
 }
 
 Tensor diagonal(const Tensor &input, int64_t offset, int a, int b) {
@@ -308,7 +316,7 @@ Tensor diagonal(const Tensor &input, int64_t offset, int a, int b) {
     type.shape.erase(type.shape.begin() + axis);
     type.strides.erase(type.strides.begin() + axis);
   }
-  return Kernel({"diagonal", OpClass::View, &FromShape}, input).view(type);
+  return Kernel({"diagonal", OpClass::View, &Strided}, input).view(type);
 }
 
 Tensor detach(const Tensor &input) {

@@ -11,8 +11,8 @@ Cast CpuKernels::resolve(Cast cast, const Target & /*target*/) const {
 }
 
 static Tensor cpuFlashAttention(ArrayRef<Tensor> inputs, Tensor mask) {
-  static constexpr Derivative Fused{AttentionSaves,
-                                    [](Backward &b) { setAttentionGradients(b, 0); }};
+  static constexpr Derivative Fused{
+      AttentionSaves, [](Backward &b) { setAttentionGradients(b, 0); }, &second::Missing};
   const Tensor &query = inputs.front();
   return Kernel(fusedAttentionInfo("flash_attention", Fused),
                 {query, inputs[1], inputs[2], std::move(mask)})

@@ -1,6 +1,6 @@
 #include "Runtime/Cuda/CudaKernels.h"
 
-#include "Ops/Core/Derivative.h"
+#include "Ops/Second/Second.h"
 #include "Runtime/Cuda/Versions.h"
 
 namespace willfit {
@@ -45,7 +45,10 @@ Size CudaKernels::convolutionWorkspace(const TensorType &input, const TensorType
 /// It keeps a mask of one byte for each element.
 Tensor CudaKernels::fusedDropout(const Tensor &input) const {
   static constexpr Derivative Masking{
-      saves::result(1), [](Backward &b) { b.set(0, b.kernel().make(b.grad().type().like())); }};
+      saves::result(1), [](Backward &b) {
+        b.set(0, b.isRecorded() ? b.grad() * (ops::to(b.result(1), b.grad().dtype()) * C)
+                                : b.kernel().make(b.grad().type().like()));
+      }};
   return Kernel({"dropout", OpClass::Pointwise, &Masking}, input)
       .makeAll({input.type().like(), input.type().like(DType::Bool)})
       .front();
@@ -55,7 +58,10 @@ Tensor CudaKernels::fusedRmsNorm(const Tensor &input, const Tensor &weight, size
   if (!CudaVersion(input.builder().module.target).fusesRmsNorm() ||
       (weight && weight.dtype() != input.dtype()))
     return {};
-  static constexpr Derivative Fused{saves::Inputs | saves::result(1), rules::contiguous};
+  static constexpr Derivative Fused{saves::Inputs | saves::result(1), [](Backward &b) {
+                                      second::isWrittenOut(b) ? second::rmsNormGradient(b)
+                                                              : rules::contiguous(b);
+                                    }};
   return Kernel({"rms_norm", OpClass::Normalization, &Fused}, {input, weight})
       .makeAll({{input.dtype(), input.shape()},
                 {mathType(input.dtype()), ArrayRef(input.shape()).drop_back(axes)}})

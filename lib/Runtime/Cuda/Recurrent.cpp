@@ -1,5 +1,6 @@
 // CUDA's fused recurrent cells, and cuDNN's stacks of them.
 #include "Ops/Networks/Recurrent.h"
+#include "Ops/Second/Second.h"
 #include "Runtime/Cuda/CudaKernels.h"
 
 #include <llvm/Support/SaveAndRestore.h>
@@ -8,7 +9,8 @@ namespace willfit {
 
 using namespace ops;
 
-static constexpr Derivative ByOneKernel{saves::Inputs | Saves{0, 0b1111}, rules::contiguous};
+static constexpr Derivative ByOneKernel{saves::Inputs | Saves{0, 0b1111}, rules::contiguous,
+                                        &second::Missing};
 static constexpr Derivative FusedGates{saves::input(2) | saves::result(1) | saves::result(2),
                                        rules::contiguous};
 
