@@ -8,14 +8,16 @@ from typing import Any, NoReturn
 
 from .._torch.graph import Form, values_in
 from .._torch.loops import trips
-from .._torch.sizes import Traced, derive, plain
+from .._torch.sizes import COMPARISONS, Traced, derive, plain
 from .guesses import ORDERS, Guess
 from .instrument import Site
 from .loops import Loop
 from .recorder import ScriptRecorder
 from .request import Lessons
 
+OPPOSITES = dict(COMPARISONS.values())
 MOST_CHUNKS = 64
+LONGEST_ACCUMULATION = 130
 
 
 @dataclass
@@ -77,6 +79,8 @@ class Control:
     forced: list[str] = field(default_factory=list)
     last_answer: tuple[str, int] = ("", -1)
     has_cut: bool = False
+    # The comparisons of a marked size, as in `if args.batch_size > 64`.
+    guards: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
 
     def place_of(self, site: Site) -> str:
         return self.recorder.places.spell(site.path, site.line)
@@ -129,13 +133,14 @@ class Control:
     def end_trip(self, running: Running) -> bool:
         """Whether the trip did anything."""
         recorder, loop = self.recorder, running.loop
-        recorder.flush()
         if running.effects == recorder.effects:
             return False
+        recorder.flush()
         has_run = running.effects >= 0
         if has_run:
             loop.add_trip(running.start, recorder.root.statements[running.index :])
-            loop.trains |= recorder.backwards > running.backwards
+            if recorder.backwards > running.backwards and not loop.trains:
+                loop.trains, loop.settled_from = True, len(loop.starts) - 1
             loop.updates |= recorder.updates > running.updates
             recorder.name_variables()
             recorder.trip_start = recorder.clock + 1
@@ -152,10 +157,18 @@ class Control:
         if self.bring_forward(loop):
             loop.settled_from = len(loop.starts)
             return True
+        if self.awaits_update(loop):
+            return True
         if doubt:
             self.recorder.doubt(doubt)
         loop.is_cut = self.has_cut = True
         return False
+
+    def awaits_update(self, loop: Loop) -> bool:
+        """A library may be counting micro-batches, and the optimizer's state is yet to be seen."""
+        is_main = loop.is_over_data or loop is self.running()[0].loop
+        is_early = self.recorder.has_optimizer and self.recorder.updates < 2
+        return loop.trains and is_main and is_early and len(loop.starts) < LONGEST_ACCUMULATION
 
     def bring_forward(self, loop: Loop) -> bool:
         """Makes a counter reach its bound, as in `if epoch == 5` or `if step > warm_up`."""
@@ -188,7 +201,11 @@ class Control:
         """What happens every so many trips is made to happen in every other one."""
         natural = count % period
         loop = self.training_loop()
-        if not loop or {type(count), type(period), type(rare)} != {int}:
+        if (
+            not loop
+            or not self.sites[number].costly
+            or {type(count), type(period), type(rare)} != {int}
+        ):
             return natural
         site, is_rare = self.sites[number], natural == rare
         counter = self.counters.setdefault((number, key), Counter(site, count, is_rare, is_rare))
@@ -208,9 +225,14 @@ class Control:
         return rare if counter.outcome else rare + 1
 
     def compare(self, number: int, key: str, order: str, count: Any, bound: Any) -> Any:
-        if type(count) is not int or type(bound) is not int or not (loop := self.training_loop()):
-            return ORDERS[order](count, bound)
-        site = self.sites[number]
+        outcome, site = ORDERS[order](count, bound), self.sites[number]
+        if type(count) is not int or type(bound) is not int:
+            return outcome
+        if not (loop := self.training_loop()):
+            if count in self.sizes.values() and bound > 1 and not self.stack:
+                held = order if outcome else OPPOSITES[order]
+                self.guards.setdefault((self.place_of(site), held), (count, bound))
+            return outcome
         counter = self.counters.setdefault((number, key), Counter(site, count, False, False))
         if counter.is_due:
             counter.lead, counter.is_due = bound - count, False
@@ -223,6 +245,15 @@ class Control:
                     break
         counter.latest = count
         return ORDERS[order](count + (counter.lead or 0), bound)
+
+    def toss(self, number: int, natural: Any) -> Any:
+        """A condition on a random number goes the way that costs, or both ways in turn."""
+        recorder, site = self.recorder, self.sites[number]
+        is_in_model = recorder.frame is not recorder.root
+        if recorder.is_fetching or not site.costly or not (is_in_model or self.training_loop()):
+            return natural
+        site.tosses += 1
+        return max(site.costly) if len(site.costly) == 1 else site.tosses % 2 == 1
 
     def extreme(self, function: Any, *items: Any) -> Any:
         """`min` and `max` would forget where a size came from."""

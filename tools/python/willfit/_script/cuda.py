@@ -43,6 +43,32 @@ class Idle(contextlib.nullcontext[None]):
         return lambda *_, **__: 1.0
 
 
+class LegacyType:
+    """Such as `torch.cuda.FloatTensor`."""
+
+    is_cuda = True
+
+    def __init__(self, on_host: Any) -> None:
+        self.on_host = on_host
+        self.dtype = on_host.dtype
+
+    def __call__(self, *args: Any) -> Any:
+        if args and isinstance(args[0], torch.Tensor):
+            return args[0].to("cuda", self.dtype)
+        return self.on_host(*args).cuda()
+
+    def __instancecheck__(self, item: Any) -> bool:
+        return isinstance(item, torch.Tensor) and item.is_cuda and item.dtype == self.dtype
+
+
+class AnyGenerator(type):
+    def __call__(cls, *_: Any, **__: Any) -> Any:
+        return torch._C.Generator()
+
+    def __instancecheck__(cls, item: Any) -> bool:
+        return isinstance(item, torch._C.Generator)
+
+
 def constant(answer: Any) -> Callable[..., Any]:
     return lambda *_, **__: answer
 
@@ -75,9 +101,9 @@ def pretend(recorder: ScriptRecorder) -> None:
     torch.cuda.Stream = torch.cuda.Event = torch.cuda.device = Idle
     for name in ("range_push", "range_pop", "mark"):
         setattr(torch.cuda.nvtx, name, constant(None))
-    # Their tensors are counted from their first use with another that is.
     for name in LEGACY_TYPES:
-        setattr(torch.cuda, f"{name}Tensor", getattr(torch, f"{name}Tensor"))
+        setattr(torch.cuda, f"{name}Tensor", LegacyType(getattr(torch, f"{name}Tensor")))
+    torch.Generator = AnyGenerator("Generator", (), {})
     torch.version.cuda = torch.version.cuda or "12.8"
 
     def default_device(original: Any, context: Any, device: Any) -> None:

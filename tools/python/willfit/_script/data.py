@@ -18,6 +18,7 @@ from .host import is_cuda
 from .layers import tensors_of
 from .loops import FEWEST_TRIPS, SMALLEST_GROWTH
 from .recorder import bytes_of
+from .samples import Samples
 from .tracer import ScriptTracer, patch
 
 # A loader that trains in a library's loop, which nothing else ends, gives no more than this.
@@ -29,7 +30,7 @@ MOST_SEPARATE_TENSORS = 4
 class Batches(_SingleProcessDataLoaderIter):  # type: ignore[misc]
     """Loads in this process, and fills up a short batch, whose size would follow no formula."""
 
-    def __init__(self, loader: Any, tracer: ScriptTracer) -> None:
+    def __init__(self, loader: Any, tracer: ScriptTracer, samples: Samples) -> None:
         settings = loader.num_workers, loader.timeout, loader.pin_memory
         loader.num_workers, loader.timeout, loader.pin_memory = 0, 0, False
         super().__init__(loader)
@@ -41,6 +42,11 @@ class Batches(_SingleProcessDataLoaderIter):  # type: ignore[misc]
         self.is_symbolic = self.is_fixed and size == tracer.control.sizes.get("batch")
         self.size = size if self.is_symbolic else None
         self.is_users = False
+        if self.is_fixed:
+            dataset, collate = loader.dataset, loader.collate_fn
+            self._dataset_fetcher.collate_fn = lambda given: collate(
+                samples.worst(dataset, given) if isinstance(given, list) else given
+            )
         self.begin()
 
     def begin(self) -> None:
@@ -93,11 +99,11 @@ class Batches(_SingleProcessDataLoaderIter):  # type: ignore[misc]
         elif self.has_given_enough():
             control.has_cut = True
             raise StopIteration
-        host.fetchers += 1
+        was_fetching, self.recorder.is_fetching = self.recorder.is_fetching, True
         try:
             batch = super()._next_data()
         finally:
-            host.fetchers -= 1
+            self.recorder.is_fetching = was_fetching
         with torch._C.DisableTorchFunction():
             for each in tensors_in(batch):
                 host.count(each, [])
@@ -152,7 +158,7 @@ class Checkpoints:
 
 
 def install(tracer: ScriptTracer, overlay: Overlay) -> None:
-    checkpoints = Checkpoints(tracer, overlay)
-    patch(DataLoader, "_get_iterator", lambda _, loader: Batches(loader, tracer))
+    checkpoints, samples = Checkpoints(tracer, overlay), Samples(tracer.recorder)
+    patch(DataLoader, "_get_iterator", lambda _, loader: Batches(loader, tracer, samples))
     patch(torch, "save", checkpoints.save)
     patch(torch, "load", checkpoints.load)

@@ -127,6 +127,12 @@ class Overlay:
     def writing_second(self, original: Any, first: Any, path: Any, *args: Any, **kw: Any) -> Any:
         return original(first, self.for_writing(path), *args, **kw)
 
+    def unlink(self, original: Any, path: Any, **options: Any) -> None:
+        if self.absolute(path):
+            self.remove(original, path)
+        else:
+            original(path, **options)
+
     def remove(self, _: Any, path: Any, *__: Any, **options: Any) -> None:
         if not exists(self.for_reading(path)) and not options.get("ignore_errors"):
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path)
@@ -182,7 +188,7 @@ class Overlay:
             ("open",): self.open_descriptor,
             ("stat", "lstat", "access", "chdir"): self.reading,
             ("mkdir", "chmod", "chown", "utime", "truncate"): self.writing,
-            ("remove", "unlink", "rmdir"): self.remove,
+            ("remove", "unlink", "rmdir"): self.unlink,
             ("rename", "replace"): self.move,
             ("link", "symlink"): link,
             ("scandir",): self.scan,

@@ -102,9 +102,9 @@ def written(items: list[Item], moved: Collection[str], outer: str = "") -> list[
     """A loop whose statements all have one context goes inside it."""
     lines: list[Line] = []
     shown = [each for each in items if each.line or each.drops]
-    contexts = list(
-        itertools.accumulate(map(context_of, shown), lambda a, b: a if b is None else b)
-    )
+    contexts: list[str] = []
+    for own in map(context_of, shown):
+        contexts.append(own if own is not None else contexts[-1] if contexts else outer)
     for heads, group in itertools.groupby(zip(contexts, shown, strict=True), lambda each: each[0]):
         heads, inner = heads or outer, []
         for is_loop, run in itertools.groupby((each for _, each in group), lambda x: bool(x.body)):

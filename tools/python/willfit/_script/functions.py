@@ -1,5 +1,6 @@
 """Sees each PyTorch call of a script, and decides whether it is the host's or the GPU's."""
 
+import pydoc
 from typing import Any
 
 import torch
@@ -20,7 +21,7 @@ from .._torch.recorder import MustOpen
 from .._torch.weightless import is_device, meta_like
 from .control import Control
 from .guesses import Guess, filled_like, guessed, is_likely
-from .host import Host, is_cuda
+from .host import LARGEST_REAL_DATA, Host, is_cuda
 from .places import is_called_by_user, variable_holding
 from .recorder import ScriptRecorder
 from .training import Training
@@ -62,19 +63,26 @@ class ScriptFunctions(FunctionTracer):
         recorder, host = self.recorder, self.host
         if func is torch.device or name == "_parse_to":
             return func(*args, **kwargs)
-        tensors = tensors_in([args, kwargs])
+        if name == "type" and args[1:] and not isinstance(args[1], torch.dtype):
+            kind: Any = pydoc.locate(args[1]) if isinstance(args[1], str) else args[1]
+            func, name, args = (
+                torch.Tensor.to,
+                "to",
+                (args[0], *["cuda"] * kind.is_cuda, kind.dtype),
+            )
+        tensors = [args[0]] if name == "__deepcopy__" else tensors_in([args, kwargs])
         targets = [kwargs.get("device"), *(args[1:] if name == "to" else ())]
         if name == "to" and isinstance(args[-1], int) and not isinstance(args[-1], bool):
             args, targets = args[:-1], ["cuda"]
         to_gpu = name == "cuda" or any(is_cuda(each) or type(each) is int for each in targets)
         recorder.uses_cuda |= to_gpu
         is_counted = any(map(recorder.is_counted, tensors))
-        if not is_counted and not host.fetchers and host.is_building():
+        if not is_counted and not recorder.is_fetching and host.is_building():
             return host.build(func, name, args, kwargs)
         has_weight = any(map(recorder.is_weight, tensors))
         if name in PRETENCES and (is_counted or has_weight or args[0].is_meta):
             return (ON_GPU if recorder.uses_cuda else PRETENCES)[name]
-        if host.fetchers:
+        if recorder.is_fetching:
             return host.run(func, name, args, kwargs, tensors)
         is_inside = recorder.frame is not recorder.root and bool(tensors or name in FACTORIES)
         wants_gradient = kwargs.get("requires_grad") or name == "requires_grad_"
@@ -110,9 +118,6 @@ class ScriptFunctions(FunctionTracer):
             return format(filled_like(args[0]).item(), args[1])
         if name == "pin_memory":
             return args[0]
-        if name == "type" and len(args) > 1 and not isinstance(args[1], torch.dtype):
-            kind = getattr(torch, args[1].rpartition(".")[2]) if type(args[1]) is str else args[1]
-            return self.record(torch.Tensor.to, (args[0], kind.dtype), {})
         if name == "__deepcopy__":
             return self.record(torch.Tensor.clone, args[:1], {})
         is_chore = self.is_chore(args, kwargs)
@@ -160,9 +165,12 @@ class ScriptFunctions(FunctionTracer):
             if func.__name__ == "__set__":
                 return self.training.drop_gradient(first) if args[1] is None else None
             return recorder.alias(first) if recorder.backwards and first.requires_grad else None
+        if name == "contiguous" and id(first) in recorder.aliases:
+            return first
         if name in ("data", "detach") and func.__name__ != "__set__":
             return recorder.alias(first)
         is_property = func.__name__ == "__get__" and name not in TENSOR_PROPERTIES
+        self.training.has_refrozen |= name.startswith("requires_grad") and not is_property
         if is_property or name in ABOUT_A_WEIGHT or name == "requires_grad":
             return func(*args, **kwargs)
         if func.__name__ == "__set__":
@@ -172,16 +180,16 @@ class ScriptFunctions(FunctionTracer):
             return first
         if name in MOVES:
             return self.move(func, name, args, kwargs, False)
-        is_set_up = not recorder.layer_calls and not self.training.has_optimizer
+        is_set_up = not recorder.layer_calls and not recorder.has_optimizer
         if is_set_up and len(tensors) == 1 and name not in READERS:
             return self.before_training(func, name, args, kwargs)
         return self.on_tensor(func, name, args, kwargs)
 
     def before_training(self, func: Any, name: str, args: Any, kwargs: dict[str, Any]) -> Any:
         """The module may still change, so it does not become a layer yet."""
-        source = meta_like(tensors_in([args, kwargs])[0])
         if name == "__deepcopy__":
             func, args = torch.Tensor.clone, args[:1]
+        source = meta_like(tensors_in([args, kwargs])[0])
         args, kwargs = map_leaves(
             lambda each: source if isinstance(each, torch.Tensor) else each, (args, kwargs)
         )
@@ -208,17 +216,18 @@ class ScriptFunctions(FunctionTracer):
         to_host = name == "cpu" or any(is_device(each) and str(each) == "cpu" for each in options)
         likes = [each.dtype if isinstance(each, torch.Tensor) else each for each in options]
         dtype = next((each for each in likes if isinstance(each, torch.dtype)), tensor.dtype)
-        if not is_there and (to_gpu or not to_host) and not recorder.layers.owner_of(tensor):
+        if to_gpu and not is_there and not recorder.layers.owner_of(tensor):
             result = meta_like(tensor).to(dtype)
             value = recorder.upload(tensor, result)
             value.name = variable_holding(tensor)
             return result
         is_in_graph = recorder.is_counted(tensor) and recorder.learns(recorder.value_of(tensor))
         if to_host and recorder.uses_cuda and recorder.is_at_step and not is_in_graph:
+            if recorder.is_weight(tensor) or tensor.numel() > LARGEST_REAL_DATA:
+                return meta_like(tensor).to(dtype)
             known = recorder.contents.of(tensor)
             result = known[0].to(dtype) if known else filled_like(meta_like(tensor).to(dtype))
-            if not recorder.is_weight(tensor):
-                self.host.count(result, [])
+            self.host.count(result, [])
             return result
         is_plain = dtype == tensor.dtype and not {"copy", "memory_format"} & kwargs.keys()
         if is_plain and not any(isinstance(each, torch.Tensor) for each in options):

@@ -37,7 +37,6 @@ class Host:
         self.constructors: set[CodeType] = {nn.Parameter.__deepcopy__.__code__}
         self.kinds: set[type] = set()
         self.builders = 0
-        self.fetchers = 0
         self.storages: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.most_bytes = 0
 
@@ -63,6 +62,9 @@ class Host:
         """Large weights get no memory."""
         if name in READERS and any(each.is_meta for each in tensors_in(args)):
             return func(*map_leaves(readable, args), **kwargs)
+        if func.__name__ == "__set__" and name == "data" and nn.parameter.is_lazy(args[0]):
+            data = args[1]  # swapping it for a meta tensor would lose its class
+            return func(args[0], torch.empty_like(data, device="cpu") if data.is_meta else data)
         if name == "to" and args[0].is_floating_point() and args[0].numel() > LARGEST_REAL_TENSOR:
             args = (args[0].to("meta"), *args[1:])
         if name == "to" and any(str(each) == "meta" for each in args[1:] if is_device(each)):
@@ -88,7 +90,7 @@ class Host:
             for each in tensors_in(result):
                 each.is_guessed = True
             return guessed(result) if name == "item" else result
-        if isinstance(result, torch.Tensor) and not self.fetchers:
+        if isinstance(result, torch.Tensor) and not self.recorder.is_fetching:
             self.count(result, tensors)
         return result
 

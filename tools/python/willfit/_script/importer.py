@@ -66,7 +66,7 @@ class Importer:
         return {n: {size: x.text for size, x in runs.items()} for n, runs in self.samples.items()}
 
     def sample(self, name: str) -> None:
-        found, reason = self.samples[name], ""
+        found, reason, unlike = self.samples[name], "", 0
         for size in other_sizes(name, self.sizes[name]):
             try:
                 run = run_script(self.request, self.sizes | {name: size}, self.lessons)
@@ -75,17 +75,8 @@ class Importer:
                 continue
             if skeleton(run.text) != skeleton(self.first.text):
                 reason = f"it runs other operators at {name} = {size}"
-                if os.environ.get("WILLFIT_TRACEBACK"):
-                    import difflib
-
-                    print(
-                        "\n".join(
-                            difflib.unified_diff(self.first.text.split("\n"), run.text.split("\n"))
-                        )
-                    )
-                if found:
-                    self.first.doubts.append(reason)
-                    return
+                if found or (unlike := unlike + 1) == MOST_SAMPLES:
+                    break
                 continue
             found[size] = run
             fitter = Fitter(self.sizes)
@@ -100,25 +91,27 @@ class Importer:
     def points(self, read: Callable[[Run], int]) -> Points:
         return {n: {size: read(x) for size, x in runs.items()} for n, runs in self.samples.items()}
 
-    def conditions(self, fitter: Fitter) -> list[str]:
-        """A model that branches on a size was followed one way only."""
-        lines = []
-        runs = [each for found in self.samples.values() for each in found.values()]
-        for key, sides in self.first.guards.items():
-            if all(key in each.guards for each in runs):
-                left, right = (
-                    fitter.exact(side, self.points(lambda run, n=n, key=key: run.guards[key][n]))
-                    for n, side in enumerate(sides)
-                )
-                if left and right and left.isdecimal() != right.isdecimal():
-                    doubt = quoted(f"the comparison of sizes at {key[0]} was traced the other way")
-                    lines.append(f"if not {left} {key[1]} {right} {{\ndoubt({doubt})\n}}")
-        return lines
+    def condition(self, key: tuple[str, str], fitter: Fitter) -> str | None:
+        """Code that branches on a size was followed one way only."""
+
+        def side(n: int) -> str | None:
+            return fitter.exact(self.first.guards[key][n], self.points(lambda x: x.guards[key][n]))
+
+        if not all(key in each.guards for each in self.runs()):
+            return None
+        left, right = side(0), side(1)
+        if not left or not right or left.isdecimal() == right.isdecimal():
+            return None
+        doubt = quoted(f"the comparison of sizes at {key[0]} was traced the other way")
+        return f"if not {left} {key[1]} {right} {{\ndoubt({doubt})\n}}"
+
+    def runs(self) -> list[Run]:
+        return [self.first, *(each for found in self.samples.values() for each in found.values())]
 
     def write(self) -> tuple[str, list[str]]:
         first, fitter = self.first, Fitter(self.sizes)
         text = fitter.fit(first.text, self.texts())
-        runs = [first, *(each for found in self.samples.values() for each in found.values())]
+        runs = self.runs()
         doubts = dict.fromkeys(each for run in runs for each in run.doubts)
         if fitter.misfits:
             place = next(filter(None, map(PLACE.search, fitter.misfits)), None)
@@ -139,7 +132,8 @@ class Importer:
             warnings.append(f"{reason}, so the step has the script's own batch, and no other")
             lines.append('require batch == 1, "the step has the script\'s own batch, and no other"')
         lines += [f"note({quoted(each)})" for each in notes]
-        lines += [f"doubt({quoted(each)})" for each in doubts] + self.conditions(fitter)
+        lines += [f"doubt({quoted(each)})" for each in doubts]
+        lines += filter(None, (self.condition(key, fitter) for key in first.guards))
         if size := fitter.line_through(first.host_bytes, self.points(lambda run: run.host_bytes)):
             lines.append("# What stays on the host takes none of a GPU's memory.")
             lines.append(

@@ -19,6 +19,7 @@ HARMLESS = re.compile(
     r"|\w*(Error|Exception|checkpoint)|item|state_dict|join|len|str|int|float|min|max|abs|round"
     r"|time|exp|cos|sqrt|flush|close|open|makedirs|copyfile|display|dump|get|keys|items"
 )
+RANDOM = {"random", "rand", "uniform", "random_sample"}
 ORDERS = {ast.Lt: "<", ast.LtE: "<=", ast.Gt: ">", ast.GtE: ">=", ast.Eq: "=="}
 
 
@@ -31,6 +32,7 @@ class Site:
     # Of a condition: the outcomes after which memory may be taken, and those that were seen.
     costly: set[bool] = field(default_factory=set)
     seen: set[bool] = field(default_factory=set)
+    tosses: int = 0
 
 
 def inside(nodes: Iterable[ast.AST]) -> list[ast.AST]:
@@ -39,7 +41,7 @@ def inside(nodes: Iterable[ast.AST]) -> list[ast.AST]:
 
 def called(nodes: Iterable[ast.AST]) -> list[str]:
     functions = [each.func for each in inside(nodes) if isinstance(each, ast.Call)]
-    return [getattr(each, "attr", None) or getattr(each, "id", "") for each in functions]
+    return [getattr(each, "attr", getattr(each, "id", "")) for each in functions]
 
 
 def is_costly(block: list[ast.stmt], other: list[ast.stmt]) -> bool:
@@ -51,6 +53,10 @@ def call(method: str, beside: ast.AST, *args: ast.expr | int | str) -> ast.expr:
     function = ast.Attribute(ast.Name(CONTROL, ast.Load()), method, ast.Load())
     given = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in args]
     return ast.copy_location(ast.Call(function, given, []), beside)
+
+
+def branch(test: ast.expr, number: int) -> ast.expr:
+    return call("branch", test, number, call("asking", test), test)
 
 
 def is_remainder(node: ast.expr) -> bool:
@@ -101,7 +107,8 @@ class Instrumenter(ast.NodeTransformer):
         self.generic_visit(node)
         if self.is_suspended(node):
             return node
-        test = ast.BoolOp(ast.And(), [call("again", node.test), node.test])
+        number = self.add(Site(self.path, node.lineno, costly={True}))
+        test = ast.BoolOp(ast.And(), [call("again", node.test), branch(node.test, number)])
         node.test = ast.copy_location(test, node.test)
         return self.watched(node, any(map(TRAINS.fullmatch, names)))
 
@@ -120,10 +127,18 @@ class Instrumenter(ast.NodeTransformer):
     def visit_If(self, node: ast.If) -> ast.stmt:
         sides = {True: (node.body, node.orelse), False: (node.orelse, node.body)}
         costly = {outcome for outcome, blocks in sides.items() if is_costly(*blocks)}
+        if RANDOM & {*called([node.test])} and isinstance(node.body[-1], ast.Return):
+            costly.add(False)
         self.generic_visit(node)
         number = self.add(Site(self.path, node.lineno, costly=costly))
-        test = self.counted(node.test, number) if costly else node.test
-        node.test = call("branch", node.test, number, call("asking", node.test), test)
+        node.test = branch(self.counted(node.test, number), number)
+        return node
+
+    def visit_IfExp(self, node: ast.IfExp) -> ast.expr:
+        self.generic_visit(node)
+        if RANDOM & {*called([node.test])}:
+            number = self.add(Site(self.path, node.lineno, costly={True, False}))
+            node.test = self.counted(node.test, number)
         return node
 
     def counted(self, test: ast.expr, number: int) -> ast.expr:
@@ -137,6 +152,8 @@ class Instrumenter(ast.NodeTransformer):
             return call("remainder", test, number, key, test.left, test.right, 0)
         elif isinstance(test, ast.Compare) and len(test.ops) == 1:
             left, right, kind = test.left, test.comparators[0], type(test.ops[0])
+            if RANDOM & {*called([test])}:
+                return call("toss", test, number, test)
             if isinstance(left, ast.BinOp) and is_remainder(left):
                 if kind in (ast.Eq, ast.NotEq) and not called([right]):
                     operands = (left.left, left.right, copy.deepcopy(right))

@@ -28,8 +28,7 @@ def outline(module: Any) -> list[Any]:
 
 
 def is_nameable(weight: Weight) -> bool:
-    role = weight.value.owner and weight.value.owner.role
-    return role is Role.MODEL or (role is Role.BUILT_IN and weight.value.name in ("weight", "bias"))
+    return bool(weight.value.owner and weight.value.owner.role is not Role.PART)
 
 
 def parameters_in(node: Node) -> list[Weight]:

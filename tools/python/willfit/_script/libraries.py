@@ -21,6 +21,10 @@ def refuse_upload(*_: Any, **__: Any) -> None:
     raise PermissionError("nothing is uploaded while tracing, since the weights are fake")
 
 
+def ignore(*_: Any, **__: Any) -> None:
+    pass
+
+
 class Libraries:
     def __init__(self, tracer: ScriptTracer, overlay: Overlay) -> None:
         self.tracer = tracer
@@ -32,6 +36,7 @@ class Libraries:
             "transformers.trainer": self.trainer,
             "transformers.modeling_utils": self.pretrained,
             "huggingface_hub.hf_api": lambda m: patch(m.HfApi, "create_commit", refuse_upload),
+            "accelerate.accelerator": lambda m: patch(m.Accelerator, "__init__", self.accelerator),
             "safetensors.torch": self.safetensors,
             "sqlite3": lambda m: patch(m, "connect", self.database),
             "h5py": lambda m: patch(m.File, "__init__", self.hdf5),
@@ -67,15 +72,20 @@ class Libraries:
         original(file, path, mode, **kwargs)
 
     def safetensors(self, module: Any) -> None:
-        patch(module, "save_file", lambda *_, **__: None)
+        module.save_file.__code__ = ignore.__code__  # other modules hold it by now
         patch(module, "load_file", lambda original, filename, *_, **__: original(filename))
 
     def pretrained(self, module: Any) -> None:
         model = module.PreTrainedModel
-        patch(model, "save_pretrained", lambda *_, **__: None)
-        patch(module, "caching_allocator_warmup", lambda *_, **__: None)
+        patch(model, "save_pretrained", ignore)
+        patch(module, "caching_allocator_warmup", ignore)
         load = model.from_pretrained.__func__
         model.from_pretrained = classmethod(functools.partial(self.tracer.unrecorded, load))
+
+    def accelerator(self, original: Any, accelerator: Any, *args: Any, **kwargs: Any) -> None:
+        original(accelerator, *args, **kwargs)
+        if accelerator.gradient_accumulation_steps > MOST_ACCUMULATED:
+            accelerator.gradient_accumulation_steps = MOST_ACCUMULATED
 
     def training_loop(self) -> Any:
         return self.control.watching(Loop(self.tracer.recorder.places.here(), is_users=False))
@@ -88,7 +98,7 @@ class Libraries:
             options.load_best_model_at_end = options.push_to_hub = False
             accumulated = min(options.gradient_accumulation_steps, MOST_ACCUMULATED)
             options.gradient_accumulation_steps = accumulated
-            trainer._save_checkpoint = lambda *_, **__: None
+            trainer._save_checkpoint = ignore
 
             def on_step_end(_: Any, __: Any, state: Any, flow: Any, **___: Any) -> None:
                 if not control.again() or state.global_step >= state.max_steps:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any
 
-from .._torch.graph import Kind, Statement, flatten, values_in
+from .._torch.graph import Form, Kind, Statement, flatten, values_in
 from .recorder import ScriptRecorder, bytes_of
 
 # The first makes the optimizer's state, and two more show what grows.
@@ -106,7 +106,9 @@ class Loop:
             return varying if self.is_over_data and count >= MOST_TRAINING_TRIPS else None
         kept, is_carried = self.kept_bytes(recorder), self.carries_graph(recorder)
         is_short = self.length <= LONGEST_COMPUTATION or math.isinf(self.length)
-        is_computation = not self.is_over_data and (kept or is_carried or not is_steady)
+        calls_layers = any(each.form is Form.LAYER for each in self.last_trip)
+        is_repetition = is_steady and calls_layers and not (kept or is_carried)
+        is_computation = not self.is_over_data and not is_repetition
         if is_computation and is_short and count < LONGEST_COMPUTATION:
             return None
         if not is_steady:

@@ -16,6 +16,7 @@ from .._torch.execution import is_small
 from .._torch.graph import Code, Context, Form, Kind, Role, Statement, Value, leaves, values_in
 from .._torch.recorder import Recorder
 from .._torch.sizes import Traced
+from .._torch.text import literal
 from .._torch.weightless import Twin, meta_like
 from .guesses import GuessedInt, bare
 from .layers import Layers, is_nameable
@@ -37,6 +38,7 @@ class ScriptRecorder(Recorder):
         self.weights = layers.weights
         self.places = places
         self.uses_cuda = False
+        self.is_fetching = False
         self.notes: dict[str, None] = {}
         self.doubts: dict[str, None] = {}
         # How many statements have touched memory, and how many were calls of layers.
@@ -44,6 +46,7 @@ class ScriptRecorder(Recorder):
         self.layer_calls = 0
         self.backwards = 0
         self.updates = 0
+        self.has_optimizer = False
         # The values that require a gradient.
         self.learning: set[Value] = set()
         # For each `p.data` or `p.grad` that has not been computed with, its weight.
@@ -158,7 +161,7 @@ class ScriptRecorder(Recorder):
         if is_nameable(weight):
             self.bind(self.add(Statement(Form.ATTRIBUTE, "data", [weight.value])), view)
         else:
-            args = [Code("torch.empty(1)"), list(view.shape)]
+            args = [Code(f"torch.empty(1, dtype={literal(view.dtype)})"), list(view.shape)]
             self.bind(self.add(Statement(Form.METHOD, "expand", args)), view)
         self.values[id(view)].name = None
 

@@ -35,6 +35,7 @@ from .tracer import ScriptTracer
 
 MOST_ATTEMPTS = 12
 SHOWN_OUTPUT = 6
+LOG = "WILLFIT_SCRIPT_LOG"
 
 
 @dataclass
@@ -44,7 +45,7 @@ class Run:
     doubts: list[str]
     host_bytes: int
     checkpointed: list[str]
-    # The two sides of each comparison of sizes in a model, by its place and its operator.
+    # The two sides of each comparison of sizes, by its place and its operator.
     guards: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -126,7 +127,7 @@ class Child:
         except BaseException as error:
             failure = error
         signal.setitimer(signal.ITIMER_REAL, 0)
-        if failure and os.environ.get("WILLFIT_TRACEBACK"):
+        if failure and os.environ.get(LOG):
             traceback.print_exception(failure)
         self.recorder.watchers.clear()
         with torch._C.DisableTorchFunction():
@@ -161,6 +162,8 @@ class Child:
             warnings.append(f"the script failed after it had trained: {explain(failure)}")
         if not recorder.backwards:
             return "it never trains: it ended without a call of `backward`" + self.output()
+        if recorder.has_optimizer and not recorder.updates:
+            recorder.doubt("no optimizer was seen to take a step")
         guards = self.guards()
         try:
             text = step_text(self.tracer, [each for each in self.sizes if each != "batch"])
@@ -176,7 +179,7 @@ class Child:
         return any(not each.outputs for each in calls)
 
     def guards(self) -> dict[tuple[str, str], tuple[int, int]]:
-        found: dict[tuple[str, str], tuple[int, int]] = {}
+        found = dict(self.control.guards)
         for frame, statement in walk(self.recorder.root):
             if statement.form is Form.GUARD and frame.parent and statement.place:
                 a, b = (each.seen if isinstance(each, Value) else each for each in statement.args)
@@ -211,8 +214,8 @@ def attempt(request: Request, sizes: dict[str, int], lessons: Lessons) -> Any:
         finally:
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process, signal.SIGKILL)  # and whatever it started
-        if os.environ.get("WILLFIT_TRACEBACK"):
-            print(Path(folder, "output").read_text()[-6000:], file=sys.stderr)
+        if os.environ.get(LOG):
+            print(Path(folder, "output").read_text(errors="replace"), file=sys.stderr)
         if not (outcome := Path(folder, "outcome")).exists():
             return f"it ended early (status {status})" + last_output(folder)
         return pickle.loads(outcome.read_bytes())

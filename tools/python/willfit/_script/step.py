@@ -32,6 +32,9 @@ class StepBody(BodyWriter):
         statements = heapq.merge(self.frame.statements, marks, key=lambda each: each.time)
         self.frame.statements = list(statements)
 
+    def gather(self, statements: list[Statement]) -> list[Statement]:
+        return statements  # `Variables` makes the lists
+
     def set_up(self) -> Iterator[Line]:
         for statement in self.tracer.layers.set_up:
             yield self.expressions.statement(statement)[0]

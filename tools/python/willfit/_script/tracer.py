@@ -112,7 +112,7 @@ class ScriptTracer(Tracer):
         finally:
             self.is_switching = False
         with torch._C.DisableTorchFunction():
-            if self.training.has_optimizer and self.control.running() and not is_lazy(module):
+            if self.recorder.has_optimizer and self.control.running() and not is_lazy(module):
                 self.layers.node_of(module)
         node = self.nodes.get(id(module))
         if node and node.role not in (*COLLECTIONS, Role.PART) and node.is_needed():
@@ -121,7 +121,7 @@ class ScriptTracer(Tracer):
 
     def call_module(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         recorder = self.recorder
-        if recorder.is_paused or self.host.fetchers:
+        if recorder.is_paused or recorder.is_fetching:
             return original(module, *args, **kwargs)
         if id(module) not in self.nodes and self.host.is_building():
             return original(module, *args, **kwargs)

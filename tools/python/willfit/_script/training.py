@@ -18,6 +18,8 @@ from .places import variable_holding
 KNOWN_SOURCES = ("torch.optim.", "bitsandbytes.")
 # Schedulers change it, and it has no bearing on memory.
 RATE = "lr"
+# Beside its history it has a direction, two gradients and two differences; a line search as many.
+LBFGS_VECTORS = 5
 
 
 def listed(item: Any) -> list[Any]:
@@ -45,7 +47,7 @@ def options_of(optimizer: Any, name: str) -> dict[str, Any]:
     for key, default in vocabulary().layers[name].defaults.items():
         values = [group.get(key) for group in optimizer.param_groups]
         value = next(filter(None, values), values[0]) if key != RATE else None
-        is_given = value is not None and default != "None" or isinstance(value, bool)
+        is_given = (value is not None and default != "None") or isinstance(value, bool)
         if is_given and literal(value) not in (None, default):
             options[key] = value
     return options
@@ -56,7 +58,7 @@ class Training:
         self.host = host
         self.recorder = host.recorder
         self.layers = host.recorder.layers
-        self.has_optimizer = False
+        self.has_refrozen = False
         self.last_backward = 0
         # Each optimizer's variable, and the call that makes it.
         self.optimizers: dict[str, Statement] = {}
@@ -136,9 +138,12 @@ class Training:
         return variable
 
     def made(self, original: Any, optimizer: Any, *args: Any, **kwargs: Any) -> None:
-        self.has_optimizer = True
+        self.recorder.has_optimizer = True
         self.host.add_constructors(type(optimizer))
         original(optimizer, *args, **kwargs)
+        with torch._C.DisableTorchFunction():
+            for each in filter(self.recorder.is_counted, parameters_of(optimizer)):
+                self.layers.weight_of(each.requires_grad_())
         optimizer.made_at = self.recorder.places.here()
 
     def stepping(self, _: Any, step: Any) -> Any:
@@ -147,6 +152,8 @@ class Training:
         @functools.wraps(step)
         def run(optimizer: Any, *args: Any, **kwargs: Any) -> Any:
             kind = stock_name(optimizer)
+            if isinstance(optimizer, torch.optim.LBFGS):
+                return self.search(optimizer, *args, **kwargs)
             if not kind:
                 self.cover(parameters_of(optimizer))
                 self.recorder.updates += 1
@@ -161,6 +168,25 @@ class Training:
             return loss
 
         return run
+
+    def search(self, optimizer: Any, closure: Any) -> Any:
+        """A step of L-BFGS, whose every choice depends on data, once its history is full."""
+        recorder, group = self.recorder, optimizer.param_groups[0]
+        if not hasattr(optimizer, "history"):
+            vectors = 2 * group["history_size"] + LBFGS_VECTORS * (
+                1 + bool(group["line_search_fn"])
+            )
+            size = sum(each.numel() for each in group["params"])
+            dtype = group["params"][0].dtype
+            with torch._C.DisableTorchFunction():
+                optimizer.history = torch.empty(vectors, size, dtype=dtype, device="meta")
+                recorder.upload(optimizer.history, optimizer.history).name = "history"
+            recorder.notes["the history of L-BFGS is counted as full"] = None
+        with torch.enable_grad():
+            loss = closure()
+            closure()
+        recorder.updates += 1
+        return loss
 
     def zero(self, parameters: list[Any], set_to_none: bool, target: Code | None = None) -> None:
         targets: list[Any] = [target] if target else self.cover(parameters)
@@ -182,7 +208,13 @@ class Training:
         self.dropped.append(parameter)
 
     def flush(self) -> None:
-        """A loop of `p.grad = None` is one statement."""
+        """A loop of `p.grad = None`, or of `p.requires_grad = False`, is one statement."""
+        if self.has_refrozen:
+            self.has_refrozen = False
+            with torch._C.DisableTorchFunction():
+                changes = list(self.layers.freezing_changes(self.layers.root))
+            for each in changes:
+                self.recorder.add(each)
         if self.dropped:
             parameters, self.dropped = self.dropped, []
             self.zero(parameters, True)

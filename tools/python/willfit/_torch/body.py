@@ -59,7 +59,7 @@ class BodyWriter:
         for statement in (*flatten(frame.statements), output):
             self.uses.update(statement.operands())
         statements, self.loops = fold_trips([*self.close_stages(frame.statements), output], frame)
-        statements = gather_lists(statements, frame)
+        statements = self.gather(statements)
         self.uses = Counter(value for each in statements for value in each.operands())
         statements = self.inline_sizes(list(self.split_shapes(statements)))
         index_pieces(statements, self.inlined)
@@ -72,6 +72,9 @@ class BodyWriter:
             folded = fold_loops([line for _, line in group])
             lines += [block((f"with {heads}",), folded)] if heads else folded
         return Body(inputs, lines)
+
+    def gather(self, statements: list[Statement]) -> list[Statement]:
+        return gather_lists(statements, self.frame)
 
     def complete_call(self, call: Statement, callee: Frame) -> None:
         body = BodyWriter(callee, self.members, self.register).write()

@@ -97,6 +97,7 @@ REWRITES: dict[str, Callable[..., Any]] = {
     ),
     "hstack": lambda tensors: torch.cat(tensors, min(1, tensors[0].dim() - 1)),
     "vstack": lambda tensors: (torch.cat if tensors[0].dim() > 1 else torch.stack)(tensors),
+    "atleast_1d": lambda x: x if x.dim() else x.unsqueeze(0),
     "fliplr": lambda x: x.flip(1),
     "flipud": lambda x: x.flip(0),
     "rsub": lambda x, other: other - x,
