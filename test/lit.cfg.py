@@ -91,6 +91,10 @@ if has_torch():
     config.available_features.add("torch")
 if succeeds(torch_python, "-c", "from importlib.metadata import version; version('keras')"):
     config.available_features.add("keras")
+tensorflow_python = os.environ.get("WILLFIT_TENSORFLOW_PYTHON")
+if tensorflow_python:
+    config.available_features.add("tensorflow")
+    config.substitutions.append(("%tensorflow", tensorflow_python))
 if "WILLFIT_SANITIZE:BOOL=ON" in (build / "CMakeCache.txt").read_text():
     config.available_features.add("sanitizers")
 if (build / "bin" / "willfit-hdf5").exists():

@@ -3,6 +3,7 @@
 #include "Import/Keras/Body.h"
 #include "Import/Keras/Operations.h"
 #include "Import/Keras/Placeholders.h"
+#include "Import/Keras/TrainStep.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -47,6 +48,9 @@ public:
         translated(network.layers.size()), callCounts(network.layers.size()) {}
 
   Translated write() {
+    if (effects())
+      for (StringRef name : {"batch", "steps", "grad"})
+        body.names.reserve(name);
     for (const Spec &layer : network.layers) {
       output.countLayer();
       std::string shared = output.sharedName(layer);
@@ -65,6 +69,13 @@ public:
     if (isRoot)
       for (const auto &[name, constructor] : output.shared)
         statements += fmt::format("layer {} = {}\n", name, constructor);
+    if (std::optional<StringRef> doubt = model.entry->getString("traced_doubt"))
+      statements += fmt::format("if training {{ doubt({}) }}\n", stringLiteral(*doubt));
+    if (effects()) {
+      statements += writeTrainStep(std::move(body), *effects(),
+                                   [&](StringRef name) { return ownerNamed(name); });
+      return {output.defineStep(model.name, statements), all, network.inputs.size()};
+    }
     statements += writeBody(std::move(body), [&](StringRef name, const std::string &text) {
       return output.define(name, text);
     });
@@ -75,6 +86,19 @@ public:
   }
 
 private:
+  /// Null unless this is a traced `train_step`.
+  const json::Array *effects() const {
+    return isRoot ? model.entry->getArray("traced_effects") : nullptr;
+  }
+
+  Owner ownerNamed(StringRef wanted) const {
+    for (auto [layer, name] : llvm::zip(network.layers, names))
+      if (layer.name == wanted)
+        return {name, true};
+    auto weight = weights.names.find(wanted.str());
+    return {weight == weights.names.end() ? "" : weight->second};
+  }
+
   std::string declareInput(const Term &input) {
     const Spec &layer = network.layers[network.calls[input.call].layer];
     const std::string &name = names[network.calls[input.call].layer];
@@ -92,6 +116,13 @@ private:
     if (dtype.empty())
       refuse("its input {} has the unknown dtype {}", quoted(layer.name), quoted(stated));
     results.push_back({{dtype}});
+    if (effects()) {
+      std::string sizes = output.inputShape(*shape, layer.name);
+      if (StringRef(sizes).starts_with("[-1"))
+        sizes.replace(1, 2, "batch");
+      body.steps.back().text = fmt::format("torch.zeros({}, dtype={})", sizes, dtype);
+      return "";
+    }
     StringRef remark = stated == "string" ? "  # strings, counted as one reference each"
                        : layer.flag("sparse") || layer.flag("ragged") ? "  # counted as dense"
                                                                       : "";

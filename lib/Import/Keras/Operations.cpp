@@ -64,7 +64,7 @@ constexpr auto Rules = std::to_array<Rule>({
     {"Clip clip_by_value", "x|t, x_min|clip_value_min, x_max|clip_value_max",
      "torch.clamp($x, $x_min, $x_max)"},
     {"Where where", "condition, x|x1, y|x2", "torch.where($condition.bool(), $x, $y)"},
-    {"Cast cast", "x, dtype", "$x.to($dtype)"},
+    {"Cast cast ConvertToTensor convert_to_tensor", "x|value, dtype", "$x.to($dtype)"},
     {"identity convert_to_tensor ConvertToTensor ensure_shape", "x|input|value, shape=None", "$x"},
     {"Sum:sum reduce_sum:sum Mean:mean reduce_mean:mean Prod:prod reduce_prod:prod Max:amax "
      "Amax:amax reduce_max:amax Min:amin Amin:amin reduce_min:amin Std:std reduce_std:std Var:var "
@@ -127,6 +127,25 @@ constexpr auto Rules = std::to_array<Rule>({
     {"DotProductAttention", "query, key, value, scale=None, is_causal=False, flash_attention=None",
      "F.scaled_dot_product_attention($query.transpose(1, 2), $key.transpose(1, 2), "
      "$value.transpose(1, 2), is_causal=$is_causal).transpose(1, 2)"},
+    {"BinaryCrossentropy", "target, output, from_logits=False",
+     "F.binary_cross_entropy_with_logits($output, $target.to($output.dtype), reduction=\"none\")"},
+    {"CategoricalCrossentropy", "target, output, from_logits=False, axis=-1",
+     "-($target * F.log_softmax($output, $axis)).sum($axis)"},
+    {"SparseCategoricalCrossentropy", "target, output, from_logits=False, axis=-1",
+     "F.cross_entropy($output.movedim($axis, -1).flatten(0, -2), $target.flatten().long(), "
+     "reduction=\"none\").view($target.shape)"},
+    {"sigmoid_cross_entropy_with_logits", "labels, logits",
+     "F.binary_cross_entropy_with_logits($logits, $labels, reduction=\"none\")"},
+    {"softmax_cross_entropy_with_logits", "labels, logits, axis=-1",
+     "-($labels * F.log_softmax($logits, $axis)).sum($axis)"},
+    {"sparse_softmax_cross_entropy_with_logits", "labels, logits",
+     "F.cross_entropy($logits.flatten(0, -2), $labels.flatten().long(), "
+     "reduction=\"none\").view($labels.shape)"},
+    {"dropout", "x, rate, seed=None", "F.dropout($x, $rate)"},
+    {"band_part", "x|input, num_lower, num_upper", "$x.tril()"},
+    {"embedding_lookup", "x|params, ids", "F.embedding($ids, $x)"},
+    // Written by the Python package's tracer.
+    {"TapeGradient", "target, source", "grad($target.sum(), $source, create_graph=True)[0]"},
     {"resize", "x|images, size, method=None",
      "F.interpolate($x.movedim(-1, 1), $size).movedim(1, -1)"},
     {"depth_to_space", "x|input, block_size",

@@ -97,6 +97,12 @@ std::string Output::define(StringRef name, const std::string &statements, String
   return entry->second;
 }
 
+std::string Output::defineStep(StringRef name, const std::string &statements) {
+  std::string claimed = modelNames.claim(capitalised(name) + "Step");
+  models += fmt::format("step {} {{\n{}}}\n\n", claimed, statements);
+  return claimed;
+}
+
 std::string Output::inputShape(const json::Array &shape, StringRef input) {
   constexpr std::array<std::pair<StringRef, int>, 4> Dims{
       {{"seq", OpenLength}, {"depth", 32}, {"height", 224}, {"width", 224}}};
@@ -172,8 +178,8 @@ std::string Output::text(const std::string &root, const json::Object *training) 
     text += "\n# The model leaves these open. Set them here, or with -D.\n";
   for (auto [name, size] : dims)
     text += fmt::format("dim {} = {}\n", name, size);
-  return text + fmt::format("\n{}scenario keras {{\nmodel = {}\nruntime = tensorflow\n{}}}\n", models,
-                            root, describeTraining(training));
+  return text + fmt::format("\n{}scenario keras {{\nmodel = {}\nruntime = tensorflow\n{}}}\n",
+                            models, root, describeTraining(training));
 }
 
 } // namespace willfit::keras

@@ -16,6 +16,7 @@ public:
   /// Adds a model unless the same is there already, and gives its name.
   std::string define(StringRef name, const std::string &statements, StringRef formals = "",
                      const std::string &comment = "");
+  std::string defineStep(StringRef name, const std::string &statements);
   void import(StringRef zooFile) { imports.insert(zooFile); }
   /// As in `[-1, height, width, 3]`, with a dim for each open axis after the first.
   std::string inputShape(const json::Array &shape, StringRef input);

@@ -19,6 +19,44 @@ static void forEachTouched(const Graph &graph, const Operation &operation,
         visit(graph.values[value].storage);
 }
 
+/// The two are kernels of their own, and only the input's has successors. So the filter's holds its
+/// operands and its scratch on another thread, until the next convolution or product is due.
+void overlapFilterGradients(Module &module, Graph &step) {
+  std::vector<Operation> operations;
+  operations.reserve(step.operations.size());
+  SmallVector<Operation, 2> ending;
+  for (Operation &operation : step.operations) {
+    bool isConvolution = forwardName(operation).ends_with("convolution");
+    if (isConvolution || operation.info.is(OpClass::Product) ||
+        (!operation.isBackward && operation.effect != Effect::Release))
+      llvm::append_range(operations, std::exchange(ending, {}));
+    if (isConvolution && operation.results.size() > 1 &&
+        step.typeOf(operation.results[1]).rank() > 1) {
+      const TensorType &type = module.types.emplace_back(DType::U8, operation.scratch);
+      ValueId patches =
+          step.values.add({&type, step.storages.add({operation.scratch, Role::Temporary,
+                                                     ValueId(step.values.size()), operation.range,
+                                                     operation.call, "patches"})});
+      Operation filter{.effect = Effect::Allocate,
+                       .isBackward = true,
+                       .kernel = ++module.kernelCount,
+                       .call = operation.call,
+                       .range = operation.range,
+                       .info = {"filter_gradient"},
+                       .results = {patches}};
+      operations.push_back(filter);
+      filter.results.clear();
+      filter.operands = {operation.operands[0], operation.operands[1], operation.results[1],
+                         patches};
+      ending = {filter, releaseAfter(filter, patches)};
+      operation.scratch = 0;
+    }
+    operations.push_back(std::move(operation));
+  }
+  llvm::append_range(operations, ending);
+  step.operations = std::move(operations);
+}
+
 void scheduleUpdates(Graph &step) {
   // Each operation goes behind the one that has this number, counted from 1.
   std::vector<std::pair<size_t, size_t>> places;
@@ -30,7 +68,8 @@ void scheduleUpdates(Graph &step) {
       stepStart = place;
     if (isUpdate(operation)) {
       place = stepStart;
-      forEachTouched(step, operation, [&](StorageId id) { place = std::max(place, lastTouch[id]); });
+      forEachTouched(step, operation,
+                     [&](StorageId id) { place = std::max(place, lastTouch[id]); });
       // Keras's rules are chains of elementwise kernels. Those with state need one buffer beside
       // the gradient's.
       if (llvm::any_of(llvm::drop_begin(operation.operands, 3),
@@ -53,8 +92,8 @@ namespace {
 class Forwarding {
 public:
   explicit Forwarding(Graph &graph)
-      : graph(graph), lastTouch(graph.storages.size(), nullptr),
-        holders(graph.storages.size(), 0), buffers(graph.storages.size(), StorageId()) {
+      : graph(graph), lastTouch(graph.storages.size(), nullptr), holders(graph.storages.size(), 0),
+        buffers(graph.storages.size(), StorageId()) {
     for (ValueId resident : graph.residents)
       holders[graph.values[resident].storage] = INT32_MAX;
     for (const Operation &operation : graph.operations) {
@@ -101,7 +140,8 @@ private:
   bool mayForward(const Operation &operation) const {
     if (operation.effect != Effect::Allocate || operation.results.empty())
       return false;
-    // A copy stands for a transposition, but for one that only lays a gradient out as PyTorch would.
+    // A copy stands for a transposition, but for one that only lays a gradient out as PyTorch
+    // would.
     if (operation.info.name == "clone")
       return graph.storageOf(operation.results.front()).role == Role::Gradient;
     return elementwise.contains(operation.info.name) ||

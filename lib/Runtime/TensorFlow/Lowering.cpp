@@ -123,26 +123,35 @@ private:
     if (found == chains.end())
       return;
     Operation &forward = *found->second;
-    for (int count = 0; count < chain.kept; ++count) {
-      Storage storage = graph.storageOf(forward.results.front());
-      storage.role = Role::Saved;
-      storage.savedBy = forward.call;
-      storage.firstValue = ValueId(graph.values.size());
-      ValueId value =
-          graph.values.add({graph.values[forward.results.front()].type, graph.storages.add(storage)});
-      forward.results.push_back(value);
-      gradient.operands.push_back(value);
-      keptFor[&gradient].push_back(value);
-    }
+    for (int count = 0; count < chain.kept; ++count)
+      keep(forward, forward.results.front(), gradient);
     chains.erase(found);
+  }
+
+  /// Has a tensor like `model` made just before `forward`, for `gradient` to read.
+  void keep(const Operation &forward, ValueId model, Operation &gradient) {
+    Storage storage{bytesOf(model), Role::Saved,  ValueId(graph.values.size()),
+                    forward.range,  forward.call, forward.info.name,
+                    forward.call};
+    storage.split(graph.storageOf(model).shards);
+    ValueId value = graph.values.add({graph.values[model].type, graph.storages.add(storage)});
+    gradient.operands.push_back(value);
+    madeBefore[&forward].push_back(value);
+    freedAfter[&gradient].push_back(value);
   }
 
   void insertKept() {
     std::vector<Operation> operations;
-    operations.reserve(graph.operations.size() + (2 * keptFor.size()));
+    operations.reserve(graph.operations.size() + (4 * madeBefore.size()));
     for (const Operation &operation : graph.operations) {
+      for (ValueId value : madeBefore.lookup(&operation))
+        operations.push_back({.effect = Effect::Allocate,
+                              .call = operation.call,
+                              .range = operation.range,
+                              .info = {operation.info.name},
+                              .results = {value}});
       operations.push_back(operation);
-      for (ValueId value : keptFor.lookup(&operation))
+      for (ValueId value : freedAfter.lookup(&operation))
         operations.push_back(releaseAfter(operation, value));
     }
     graph.operations = std::move(operations);
@@ -165,7 +174,8 @@ private:
     Size pixels = product(ArrayRef(coarse.shape).drop_front(2));
     Size patches =
         TensorType(weight.dtype, pixels * product(ArrayRef(weight.shape).drop_front())).bytes();
-    Size work = patches + weight.bytes() + TensorType(weight.dtype, pixels * weight.shape[0]).bytes();
+    Size work =
+        patches + weight.bytes() + TensorType(weight.dtype, pixels * weight.shape[0]).bytes();
     if (!isGradient && work.value() >= TensorType(weight.dtype, Size(LargeImage)).bytes().value())
       return patches;
     return patches * ceilDiv(WorkingSet, std::max<int64_t>(work.value(), 1));
@@ -200,13 +210,18 @@ private:
   }
 
   /// A recurrent layer transposes its input and copies each step into a list, and makes its output
-  /// the other way round.
+  /// the other way round. The list for the input's gradient is made at once, of zeros.
   void lowerLoop(Operation &operation, bool begins) {
     if (begins && operation.effect == Effect::View) {
-      loops.insert(operation.call.index);
-      operation.scratch = 2 * bytesOf(operation.operands.front());
-    } else if (loops.contains(operation.call.index)) {
-      operation.scratch = bytesOf(operation.results.front());
+      loops[operation.call.index] = &operation;
+      // The first copy replaces an input that the caller does not hold.
+      bool isHeld = graph.storageOf(operation.operands.front()).role == Role::Input;
+      operation.scratch = (isHeld ? 2 : 1) * bytesOf(operation.operands.front());
+    } else if (auto loop = loops.find(operation.call.index); loop != loops.end()) {
+      if (operation.isBackward)
+        keep(*loop->second, loop->second->operands.front(), operation);
+      else if (graph.storageOf(operation.operands.front()).role == Role::Saved)
+        operation.scratch = bytesOf(operation.results.front());
     }
   }
 
@@ -214,11 +229,12 @@ private:
   Graph &graph;
   /// The storages that some operation lays out anew.
   std::set<uint32_t> copied;
-  /// The calls that step through a tensor.
-  std::set<uint32_t> loops;
+  /// What begins to step through a tensor, by its call.
+  std::map<uint32_t, const Operation *> loops;
   /// Those that wait for their gradient, by their name and their input's storage.
   std::map<std::pair<StringRef, uint32_t>, Operation *> chains;
-  llvm::DenseMap<const Operation *, SmallVector<ValueId, 2>> keptFor;
+  llvm::DenseMap<const Operation *, SmallVector<ValueId, 2>> madeBefore;
+  llvm::DenseMap<const Operation *, SmallVector<ValueId, 2>> freedAfter;
 };
 
 } // namespace

@@ -13,6 +13,9 @@ void chooseDerivatives(Graph &forward);
 /// gradients keep.
 void lowerToKernels(const Module &module, Graph &step);
 
+/// Runs the gradient of a convolution's filter beside what follows the gradient of its input.
+void overlapFilterGradients(Module &module, Graph &step);
+
 /// Makes the optimizer's state first, and updates each weight as soon as its gradient is whole.
 void scheduleUpdates(Graph &step);
 

@@ -121,6 +121,7 @@ public:
     if (!graph)
       graph = step;
     lowerToKernels(module, *graph);
+    overlapFilterGradients(module, *graph);
     scheduleUpdates(*graph);
     forwardBuffers(*graph);
     return graph;

@@ -100,7 +100,7 @@ def pose(model: Any, inputs: Any, given: Mapping[str, Any]) -> Question:
         from ._keras import is_keras_model, keras_source
 
         if is_keras_model(model):
-            return Question(settings, source=keras_source(model, inputs))
+            return Question(settings, source=keras_source(model, inputs, settings))
     if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
         return pose_torch(model, inputs, settings)
     kind = type(model).__name__

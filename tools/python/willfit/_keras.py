@@ -3,11 +3,13 @@
 import json
 import re
 import sys
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from ._errors import TraceError
+from ._errors import TraceError, WillfitWarning
 from ._keras_graph import InputType, Recording
+from ._keras_step import overrides
 
 TYPE = re.compile(r"\s*(?:\w+\s*[=:]\s*)?(\w+)?\s*\[(.*)\]\s*", re.ASCII)
 DIM = re.compile(r"([A-Za-z]\w*)(?:\s*=\s*([1-9][\d_]*))?", re.ASCII)
@@ -28,18 +30,37 @@ def is_keras_model(obj: object) -> bool:
     return keras_of(obj) is not None
 
 
-def keras_source(model: Any, inputs: Any = None) -> str:
+def keras_source(model: Any, inputs: Any = None, settings: Mapping[str, Any] | None = None) -> str:
     """Text for `willfit report -`. A model that is not built yet is built, as a call would."""
     keras = keras_of(model)
     types = read_types(inputs) if inputs is not None else None
     try:
         if not hasattr(keras, "ops"):
             return keras_2_source(keras, model, types)
-        return json.dumps(Recording(keras).record(model, types), default=str)
+        return json.dumps(record(keras, model, types, settings or {}), default=str)
     except TraceError:
         raise
     except Exception as error:
         raise TraceError(f"Keras cannot call `{model.name}` on these inputs: {error}") from error
+
+
+def record(keras: Any, model: Any, types: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """A custom `train_step` is followed in training, unless the settings describe another loop."""
+    is_callable = type(model).call is not keras.Model.call
+    mode = settings.get("mode") or ("infer" if is_callable else "train")
+    if not overrides(model, "train_step"):
+        return Recording(keras).record(model, types)
+    if mode == "train" and not (settings.get("loss") or settings.get("optimizer")):
+        try:
+            return Recording(keras).record(model, types, follows_step=True)
+        except Exception as error:
+            cause = str(error).strip().partition("\n")[0]
+            message = f"the `train_step` of `{model.name}` cannot be followed: {cause}"
+            if not is_callable:
+                raise TraceError(message) from error
+            warnings.warn(message, WillfitWarning, stacklevel=2)
+    root = Recording(keras).record(model, types)
+    return {**root, "traced_doubt": "the model's own `train_step` is not followed"}
 
 
 def keras_2_source(keras: Any, model: Any, types: Any) -> str:

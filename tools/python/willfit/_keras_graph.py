@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ._errors import TraceError, WillfitWarning
+from ._keras_step import Effect, TrainStep
 from ._keras_trace import Formula, Trace, maker_of, nodes_of, settings_of, trace_call
 
 Json = dict[str, Any]
@@ -44,6 +45,13 @@ def is_functional(layer: Any) -> bool:
     return bool(type(layer).call.__qualname__ == "Functional.call")
 
 
+def with_input_types(root: Json, types: list[InputType]) -> Json:
+    # Each graph lists its inputs first.
+    for entry, each in zip(root["config"]["layers"], types, strict=False):
+        entry["config"].update(batch_shape=each.sizes, dtype=each.dtype)
+    return root
+
+
 class Recording:
     def __init__(self, keras: Any) -> None:
         self.keras = keras
@@ -53,14 +61,14 @@ class Recording:
         self.counted: set[int] = set()
         self.translations: dict[Any, Json] = {}
 
-    def record(self, model: Any, types: Any) -> Json:
+    def record(self, model: Any, types: Any, follows_step: bool = False) -> Json:
         nodes = [
             (each, len(each))
             for layer in model._flatten_layers()
             for each in (layer._inbound_nodes, layer._outbound_nodes)
         ]
         try:
-            root = self.record_root(model, types)
+            root = (self.record_step if follows_step else self.record_root)(model, types)
         finally:
             # Otherwise `layer.output` would become ambiguous.
             for each, length in nodes:
@@ -90,10 +98,23 @@ class Recording:
             root = self.model_entry(model, Trace(tensors, outputs))
             if (only := root["config"]["layers"][-1])["class_name"] == "Functional":
                 root = only
-        # Each graph lists its inputs first.
-        for entry, each in zip(root["config"]["layers"], flat, strict=False):
-            entry["config"].update(batch_shape=each.sizes, dtype=each.dtype)
-        return root
+        return with_input_types(root, flat)
+
+    def record_step(self, model: Any, types: Any) -> Json:
+        """`types` are those of the `data` that the model's `train_step` is given."""
+        keras = self.keras
+        if types is None:
+            types = self.known_types(model)
+        data = keras.tree.map_structure(lambda each: each.make(keras), types)
+        shapes = [list(each.shape) for each in keras.tree.flatten(data)]
+        step = TrainStep(keras, model)
+        trace = trace_call(keras, model, ((data,), {}), shapes, step)
+        root = self.model_entry(model, trace)
+        graph = self.graphs[0]
+        root["traced_effects"] = [
+            {**each.entry, "owners": graph.owners(each)} for each in step.effects
+        ]
+        return with_input_types(root, keras.tree.flatten(types))
 
     @staticmethod
     def call(model: Any, inputs: Any) -> Any:
@@ -245,6 +266,18 @@ class Graph:
             "input_layers": [self.history(each) for each in self.trace.inputs],
             "output_layers": [self.history(each, is_output=True) for each in self.trace.outputs],
         }
+
+    def owners(self, effect: Effect) -> list[Any]:
+        """The names of the layers and weights that hold the effect's variables."""
+        wanted = {id(each) for each in effect.variables}
+        names: list[Any] = [name for key, name in self.weight_names.items() if key in wanted]
+        for node in nodes_of(self.trace):
+            held = {id(each) for each in getattr(node.operation, "trainable_weights", ())}
+            if held & wanted and (name := self.calls[id(node)][0]) not in names:
+                names.append(name)
+        if wanted and not names:
+            raise ValueError("it trains variables that it does not use")
+        return names
 
     def history(self, tensor: Any, is_output: bool = False) -> list[Any]:
         name, number = self.calls[id(maker_of(tensor))]

@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from typing import Any
 from unittest import mock
 
+from ._keras_tensorflow import symbolic_tensorflow
+
 # Code that computes with an open size fails on None. It is then run twice, with a prime for each
 # open axis, and the numbers that differ between the runs are those that depend on one. These are
 # the primes of axis 0, 1 and so on; only the batch's may be large, as a table may bound a length.
@@ -55,15 +57,20 @@ class Trace:
         return min(found, key=lambda each: abs(each.offset))
 
 
-def trace_call(keras: Any, layer: Any, arguments: Any, shapes: list[list[int | None]]) -> Trace:
-    """`arguments` are `(args, kwargs)`, and `shapes` those of the tensors among them."""
+def trace_call(
+    keras: Any, layer: Any, arguments: Any, shapes: list[list[int | None]], call: Any = None
+) -> Trace:
+    """`arguments` are `(args, kwargs)`, and `shapes` those of the tensors among them.
+
+    `call` is traced in place of the layer's own.
+    """
     try:
-        return attempt(keras, layer, arguments, shapes, ())
+        return attempt(keras, layer, arguments, shapes, (), call)
     except Exception:
         if not any(None in shape for shape in shapes):
             raise
     trace, other = (
-        attempt(keras, layer, arguments, shapes, each) for each in (PRIMES, OTHER_PRIMES)
+        attempt(keras, layer, arguments, shapes, each, call) for each in (PRIMES, OTHER_PRIMES)
     )
     values: dict[int, int] = {}
     for (size, is_used), (twin, _) in zip(
@@ -95,7 +102,12 @@ def sizes_in(keras: Any, trace: Trace) -> Iterator[tuple[int, bool]]:
 
 
 def attempt(
-    keras: Any, layer: Any, arguments: Any, shapes: list[list[int | None]], primes: tuple[int, ...]
+    keras: Any,
+    layer: Any,
+    arguments: Any,
+    shapes: list[list[int | None]],
+    primes: tuple[int, ...],
+    call: Any,
 ) -> Trace:
     trace = Trace([])
 
@@ -113,12 +125,21 @@ def attempt(
 
     leaves = [replace(item) for item in keras.tree.flatten(arguments)]
     args, kwargs = keras.tree.pack_sequence_as(arguments, leaves)
-    with symbolic_weights(keras, layer, trace), symbolic_constants(keras):
-        if isinstance(layer, keras.Sequential):
+    with (
+        symbolic_weights(keras, layer, trace),
+        symbolic_constants(keras),
+        symbolic_tensorflow(keras),
+    ):
+        if call:
+            result = call(*args, **kwargs)
+        elif isinstance(layer, keras.Sequential):
             result = args[0] if args else kwargs["inputs"]
             for part in layer.layers:
                 result = part(result)
         else:
+            # Keras passes `training` on only to a `call` that takes it.
+            if not getattr(layer, "_call_has_training_arg", True):
+                kwargs.pop("training", None)
             result = layer.call(*args, **kwargs)
     trace.outputs = [each for each in keras.tree.flatten(result) if each is not None]
     if not trace.outputs or any(maker_of(each) is None for each in trace.outputs):
