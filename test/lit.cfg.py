@@ -94,7 +94,7 @@ if succeeds(torch_python, "-c", "from importlib.metadata import version; version
 tensorflow_python = os.environ.get("WILLFIT_TENSORFLOW_PYTHON")
 if tensorflow_python:
     config.available_features.add("tensorflow")
-    config.substitutions.append(("%tensorflow", tensorflow_python))
+    config.substitutions.append(("%tensorflow", shlex.quote(tensorflow_python)))
 if "WILLFIT_SANITIZE:BOOL=ON" in (build / "CMakeCache.txt").read_text():
     config.available_features.add("sanitizers")
 if (build / "bin" / "willfit-hdf5").exists():
