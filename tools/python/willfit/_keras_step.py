@@ -57,7 +57,7 @@ class TrainStep:
     def taking_notes(self) -> Iterator[None]:
         keras, model = self.keras, self.model
         tape = mock.Mock(spec=[], watch=self.watch, gradient=self.gradient)
-        patches = [
+        patches: list[tuple[Any, str, Any]] = [
             (
                 sys.modules["tensorflow"],
                 "GradientTape",
