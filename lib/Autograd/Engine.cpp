@@ -84,7 +84,7 @@ private:
   void splitLikeForward(const Operation &operation, ArrayRef<Tensor> results, size_t firstStorage,
                         size_t firstOperation);
   void storeGradient(Tensor &stored, const Tensor &leaf, Tensor gradient);
-  void accumulate(Tensor &buffer, Tensor gradient);
+  void accumulate(Tensor &buffer, Tensor &gradient);
   void followReentry(Node &node);
 
   Builder &builder;
@@ -278,7 +278,8 @@ void Engine::storeGradient(Tensor &stored, const Tensor &leaf, Tensor gradient) 
     builder.storageOf(stored->indices).role = Role::Gradient;
 }
 
-void Engine::accumulate(Tensor &buffer, Tensor gradient) {
+/// A gradient that is added to another lives on, until all of its node's results are dealt with.
+void Engine::accumulate(Tensor &buffer, Tensor &gradient) {
   auto isReusable = [&](const Tensor &each) {
     return !call.createsGraph && !sparse::is(each) && each->references == 1 &&
            builder.ownsStorage(each) && each.type().isDense();
@@ -383,7 +384,7 @@ Tape::Variables Engine::run() {
       SmallVector<Tensor, 1> &buffers = edge.node->grads;
       buffers.resize(std::max<size_t>(buffers.size(), edge.slot + 1));
       if (gradient && reaches(edge))
-        accumulate(buffers[edge.slot], std::move(gradient));
+        accumulate(buffers[edge.slot], gradient);
       if (--edge.node->dependencies == 0)
         ready.push(edge.node.get());
     }

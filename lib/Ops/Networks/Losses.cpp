@@ -40,7 +40,7 @@ private:
   AutocastScope cast;
 };
 
-constexpr Derivative Likelihood{Inputs | result(1), rules::contiguous, &second::Adjoint};
+constexpr Derivative Likelihood{Inputs | result(1), rules::contiguous, &second::SavingAdjoint};
 constexpr Derivative Alignment{Inputs | result(0) | result(1), rules::contiguous};
 
 void distanceGradients(Backward &b) {

@@ -10,11 +10,12 @@ using namespace ops;
 namespace {
 
 constexpr Derivative MaxPooling{saves::input(0) | saves::result(1), rules::inInputFormat,
-                                &second::Adjoint};
-constexpr Derivative AveragePooling{saves::input(0), rules::inInputFormat, &second::Adjoint};
+                                &second::SavingAdjoint};
+constexpr Derivative AveragePooling{saves::input(0), rules::inInputFormat, &second::SavingAdjoint};
 constexpr Derivative VolumeMaxPooling{saves::input(0) | saves::result(1), rules::contiguous,
-                                      &second::Adjoint};
-constexpr Derivative VolumeAveragePooling{saves::input(0), rules::contiguous, &second::Adjoint};
+                                      &second::SavingAdjoint};
+constexpr Derivative VolumeAveragePooling{saves::input(0), rules::contiguous,
+                                          &second::SavingAdjoint};
 constexpr Derivative Unpooling{saves::input(1), rules::inInputFormat, &second::Adjoint};
 
 enum class Pool : uint8_t { Max, Average, AdaptiveMax, AdaptiveAverage };

@@ -30,7 +30,7 @@ constexpr Derivative ConstantPadding{
             b.kernel().make(paddedType(b.grad().type(), b.inputType().shape, b.attributes(), -1)));
     },
     &second::Adjoint};
-constexpr Derivative EdgePadding{saves::input(0), rules::inInputFormat, &second::Adjoint};
+constexpr Derivative EdgePadding{saves::input(0), rules::inInputFormat, &second::SavingAdjoint};
 
 /// Fills a new tensor slice by slice, which autograd follows copy by copy.
 Tensor padCircularly(const Tensor &input, ArrayRef<Size> shape, ArrayRef<Size> amounts) {

@@ -13,15 +13,22 @@ const Derivative Missing{saves::Nothing, [](Backward &b) {
                          }};
 
 /// Indices follow the gradient and the forward input. That input gets zeros, which flow on.
-const Derivative Adjoint{
-    {~3U}, [](Backward &b) {
-      bool keepsRank = b.grad().rank() == b.inputType().rank();
-      if (b.needs(0))
-        b.set(0, b.again(b.grad()).make(b.gradientType(
-                     0, keepsRank ? b.grad().type().suggestedFormat() : MemoryFormat::Contiguous)));
-      if (b.needs(1))
-        b.set(1, zeros(b.builder, b.inputType(1).dtype, b.inputType(1).shape));
-    }};
+template <const Derivative &Next> static void applyAdjoint(Backward &b) {
+  if (b.needs(0)) {
+    SmallVector<Tensor, 4> operands{b.grad(), Tensor()};
+    llvm::append_range(operands, llvm::drop_begin(b.savedInputs, 2));
+    bool keepsRank = b.grad().rank() == b.inputType().rank();
+    MemoryFormat format = keepsRank ? b.grad().type().suggestedFormat() : MemoryFormat::Contiguous;
+    b.set(0, Kernel({b.name(), OpClass::Opaque, &Next}, operands).make(b.gradientType(0, format)));
+  }
+  if (b.needs(1))
+    b.set(1, zeros(b.builder, b.inputType(1).dtype, b.inputType(1).shape));
+}
+
+constexpr Saves SavedIndices{~3U};
+const Derivative Adjoint{SavedIndices, applyAdjoint<Adjoint>};
+const Derivative SavingAdjoint{SavedIndices, applyAdjoint<AdjointWithGradient>};
+const Derivative AdjointWithGradient{SavedIndices | saves::input(0), applyAdjoint<Adjoint>};
 
 const Derivative Slicing{
     saves::Nothing, [](Backward &b) {
@@ -67,7 +74,7 @@ static Tensor filterGradient(const Backward &b, const Tensor &ofInput) {
   SmallVector<Tensor> parts;
   for (int64_t group = 0; group < groups; ++group) {
     auto share = [&](const Tensor &all) {
-      return groups == 1 ? all : contiguous(narrow(all, 0, floorDiv(all.size(0), groups)));
+      return groups == 1 ? all : narrow(all, 0, floorDiv(all.size(0), groups));
     };
     Tensor input = share(inputs);
     Tensor output = packedOnCuda(share(outputs));

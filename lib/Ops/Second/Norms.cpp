@@ -31,7 +31,8 @@ struct Normalized {
   /// The three terms of the input's gradient, with their sum in the first.
   std::array<Tensor, 3> curvature(const Tensor &inner, const Moments &ofInner,
                                   const Tensor &outer) const {
-    Moments ofOuter = momentsOf(outer);
+    Moments ofOuter{total(outer), {}};
+    ofOuter.centred = total(outer * centred);
     Tensor common = mulInPlace(ofOuter.plain * ofInner.plain, C);
     addInPlace(common, total(inner * outer));
     addInPlace(common, mulInPlace(inverseSquare * ofInner.centred * ofOuter.centred, C));
@@ -126,8 +127,8 @@ void ofBatchNorm(Backward &b) {
   b.set(Input, forInput);
 
   if (outer && b.hasInput(Weight)) {
-    Tensor terms = isTraining ? outer * norm.slope(inner, scalarOne(norm.inverse))
-                              : outer * inner * norm.inverse;
+    Tensor factor = isTraining ? norm.slope(inner, scalarOne(norm.inverse)) : outer * inner;
+    Tensor terms = isTraining ? outer * std::exchange(factor, {}) : factor * norm.inverse;
     b.set(Weight, view(channelTotal(terms), input.size(1)));
   }
 

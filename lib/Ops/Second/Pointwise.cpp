@@ -64,11 +64,13 @@ Tensor geluCurvature(const Backward &, const Tensor &outer, const Tensor &inner,
 }
 
 /// The product rule for half of `x`, the slope of `tanh`, and the slope of the cubic inside that.
-Tensor tanhGeluCurvature(const Backward &, const Tensor &outer, const Tensor &inner,
+Tensor tanhGeluCurvature(const Backward &b, const Tensor &outer, const Tensor &inner,
                          const Tensor &x) {
   Tensor cubic = (x + pow(x, C) * C) * C;
   Tensor curve = unary("tanh", cubic);
-  Tensor secant = unary("reciprocal", unary("cosh", cubic));
+  // It divides ones in place, which saves a copy of them.
+  Tensor secant = unary("cosh", cubic);
+  secant = b.isRecorded() ? zerosLike(secant) / secant : unary("reciprocal", secant);
   Tensor half = x * C;
   Tensor curveSlope = C - curve * curve;
   Tensor cubicSlope = (x * C * x + C) * C;
@@ -108,9 +110,12 @@ Tensor hardswishCurvature(const Backward &, const Tensor &outer, const Tensor &i
 }
 
 /// A loss's kernel reads its gradient, its input and its target.
-template <Tensor (*Formula)(const Backward &b)> void ofLoss(Backward &b) {
+Tensor sameLossSlope(const Backward &b) { return b.again(b.grad()).make(b.gradientType(1)); }
+
+template <Tensor (*Formula)(const Backward &b), Tensor (*Slope)(const Backward &b) = sameLossSlope>
+void ofLoss(Backward &b) {
   if (b.needs(0))
-    b.set(0, b.again(b.grad()).make(b.gradientType(1)));
+    b.set(0, Slope(b));
   if (b.needs(1))
     b.set(1, Formula(b));
   if (b.needs(2))
@@ -123,6 +128,19 @@ Tensor smoothErrorCurvature(const Backward &b) {
   Tensor both = b.grad() * b.input(0);
   Tensor distance = unary("abs", b.input(1) - b.input(2));
   return both * to(compare("lt", distance), both.dtype()) * C;
+}
+
+Tensor binaryEntropySlope(const Backward &b) {
+  const Tensor &x = b.input(1);
+  Tensor slope;
+  {
+    Tensor negated = C - x;
+    Tensor complement = negated + C;
+    Tensor shifted = x + C;
+    Tensor divisor = shifted * complement;
+    slope = (x - b.input(2)) / divisor;
+  }
+  return mulInPlace(slope, b.grad()) * C;
 }
 
 Tensor binaryEntropyCurvature(const Backward &b) {
@@ -207,7 +225,7 @@ const Derivative Prelu{saves::Inputs, ofPrelu};
 const Derivative Softmax{saves::Inputs, ofSoftmax};
 const Derivative SquaredError{saves::Inputs, ofLoss<squaredErrorCurvature>};
 const Derivative SmoothError{saves::Inputs, ofLoss<smoothErrorCurvature>};
-const Derivative BinaryEntropy{saves::Inputs, ofLoss<binaryEntropyCurvature>};
+const Derivative BinaryEntropy{saves::Inputs, ofLoss<binaryEntropyCurvature, binaryEntropySlope>};
 
 void siluGradient(Backward &b) {
   if (!b.isRecorded())

@@ -14,6 +14,10 @@ namespace willfit::second {
 extern const Derivative Missing;
 /// Of a kernel that is linear in its gradient: the forward operator again, by the same indices.
 extern const Derivative Adjoint;
+/// The same, where that forward operator saves its input.
+extern const Derivative SavingAdjoint;
+/// The same, where the backward kernel saves its gradient.
+extern const Derivative AdjointWithGradient;
 /// The attributes of these two are the axis, and a slice's step.
 extern const Derivative Slicing;
 extern const Derivative Selecting;

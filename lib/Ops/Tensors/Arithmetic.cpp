@@ -142,6 +142,18 @@ constexpr Derivative Extremum{
 constexpr Derivative ConstantExponent{
     input(0), [](Backward &b) { b.set(0, b.grad() * (pow(b.input(), C) * C)); }};
 
+/// The third derivative of a square is only zeros.
+template <int Exponent>
+constexpr Derivative WholeExponent{
+    input(0), [](Backward &b) {
+      if constexpr (Exponent == 0)
+        b.set(0, zerosLike(b.input()));
+      else
+        b.set(0, b.grad() * (elementwise("pow", b.input(), b.input().dtype(),
+                                         &WholeExponent<Exponent - 1>) *
+                             C));
+    }};
+
 constexpr Derivative ConstantBase{input(0) | result(0),
                                   [](Backward &b) { b.set(0, b.grad() * (b.result() * C)); }};
 
@@ -313,8 +325,10 @@ Object power(Arguments &a) {
         .make({withNumber(exponent.dtype(), a["input"]), exponent.shape()});
   }
   const Tensor &base = a.input();
+  const Size *whole = a["exponent"].get<Size>();
+  const Derivative &ofConstant = whole && whole->identical(2) ? WholeExponent<2> : ConstantExponent;
   if (!a["exponent"].is<Tensor>())
-    return elementwise("pow", base, withNumber(base.dtype(), a["exponent"]), &ConstantExponent,
+    return elementwise("pow", base, withNumber(base.dtype(), a["exponent"]), &ofConstant,
                        a.isInPlace);
   SmallVector<Tensor, 2> operands{base, a.tensor("exponent")};
   return elementwise("pow", operands, resultType(operands), &Power, a.isInPlace);
@@ -449,7 +463,7 @@ void registerArithmetic(Registry &registry) {
   registry
       .function(TensorOp | InPlace, "square(input)",
                 [](Arguments &a) -> Object {
-                  return promoted("pow", a.input(), ConstantExponent, a.isInPlace);
+                  return promoted("pow", a.input(), WholeExponent<2>, a.isInPlace);
                 })
       .cast = Cast::FloatOnCuda;
   for (StringRef signature : {"clamp(input, min=None, max=None)", "clip(input, min=None, max=None)",

@@ -20,7 +20,8 @@ void scatterIntoZeros(Backward &b) {
 }
 
 constexpr Derivative Lookup{operandsFrom(1), scatterIntoZeros, &second::Adjoint};
-constexpr Derivative Gathering{Inputs, scatterIntoZeros, &second::Adjoint};
+constexpr Derivative SliceLookup{operandsFrom(1), scatterIntoZeros, &second::AdjointWithGradient};
+constexpr Derivative Gathering{Inputs, scatterIntoZeros, &second::SavingAdjoint};
 
 constexpr Derivative MaskedSelection{
     Inputs, [](Backward &b) { b.set(0, b.kernel().make(b.inputType().like())); }};
@@ -349,7 +350,7 @@ void registerIndexing(Registry &registry) {
     return gather(a.input(), a.axis("dim", a.input()), a.tensor("index"));
   });
   registry.function(TensorOp, "index_select(input, dim, index)", [](Arguments &a) -> Object {
-    return Kernel({"index_select", OpClass::Opaque, &Lookup}, {a.input(), a.tensor("index")})
+    return Kernel({"index_select", OpClass::Opaque, &SliceLookup}, {a.input(), a.tensor("index")})
         .make({a.input().dtype(), shapeAtIndices(a)});
   });
   registry.function(TensorOp | InPlace, "scatter(input, dim, index, src=None, *, value=None)",

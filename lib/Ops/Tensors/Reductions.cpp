@@ -100,7 +100,7 @@ constexpr Derivative GlobalExtremum{
           Kernel({"masked_fill", OpClass::Pointwise}, {isExtreme, share}).make(b.gradientType(0)));
     }};
 
-constexpr Derivative SelectedValues{result(1), rules::contiguous, &second::Adjoint};
+constexpr Derivative SelectedValues{result(1), rules::contiguous, &second::SavingAdjoint};
 
 constexpr Derivative ManhattanNorm{input(0) | result(0), [](Backward &b) {
                                      Tensor grad = restored(b, b.grad());
