@@ -83,7 +83,12 @@ effect::Differentiate StepRecorder::differentiation(const Arguments &a, StringRe
 
 Object StepRecorder::backward(const Arguments &a) {
   effect::Differentiate call = differentiation(a, "input", "gradient");
+  std::erase_if(recordedGradients,
+                [&](const auto &each) { return !withGradients.contains(each.first); });
   noteBackward(call.roots, call.inputs);
+  if (call.createsGraph)
+    for (uint32_t leaf : withGradients)
+      recordedGradients[leaf] = call.roots;
   record([&] { return call; }, phase::Backward);
   return None();
 }
@@ -128,6 +133,11 @@ Object StepRecorder::readGradient(const Tensor &leaf) {
   Tensor gradient;
   record([&] {
     gradient = ops::fresh(builder, "grad", leaf.type().like());
+    if (auto found = recordedGradients.find(histories.original(leaf->value).index);
+        found != recordedGradients.end()) {
+      gradient->requiresGrad = true;
+      histories.derive(gradient->value, found->second);
+    }
     return effect::ReadGradient{leaf->value, gradient->value};
   });
   return gradient;
@@ -254,12 +264,12 @@ Object StepRecorder::callMethod(const Object &self, StringRef name, ArrayRef<Arg
       record([&] { return effect::StepOptimizer{number}; }, phase::Optimizer);
     return None();
   }
-  if (!Arguments(Zeroing, arguments, builder).flag("set_to_none"))
-    return None();
+  bool setsToNone = Arguments(Zeroing, arguments, builder).flag("set_to_none");
   for (const Object &group : oneOrMany(updater ? updater->parameters : self)) {
     effect::Parameters parameters = parametersIn(group);
-    record([&] { return effect::Clear{parameters}; });
-    forgetGradients(group);
+    record([&] { return effect::Clear{parameters, setsToNone}; });
+    if (setsToNone)
+      forgetGradients(group);
   }
   return None();
 }

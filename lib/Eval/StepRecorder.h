@@ -90,6 +90,8 @@ private:
   bool hasLooped = false;
   /// The leaves whose `.grad` is not None, by their original values.
   Histories::Values withGradients;
+  /// For those of them that a `backward` with `create_graph` has added to, its roots.
+  std::map<uint32_t, std::vector<ValueId>> recordedGradients;
   /// For each weight that `requires_grad_` has changed, what it was at first.
   std::map<uint32_t, bool> wasTrainable;
   /// The weights that some backward pass has reached while they were trainable.

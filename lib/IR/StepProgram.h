@@ -91,9 +91,10 @@ struct Drop {
   size_t number;
 };
 
-/// Sets their gradients to None.
+/// `zero_grad`.
 struct Clear {
   Parameters parameters;
+  bool setsToNone = true;
 };
 
 struct ClipByNorm {

@@ -1,5 +1,8 @@
 #include "Step/WrittenEffects.h"
 
+#include "Autograd/Recording.h"
+#include "Ops/Core/Sparse.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit {
@@ -140,8 +143,13 @@ void WrittenEffects::apply(const effect::StepOptimizer &step) {
 }
 
 void WrittenEffects::apply(const effect::Clear &clear) {
-  for (const Leaf &leaf : leavesOf(clear.parameters))
-    *leaf.grad = {};
+  for (const Leaf &leaf : leavesOf(clear.parameters)) {
+    Tensor &grad = *leaf.grad;
+    if (clear.setsToNone || !grad)
+      grad = {};
+    else
+      grad = sparse::is(grad) ? sparse::make("zero", grad, 0) : autograd::withHistory(grad, {});
+  }
 }
 
 void WrittenEffects::apply(const effect::ClipByNorm &clip) {

@@ -27,7 +27,7 @@ for case in cases:
         )
     [got] = json.loads(answer)["scenarios"]
     got |= got["estimates"]
-    got["output_shape"] = got["outputs"][0]["shape"]
+    got["output_shape"] = got["outputs"] and got["outputs"][0]["shape"]
     got["probes"] = [[probe["bytes_in_use"], probe["max_bytes_in_use"]] for probe in got["probes"]]
     got["layer_names"] = [layer["name"] for layer in got["layers"]]
     share = case.get("within", 0) / 100
