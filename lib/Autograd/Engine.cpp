@@ -7,6 +7,7 @@
 #include "Autograd/Recording.h"
 #include "Ops/Core/Sparse.h"
 #include "Ops/Operators.h"
+#include "Ops/Tensors/Complex.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/Sequence.h>
@@ -194,6 +195,8 @@ Tensor Engine::fitTo(const TensorType &wanted, const Node &next, Tensor gradient
     builder.addDoubt("a sparse gradient goes on through another operator, and is counted as dense");
     return Kernel({"to_dense"}, gradient).make({wanted.dtype, wanted.shape});
   }
+  if (!isComplex(wanted.dtype))
+    gradient = ops::realPart(gradient);
   if (gradient.shape() != wanted.shape)
     gradient = ops::sumTo(gradient, wanted.shape);
   return ops::to(gradient, wanted.dtype);

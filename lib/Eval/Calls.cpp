@@ -1,6 +1,7 @@
 // Calls and attributes: what a name followed by `(` or `.` means for each kind of value.
 #include "Eval/Evaluator.h"
 #include "Eval/StepRecorder.h"
+#include "Ops/Networks/Packing.h"
 #include "Ops/Networks/Cache.h"
 #include "Ops/Python/Python.h"
 #include "Support/Steps.h"
@@ -388,6 +389,9 @@ Object Evaluator::attribute(const Object &base, StringRef name, SourceRange name
   if (const Sequence *pair = base.shared<Sequence>();
       pair && pair->isSelection && (name == "values" || name == "indices"))
     return pair->items[name == "indices"];
+  if (std::optional<PackedSequence> packed = PackedSequence::from(base))
+    if (std::optional<Object> field = packed->field(name))
+      return *field;
   if (base.shared<Sequence>() && registry.findFunction(name, Method | Property))
     base.reject(fmt::format("what comes before `.{}`", name), "a tensor");
   noSuchAttribute(base.describe(), name, nameRange, known);

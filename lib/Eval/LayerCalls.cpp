@@ -7,6 +7,7 @@
 #include "Eval/FusedCalls.h"
 #include "Eval/Survey.h"
 #include "Ops/Networks/Multimodal.h"
+#include "Ops/Networks/Packing.h"
 #include "Ops/Operators.h"
 #include "Support/Limits.h"
 #include "Support/Steps.h"
@@ -120,7 +121,7 @@ void LayerTree::warnOfChannelsLast(const Instance &layer, const Tensor &input, S
 /// Infers the width, or checks it. On a mismatch, puts an input of the stated width in its place.
 bool LayerTree::checkWidth(Instance &layer, const InputWidth &width, Arguments &inputs,
                            SourceRange range) {
-  const Tensor &input = inputs.tensor(inputs.signature->parameters[width.input].name);
+  const Tensor &input = tensorOrPackedData(inputs, inputs.signature->parameters[width.input].name);
   Arguments &own = layer.hyperparameters;
   int axis = input.axis(widthAxis(layer));
   Size actual = input.size(axis);
@@ -208,7 +209,7 @@ Object LayerTree::applyBuiltin(Instance &layer, Arguments &inputs, SourceRange r
     return propagateWidths(layer, inputs, range);
   }
   if (kind.ranks.second > 0)
-    ops::requireRank(inputs.input(), kind.ranks.first, kind.ranks.second,
+    ops::requireRank(tensorOrPackedData(inputs, inputs.signature->parameters[0].name), kind.ranks.first, kind.ranks.second,
                      fmt::format("`{}`", kind.name()));
   if (kind.channelAxis != -1) {
     warnOfChannelsLast(layer, inputs.input(), range);

@@ -3,6 +3,7 @@
 // input.
 #include "Eval/LayerTree.h"
 
+#include "Ops/Networks/Lazy.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
 
@@ -118,6 +119,9 @@ Instance &LayerTree::construct(const Object &type, ArrayRef<Argument> hyperparam
   if (maker)
     if (auto found = maker->made.find(site); found != maker->made.end() && found->second.instance())
       return *found->second.instance();
+  if (const auto *lazy = type.get<const LayerKind *>(); lazy && eagerKind(**lazy))
+    return construct(eagerKind(**lazy), eagerArguments(**lazy, hyperparameters, builder), maker,
+                     site);
   const Signature &signature = type.is<const LayerKind *>()
                                    ? (*type.get<const LayerKind *>())->signature
                                    : signaturesOf(**type.get<const Function *>()).hyperparameters;

@@ -242,9 +242,9 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
     return "None";
   if (name == "solve_triangular")
     return "torch.linalg.solve_triangular(" + joined(0) + ")";
-  if (name == "delta_rule_scan") {
+  if (name == "delta_rule_scan" || name == "pack_padded_sequence") {
     needs.helpers.insert(name);
-    return "delta_rule_scan(" + joined(0) + ")";
+    return fmt::format("{}({})", name, joined(0));
   }
   if (name == "bloom_gelu") {
     needs.helpers.insert("BloomGelu");

@@ -54,6 +54,10 @@ std::string functionName(const Builtin &function) {
   // These two exist under both prefixes, with other arguments under `torch`.
   if ((scopes & Functional) && (function.name() == "relu" || function.name().ends_with("softmax")))
     prefix = "F.";
+  if (function.name().contains("fft"))
+    prefix = "torch.fft.";
+  if (isListed(function.name(), "pad_packed_sequence PackedSequence"))
+    prefix = "nn.utils.rnn.";
   return prefix.str() + function.name().str();
 }
 

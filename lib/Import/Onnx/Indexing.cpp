@@ -229,6 +229,23 @@ static void topK(Call &c) {
   c.alsoYield(DType::I64).shape = shape;
 }
 
+/// Each box that survives is a row of three indices, and at worst all do. `nonzero` of the scores
+/// has just that result, and `at_most` can bound it.
+static void nonMaxSuppression(Call &c) {
+  constexpr int64_t Unlimited = 1'000'000'000;
+  Shape scores = c.shape(1, 3, 3);
+  c.agree(c.shape(0, 3, 3)[1], scores[2]);
+  Size most = !c.has(2) ? 0 : c[2].contents ? c.scalar(2) : Unlimited;
+  std::string kept;
+  if (most.value() < Unlimited) {
+    most = most.value() < 0 ? 0 : most;
+    kept = fmt::format("[:, :, :{}]", spellSizes(most, "max_boxes"));
+    scores[2] = most.value() < scores[2].value() ? most : scores[2];
+  }
+  c.translator.hasWorstCases = true;
+  c.emit(fmt::format("nonzero({}{})", c.tensor(1), kept), {product(scores), 3}, DType::I64);
+}
+
 void addIndexing(Rules &rules) {
   rules["Slice"] = slice;
   rules["Gather"] = gather;
@@ -237,6 +254,7 @@ void addIndexing(Rules &rules) {
   rules["Split"] = split;
   rules["SplitToSequence"] = splitToSequence;
   rules["TopK"] = topK;
+  rules["NonMaxSuppression"] = nonMaxSuppression;
   rules["GatherElements"] = [](Call &c) {
     c.emit(fmt::format("gather({}, {}, {})", c.tensor(0), c.integer("axis", 0), asLong(c, 1)))
         .shape = c[1].shape;

@@ -22,17 +22,18 @@ static constexpr std::pair<StringRef, const char *> Reductions[] = {
     {"ArgMin", "{0}.argmin({1})"}};
 
 static bool foldWhole(Call &c, const Shape &shape) {
-  if (!c[0].isFoldable() || isFloating(c.dtype()) || c.numbers(0).empty() ||
-      !product(shape).identical(1) ||
-      !(c.is("ReduceProd") || c.is("ReduceSum") || c.is("ReduceMax") || c.is("ReduceMin")))
+  bool isExtreme = c.is("ReduceMax") || c.is("ReduceMin");
+  bool isExact = !isFloating(c.dtype()) && (c.is("ReduceProd") || c.is("ReduceSum"));
+  if (!c[0].isFoldable() || c.numbers(0).empty() || !product(shape).identical(1) ||
+      !(isExtreme || isExact))
     return false;
-  Size result = c.numbers(0).front().size;
+  Number result = c.numbers(0).front();
   for (const Number &each : llvm::drop_begin(c.numbers(0)))
-    if (c.is("ReduceProd") || c.is("ReduceSum"))
-      result = c.is("ReduceSum") ? result + each.size : result * each.size;
-    else if ((each.size.value() > result.value()) == c.is("ReduceMax"))
-      result = each.size;
-  c.fold(shape, {{result}});
+    if (isExact)
+      result.size = c.is("ReduceSum") ? result.size + each.size : result.size * each.size;
+    else if ((each.value() > result.value()) == c.is("ReduceMax"))
+      result = each;
+  c.fold(shape, {result});
   return true;
 }
 

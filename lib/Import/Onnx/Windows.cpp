@@ -249,7 +249,10 @@ static void resize(Call &c) {
 static void gridSample(Call &c) {
   Shape shape(ArrayRef(c.shape(0, 3, INT_MAX)).take_front(2));
   llvm::append_range(shape, ArrayRef(c.shape(1, 3, INT_MAX)).drop_front().drop_back());
-  throw Untranslatable{"the language lacks it", shape};
+  if (c.rank(0) != 4 && c.rank(0) != 5)
+    throw Untranslatable{"the language has it for images and volumes alone", shape};
+  // Its mode has no bearing on memory.
+  c.emit(fmt::format("grid_sample({}, {})", c.matched(0, 1), c.matched(1, 0)), shape);
 }
 
 static void roiAlign(Call &c) {

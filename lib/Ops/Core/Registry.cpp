@@ -55,6 +55,8 @@ Registry::Registry() {
 #define OPERATOR_FILE(NAME) register##NAME(*this);
 #include "Ops/Core/Kernels.h"
 #include "Ops/Core/OperatorFiles.def"
+#define TEMP(NAME) void register##NAME(Registry &); register##NAME(*this);
+TEMP(Lazy) TEMP(Packing) TEMP(GridSampling) TEMP(Complex) TEMP(Fourier) TEMP(Distances) TEMP(Segments)
 }
 
 const Registry &Registry::get() {
@@ -130,6 +132,8 @@ std::optional<Object> Registry::findIn(Namespace space, StringRef name) const {
       return *dtype;
     if (name == "nn" || name == "optim" || name == "amp" || name == "autograd")
       return name == "nn" ? Namespace::Nn : Namespace::Torch;
+    if (name == "fft" || name == "rnn")
+      return Namespace::Functional;
     if (name == "channels_last" || name == "channels_last_3d" || name == "contiguous_format")
       return findWord(name);
   }

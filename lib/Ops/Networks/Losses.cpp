@@ -41,7 +41,11 @@ private:
 };
 
 constexpr Derivative Likelihood{Inputs | result(1), rules::contiguous, &second::SavingAdjoint};
-constexpr Derivative Alignment{Inputs | result(0) | result(1), rules::contiguous};
+/// The backward kernel fills a second table of alignments.
+constexpr Derivative Alignment{
+    Inputs | result(0) | result(1), [](Backward &b) {
+      b.set(0, b.kernel().scratch(b.resultType(1).bytes()).make(b.gradientType(0)));
+    }};
 
 void distanceGradients(Backward &b) {
   for (int index : {0, 1})
@@ -317,20 +321,27 @@ Object gaussian(Arguments &a) {
   return loss.reduce(terms);
 }
 
-/// The table of alignments is sized for the longest target that the padded targets could hold.
+/// The table of alignments is sized for the longest target: the one stated, if the lengths are
+/// numbers, or else the longest that the targets could hold.
 Object temporalClassification(Arguments &a) {
   LossCall loss(a, {"log_probs", "targets"});
-  requireRank(loss[0], 3, 3, "`ctc_loss`");
+  requireRank(loss[0], 2, 3, "`ctc_loss`");
   requireRank(loss[1], 1, 2, "the targets of `ctc_loss`");
-  Size batch = loss[0].size(1);
+  requireDType(loss[0], {DType::F32, DType::F64}, "the input of `ctc_loss`");
+  bool isBatched = loss[0].rank() == 3;
+  Tensor scores = isBatched ? loss[0] : unsqueeze(loss[0], 1);
+  Size batch = scores.size(1);
   if (loss[1].rank() == 2)
-    requireSameSize(loss[0], 1, loss[1], 0, "ctc_loss");
-  Size longest = loss[1].rank() == 2 ? loss[1].size(1) : std::min(loss[1].size(0), loss[0].size(0));
-  DType dtype = loss[0].dtype();
-  return loss.reduce(
-      Kernel({"ctc_loss", OpClass::Opaque, &Alignment}, {loss[0], loss[1]})
-          .makeAll({{dtype, batch}, {dtype, {batch, loss[0].size(0), 2 * longest + 1}}})
-          .front());
+    requireSameSize(scores, 1, loss[1], 0, "ctc_loss");
+  Size longest = loss[1].rank() == 2 ? loss[1].size(1) : std::min(loss[1].size(0), scores.size(0));
+  if (!a["target_lengths"].is<Tensor>())
+    if (Shape lengths = a.sizes("target_lengths"); !lengths.empty())
+      longest = *llvm::max_element(lengths);
+  Tensor losses =
+      Kernel({"ctc_loss", OpClass::Opaque, &Alignment}, {scores, loss[1]})
+          .makeAll({{scores.dtype(), batch}, {scores.dtype(), {batch, scores.size(0), 2 * longest + 1}}})
+          .front();
+  return loss.reduce(isBatched ? losses : squeeze(losses, 0));
 }
 
 struct Loss {

@@ -4,6 +4,8 @@
 // is a loop of cells over an input projection that is computed for all steps at once.
 #include "Ops/Networks/Recurrent.h"
 
+#include "Ops/Networks/Packing.h"
+
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit {
@@ -159,13 +161,14 @@ RecurrentState initialState(Instance &self, const Arguments &a, ArrayRef<Size> l
   if (hasCell && a.has("hx") && parts.size() != 2)
     a.reject("hx", "an LSTM's state is the pair `(h, c)`", Diag::TypeMismatch);
   parts.resize(2);
+  DType dtype = tensorOrPackedData(a, "input").dtype();
   for (int index = 0; index <= static_cast<int>(hasCell); ++index) {
     Shape shape(leading);
     shape.push_back(index == 0 ? recurrentWidth(own) : own.size("hidden_size"));
     Tensor &part = parts[index];
     if (!part) {
       bool sharesZeros = index == 1 && !own.takes("num_layers");
-      part = sharesZeros ? parts[0] : zeros(self.builder(), a.input().dtype(), shape);
+      part = sharesZeros ? parts[0] : zeros(self.builder(), dtype, shape);
       continue;
     }
     if (missingAxis >= 0)
@@ -240,7 +243,73 @@ RecurrentPass runStack(Instance &self, Tensor input, const RecurrentState &initi
   return {input, {hidden, initial.cell ? stack(last[1], 0) : Tensor()}};
 }
 
+/// One direction of one layer. Each step is a slice of the projection, and so has a gradient as
+/// large as all of it.
+RecurrentPass loopOverPacked(Cell kind, const Tensor &data, int64_t steps, RecurrentState state,
+                             const CellWeights &weights, bool isReversed) {
+  Tensor projected = weights.fromInput(data);
+  Size batch = state.hidden.size(0);
+  SmallVector<Tensor> outputs;
+  for (int64_t left = steps; left > 0; --left) {
+    state = stepFrom(kind, [&] { return narrow(projected, 0, batch); }, state, weights);
+    outputs.push_back(state.hidden);
+  }
+  Tensor output = cat(outputs, 0);
+  if (isReversed)
+    return {output, state};
+  // The sequences end at different steps, so their last states are joined.
+  return {output, {cat(state.hidden, 0), state.cell ? cat(state.cell, 0) : Tensor()}};
+}
+
+RecurrentPass runPackedStack(Instance &self, Tensor data, int64_t steps,
+                             const RecurrentState &initial) {
+  const Arguments &own = self.hyperparameters;
+  SmallVector<Tensor, 3> hiddens = unbind(initial.hidden, 0);
+  SmallVector<Tensor, 3> cells =
+      initial.cell ? unbind(initial.cell, 0) : SmallVector<Tensor, 3>(hiddens.size());
+  size_t index = 0;
+  for (int64_t layer = 0; layer < own.integer("num_layers"); ++layer) {
+    if (layer > 0)
+      data = dropout(data, own.real("dropout"), self.isTraining());
+    SmallVector<Tensor, 2> outputs;
+    for (int direction = 0; direction <= static_cast<int>(own.flag("bidirectional")); ++direction) {
+      RecurrentPass pass = loopOverPacked(cellOf(self), data, steps, {hiddens[index], cells[index]},
+                                          {self, suffixOf(layer, direction)}, direction == 1);
+      outputs.push_back(pass.output);
+      hiddens[index] = pass.last.hidden;
+      cells[index++] = pass.last.cell;
+    }
+    data = outputs.size() > 1 ? cat(outputs, -1) : outputs[0];
+  }
+  Tensor hidden = stack(hiddens, 0);
+  return {data, {hidden, initial.cell ? stack(cells, 0) : Tensor()}};
+}
+
+Object runPacked(Instance &self, Arguments &a, PackedSequence packed) {
+  const Arguments &own = self.hyperparameters;
+  requireRank(packed.data, 2, 2, "the data of a packed sequence");
+  auto reordered = [](const RecurrentState &state, const Tensor &indices) {
+    return RecurrentState{reorderBatch(state.hidden, 1, indices),
+                          reorderBatch(state.cell, 1, indices)};
+  };
+  Size passes = own.size("num_layers") * (own.flag("bidirectional") ? 2 : 1);
+  RecurrentState initial = initialState(self, a, {passes, packed.batch()}, -1);
+  if (a.has("hx"))
+    initial = reordered(initial, packed.sortedIndices);
+  RecurrentPass result = packed.data.kernels().fusedStack(
+      self, reshape(packed.data, {packed.steps(), packed.batch(), packed.data.size(1)}), initial);
+  if (result.output)
+    result.output = flatten(result.output, 0, 1);
+  else
+    result = runPackedStack(self, packed.data, packed.steps().pin(), initial);
+  packed.data = result.output;
+  return Object::tuple(
+      {packed.object(), stateObject(reordered(result.last, packed.unsortedIndices), -1)});
+}
+
 Object runSequence(Instance &self, Arguments &a) {
+  if (std::optional<PackedSequence> packed = PackedSequence::from(a["input"]))
+    return runPacked(self, a, *packed);
   const Arguments &own = self.hyperparameters;
   bool isBatchFirst = own.flag("batch_first");
   bool isBatched = a.input().rank() == 3;

@@ -47,7 +47,10 @@ Tensor ops::elementwise(StringRef name, ArrayRef<Tensor> operands, DType dtype,
       shape = broadcastShapes(first.builder(), shape, each.shape());
     types.push_back(&each.type());
   }
+  // A complex operand may be a conjugate, as it is in a backward pass, which the kernel copies.
+  const TensorType &last = *types.back();
   return Kernel({name, OpClass::Pointwise, derivative}, operands)
+      .scratch(operands.size() > 1 && isComplex(last.dtype) ? last.bytes() : 0)
       .make(elementwiseType(dtype, shape, types));
 }
 

@@ -16,8 +16,6 @@ constexpr Derivative Copying{saves::Nothing, [](Backward &b) {
                                  b.set(1, to(b.grad(), b.inputType(1).dtype));
                              }};
 
-constexpr Derivative Polar{saves::result(0), rules::contiguous};
-
 constexpr StringRef Options = "dtype=None, device=None, requires_grad=False";
 constexpr StringRef Formats = "'contiguous_format'|'channels_last'|'channels_last_3d'";
 
@@ -123,6 +121,19 @@ Object randomLike(Arguments &a) {
       .make({a.input().dtype(), a.input().shape()});
 }
 
+/// The kernel has noise, or running sums, as large as its input.
+Object multinomial(Arguments &a) {
+  const Tensor &weights = a.input();
+  requireRank(weights, 1, 2, "`multinomial`");
+  requireFloating(weights, "multinomial");
+  Shape shape = weights.shape();
+  shape.back() = a.positive("num_samples");
+  if (!a.flag("replacement") && shape.back() > weights.size(-1))
+    a.reject("num_samples", fmt::format("{} samples cannot be drawn from {} without replacement",
+                                        shape.back(), weights.size(-1)));
+  return Kernel({"multinomial"}, weights).scratch(weights.type().bytes()).make({DType::I64, shape});
+}
+
 } // namespace
 
 namespace ops {
@@ -201,14 +212,20 @@ void registerConstructors(Registry &registry) {
   add(Torch, "full(size, fill_value, *", ofSize);
   add(Torch, "full_like(input, fill_value, *", like);
   add(Method, "new_full(input, size, fill_value, *", ofSize);
-  add(Torch, "randint(low, high, size=None, *", randomIntegers);
+  add(Torch, "randint(low=0, high=None, size=None, *", randomIntegers);
+  add(Torch, "randint_like(input, low=0, high=None, *", like);
   add(Torch, "randperm(n, *", [](Arguments &a) -> Object {
     return construct(a, {a.dtype().value_or(DType::I64), a.size("n")});
   });
   add(Torch, "arange(start=None, end=None, step=1, *", arange);
-  add(Torch, "linspace(start, end, steps, *", [](Arguments &a) -> Object {
-    return construct(a, {a.dtype().value_or(DType::F32), a.size("steps")});
-  });
+  for (StringRef start : {"linspace(start, end, steps, *", "logspace(start, end, steps, base=10.0, *"})
+    add(Torch, start, [](Arguments &a) -> Object {
+      return construct(a, {a.dtype().value_or(DType::F32), a.size("steps")});
+    });
+  for (StringRef name : {"hann", "hamming", "blackman", "bartlett"})
+    add(Torch, name.str() + "_window(window_length, periodic=True, *", [](Arguments &a) -> Object {
+      return construct(a, {a.dtype().value_or(DType::F32), a.size("window_length")});
+    });
   add(Torch, "eye(n, m=None, *", [](Arguments &a) -> Object {
     return construct(
         a, {a.dtype().value_or(DType::F32), {a.size("n"), a.size(a.has("m") ? "m" : "n")}});
@@ -219,18 +236,13 @@ void registerConstructors(Registry &registry) {
     return tensorFromData(*a.builder, a["data"], a.dtype());
   });
   registry.function(TensorOp | InPlace, "bernoulli(input, p=None)", randomLike);
+  registry.function(TensorOp, "multinomial(input, num_samples, replacement=False)", multinomial);
   for (StringRef signature : {"normal(input, mean=0, std=1)", "uniform(input, a=0, b=1)"})
     registry.function(InPlace, signature, randomLike);
   registry.function(InPlace, "fill(input, value)",
                     [](Arguments &a) -> Object { return fill(a.input()); });
   registry.function(InPlace, "zero(input)",
                     [](Arguments &a) -> Object { return fill(a.input(), "zero"); });
-  registry.function(Torch, "polar(abs, angle)", [](Arguments &a) -> Object {
-    requireSameDType(a.input(), a.tensor("angle"), "polar");
-    requireDType(a.input(), {DType::F32, DType::F64}, "the input of `polar`");
-    return elementwise("polar", {a.input(), a.tensor("angle")},
-                       promote(a.input().dtype(), DType::C64), &Polar);
-  });
 
   registry.describe("Casts and copies", "A cast to the dtype that a tensor has, like `contiguous` "
                                         "of a contiguous tensor, returns the tensor itself.");

@@ -1,4 +1,6 @@
 // Subscripts, and the operators that read or write elements by index.
+#include "Ops/Tensors/Indexing.h"
+
 #include "Ops/Second/Second.h"
 
 namespace willfit {
@@ -179,17 +181,6 @@ TensorType indexedType(const Subscript &subscript, function_ref<Size(Size)> coun
   return elementwiseType(base.dtype(), source.shape, {&source, &positions});
 }
 
-void requireIndexFits(const Tensor &input, int axis, const Tensor &index, StringRef what) {
-  requireDType(index, {DType::I64, DType::I32}, fmt::format("the index of `{}`", what));
-  if (index.rank() != input.rank())
-    fail(Diag::RankMismatch, "`{}` needs an index of the rank of {}, but gets {}", what,
-         input.str(), index.str());
-  for (int each = 0; each < input.rank(); ++each)
-    if (each != axis && index.shape()[each] > input.shape()[each])
-      fail(Diag::ShapeMismatch, "on axis {}, the index {} of `{}` is larger than {}", each,
-           index.str(), what, input.str());
-}
-
 Tensor gather(const Tensor &input, int axis, const Tensor &index) {
   requireIndexFits(input, axis, index, "gather");
   return Kernel({"gather", OpClass::Opaque, &Gathering}, {input, index})
@@ -214,16 +205,6 @@ Object scatter(Arguments &a) {
   if (source)
     requireIndexFits(source, -1, index, a.signature->name);
   return writeByIndex(a, source, index, index.shape(), Scattering);
-}
-
-Shape shapeAtIndices(const Arguments &a) {
-  const Tensor &index = a.tensor("index");
-  requireRank(a.input(), 1, INT_MAX, fmt::format("`{}`", a.signature->name));
-  requireRank(index, 0, 1, "the index");
-  requireDType(index, {DType::I64, DType::I32}, "the index");
-  Shape shape = a.input().shape();
-  shape[a.axis("dim", a.input())] = index.numel();
-  return shape;
 }
 
 Object writeSlices(Arguments &a) {
@@ -282,6 +263,27 @@ Object oneHot(Arguments &a) {
 } // namespace
 
 namespace ops {
+
+void requireIndexFits(const Tensor &input, int axis, const Tensor &index, StringRef what) {
+  requireDType(index, {DType::I64, DType::I32}, fmt::format("the index of `{}`", what));
+  if (index.rank() != input.rank())
+    fail(Diag::RankMismatch, "`{}` needs an index of the rank of {}, but gets {}", what,
+         input.str(), index.str());
+  for (int each = 0; each < input.rank(); ++each)
+    if (each != axis && index.shape()[each] > input.shape()[each])
+      fail(Diag::ShapeMismatch, "on axis {}, the index {} of `{}` is larger than {}", each,
+           index.str(), what, input.str());
+}
+
+Shape shapeAtIndices(const Arguments &a) {
+  const Tensor &index = a.tensor("index");
+  requireRank(a.input(), 1, INT_MAX, fmt::format("`{}`", a.signature->name));
+  requireRank(index, 0, 1, "the index");
+  requireDType(index, {DType::I64, DType::I32}, "the index");
+  Shape shape = a.input().shape();
+  shape[a.axis("dim", a.input())] = index.numel();
+  return shape;
+}
 
 SliceBounds resolveSlice(const Slice &slice, Size length) {
   Size step = slice.items[2].is<None>() ? 1 : slice.items[2].size("a slice's step");
@@ -360,6 +362,10 @@ void registerIndexing(Registry &registry) {
   registry.function(TensorOp | InPlace, "index_add(input, dim, index, source, *, alpha=1)",
                     writeSlices);
   registry.function(TensorOp | InPlace, "index_copy(input, dim, index, source)", writeSlices);
+  registry.function(TensorOp | InPlace, "index_fill(input, dim, index, value)",
+                    [](Arguments &a) -> Object {
+                      return writeByIndex(a, {}, a.tensor("index"), shapeAtIndices(a), Scattering);
+                    });
   registry.function(Functional, "one_hot(tensor, num_classes=-1)", oneHot);
 
   registry.describe("Indexing", "Like `x[mask]`, these have a size that depends on data, and take "

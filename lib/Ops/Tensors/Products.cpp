@@ -85,6 +85,9 @@ Tensor multiply(const OpInfo &op, Tensor bias, Tensor a, Tensor b, int rank) {
     requireBroadcastsTo(bias, shape, "the added tensor");
   }
   Kernel kernel = bias ? Kernel(op, {bias, a, b}) : Kernel(op, {a, b});
+  // Either factor may be a conjugate, as one is in a backward pass, which the kernel copies.
+  if (isComplex(a.dtype()))
+    kernel.scratch(std::max(a.type().bytes(), b.type().bytes()));
   return kernel.calls(a.kernels().productLibrary(bias && rank == 2)).make({a.dtype(), shape});
 }
 

@@ -150,6 +150,7 @@ void registerUnary(Registry &registry) {
                       (op.evaluate ? Math : 0) | (isActivation ? Functional : 0);
     StringRef extra = op.name == "nan_to_num" ? ", nan=0.0, posinf=None, neginf=None"
                       : op.name == "logit"    ? ", eps=None"
+                      : op.name == "round"    ? ", *, decimals=0"
                                               : "";
     registry
         .function(scopes, fmt::format("{}(input{})", op.name, extra), callUnary,

@@ -148,35 +148,6 @@ Object narrowAxis(Arguments &a) {
   return narrow(input, a.axis("dim", input), a.size("length"));
 }
 
-Tensor asComplex(const Tensor &input);
-Tensor asReal(const Tensor &input);
-constexpr Derivative ToComplex{saves::Nothing,
-                               [](Backward &b) { b.set(0, asReal(contiguous(b.grad()))); }};
-constexpr Derivative ToReal{saves::Nothing,
-                            [](Backward &b) { b.set(0, asComplex(contiguous(b.grad()))); }};
-
-Tensor asComplex(const Tensor &input) {
-  requireDType(input, {DType::F32, DType::F64}, "the input of `view_as_complex`");
-  if (input.size(-1) != 2 || input.type().strides.back() != 1)
-    fail(Diag::ShapeMismatch, "`view_as_complex` needs a packed last axis of 2, but gets {}",
-         input.str());
-  TensorType type(promote(input.dtype(), DType::C64), ArrayRef(input.shape()).drop_back());
-  for (auto [stride, original] : llvm::zip(type.strides, input.type().strides))
-    stride = floorDiv(original, 2);
-  return Kernel({"view_as_complex", OpClass::View, &ToComplex}, input).view(type);
-}
-
-Tensor asReal(const Tensor &input) {
-  requireDType(input, {DType::C64, DType::C128}, "the input of `view_as_real`");
-  TensorType type = input.type();
-  type.dtype = realType(type.dtype);
-  for (Size &stride : type.strides)
-    stride *= 2;
-  type.shape.push_back(2);
-  type.strides.push_back(1);
-  return Kernel({"view_as_real", OpClass::View, &ToReal}, input).view(type);
-}
-
 Object reverseAxes(Arguments &a) {
   if (a.signature->name == "t")
     requireRank(a.input(), 0, 2, "`t`");
@@ -370,13 +341,6 @@ void registerViews(Registry &registry) {
                                       a.axis("dim2", a.input()));
                     });
   registry.function(Method, "unfold(input, dimension, size, step)", windows);
-  registry.function(Torch, "view_as_complex(input)",
-                    [](Arguments &a) -> Object { return asComplex(a.input()); });
-  registry.function(Torch, "view_as_real(input)",
-                    [](Arguments &a) -> Object { return asReal(a.input()); });
-  for (StringRef name : {"real", "imag"})
-    registry.function(Property, name.str() + "(input)",
-                      [](Arguments &a) -> Object { return select(asReal(a.input()), -1); });
   auto detached = [](Arguments &a) -> Object { return detach(a.input()); };
   registry.function(TensorOp, "detach(input)", detached);
   registry.function(Property, "data(input)", detached);

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .graph import leaves, map_leaves
+from .shape_rules import SHAPE_RULES
 from .sizes import plain
 from .weightless import is_device, meta_like
 
@@ -59,7 +60,7 @@ class Shapes:
         key = (key or func, repr(described), torch.get_default_dtype())
         if key not in self.results:
             given, named = map_leaves(stand_in, described)
-            result = func(*given, **named)
+            result = SHAPE_RULES.get(func, func)(*given, **named)
             if not any(isinstance(each, torch.Tensor) for each in leaves(result)):
                 return result
             self.results[key] = (result, map_leaves(layout_of, result))

@@ -35,7 +35,8 @@ FROM_DATA = ("tensor", "as_tensor", "asarray")
 FACTORIES = (
     *("zeros", "ones", "empty", "full", "rand", "randn", "randint", "randperm", "arange"),
     *("linspace", "logspace", "eye", "scalar_tensor", "tril_indices", "triu_indices"),
-    *("empty_strided", "normal", "hann_window", "hamming_window", *FROM_DATA),
+    *("hann_window", "hamming_window", "blackman_window", "bartlett_window", "fftfreq", "rfftfreq"),
+    *("empty_strided", "normal", *FROM_DATA),
 )
 RESHAPING_IN_PLACE = ("squeeze_", "unsqueeze_", "transpose_", "t_")
 SPECIAL_IN_PLACE = (
@@ -108,7 +109,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         recorder = self.recorder
         if name == "requires_grad":
             weight = recorder.weights.get(id(tensor))
-            is_learning = recorder.root.is_training and tensor.is_floating_point()
+            is_learning = recorder.root.is_training and (
+ tensor.is_floating_point() or tensor.is_complex())
             return weight.tensor.requires_grad if weight else is_learning
         seen = func(tensor, *map(plain, axis))
         if name == "dtype":

@@ -64,6 +64,7 @@ SYNONYMS = {
     "_threshold": "threshold",
     "vector_norm": "norm",
     "sgn": "sign",
+    "resolve_conj": "conj_physical",
     "vdot": "dot",
     "_grouped_mm": "grouped_mm",
     **{f"max_pool{n}d_with_indices": f"max_pool{n}d" for n in (1, 2, 3)},
@@ -81,7 +82,7 @@ def name_of(func: Any) -> str:
     if name in ("__get__", "__set__"):
         descriptor = func.__self__
         return str(getattr(descriptor, "fget", descriptor).__name__)
-    return name.removeprefix("linalg_").removeprefix("special_")
+    return name.removeprefix("linalg_").removeprefix("special_").removeprefix("fft_")
 
 
 @functools.cache
@@ -177,6 +178,8 @@ def translate(func: Any, args: list[Any], kwargs: dict[str, Any]) -> Statement |
     if method and (is_method or not function) and fit(method, args, kwargs):
         return Statement(Form.METHOD, name, args, kwargs)
     if function and fit(function, args, kwargs):
+        if func.__name__.startswith("fft_"):
+            return Statement(Form.FUNCTION, f"torch.fft.{name}", args, kwargs)
         is_functional = is_functional or not (hasattr(torch, name) or hasattr(torch.linalg, name))
         return Statement(Form.FUNCTION, f"{'F' if is_functional else 'torch'}.{name}", args, kwargs)
     return None

@@ -126,6 +126,8 @@ class Recorder:
             return self.value_of(item)
         if isinstance(item, Traced):
             return item.value if self.can_see(item) else plain(item)
+        if isinstance(item, complex):  # the language has no such literal
+            return Code("torch.ones([],dtype=c64)")
         return item.tolist() if type(item).__module__ == "numpy" else item
 
     def value_of(self, tensor: Any) -> Value:

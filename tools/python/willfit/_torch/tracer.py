@@ -18,6 +18,7 @@ import torch.utils.checkpoint
 from torch import nn
 
 from .._errors import TraceError
+from . import packing
 from .bindings import PYTORCH
 from .branches import Branches
 from .execution import Shapes
@@ -184,6 +185,7 @@ class Tracer:
             stack.enter_context(
                 mock.patch.object(type(torch.autograd.Variable), "__call__", variable)
             )
+            stack.enter_context(packing.recording(self.recorder, self.divert))
             stack.enter_context(meta_config.patch(meta_nonzero_assume_all_nonzero=True))
             stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore")
@@ -304,14 +306,21 @@ class Tracer:
         recorder = self.recorder
         signature = vocabulary().layer_inputs[str(node.constructor[0]).rstrip("(")]
         with torch._C.DisableTorchFunction():
-            given, named = recorder.describe((list(args), kwargs))
+            given = [packing.described(recorder, each) for each in args]
+            given, named = recorder.describe((given, kwargs))
         named = {name: item for name, item in named.items() if item is not None}
         if not signature.accepts(len(args), named) or not all(
             map(is_writable, leaves([given, named]))
         ):
             raise MustOpen(node)
-        result = self.run_unseen(run, args, kwargs, (node.constructor, self.dtype))
-        recorder.bind(recorder.add(Statement(Form.LAYER, "", [node.value, *given], named)), result)
+        shapes_of = functools.partial(self.run_unseen, run, key=(node.constructor, self.dtype))
+        statement = Statement(Form.LAYER, "", [node.value, *given], named)
+        if args and isinstance(args[0], nn.utils.rnn.PackedSequence):
+            output, state = packing.on_padded(node.module, shapes_of, *args, **kwargs)
+            recorder.bind(recorder.add(statement), (output, state))
+            return args[0]._replace(data=output[0]), state
+        result = shapes_of(args, kwargs)
+        recorder.bind(recorder.add(statement), result)
         return result
 
     def call_stages(self, node: Node, run: Any, args: Any, kwargs: Any) -> Any:
