@@ -1,8 +1,8 @@
 // Calls and attributes: what a name followed by `(` or `.` means for each kind of value.
 #include "Eval/Evaluator.h"
 #include "Eval/StepRecorder.h"
-#include "Ops/Networks/Packing.h"
 #include "Ops/Networks/Cache.h"
+#include "Ops/Networks/Packing.h"
 #include "Ops/Python/Python.h"
 #include "Support/Steps.h"
 #include "Support/Text.h"

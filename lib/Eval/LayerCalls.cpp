@@ -209,8 +209,8 @@ Object LayerTree::applyBuiltin(Instance &layer, Arguments &inputs, SourceRange r
     return propagateWidths(layer, inputs, range);
   }
   if (kind.ranks.second > 0)
-    ops::requireRank(tensorOrPackedData(inputs, inputs.signature->parameters[0].name), kind.ranks.first, kind.ranks.second,
-                     fmt::format("`{}`", kind.name()));
+    ops::requireRank(tensorOrPackedData(inputs, inputs.signature->parameters[0].name),
+                     kind.ranks.first, kind.ranks.second, fmt::format("`{}`", kind.name()));
   if (kind.channelAxis != -1) {
     warnOfChannelsLast(layer, inputs.input(), range);
     sawImageLayer = true;

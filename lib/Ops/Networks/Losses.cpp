@@ -337,10 +337,10 @@ Object temporalClassification(Arguments &a) {
   if (!a["target_lengths"].is<Tensor>())
     if (Shape lengths = a.sizes("target_lengths"); !lengths.empty())
       longest = *llvm::max_element(lengths);
-  Tensor losses =
-      Kernel({"ctc_loss", OpClass::Opaque, &Alignment}, {scores, loss[1]})
-          .makeAll({{scores.dtype(), batch}, {scores.dtype(), {batch, scores.size(0), 2 * longest + 1}}})
-          .front();
+  Tensor losses = Kernel({"ctc_loss", OpClass::Opaque, &Alignment}, {scores, loss[1]})
+                      .makeAll({{scores.dtype(), batch},
+                                {scores.dtype(), {batch, scores.size(0), 2 * longest + 1}}})
+                      .front();
   return loss.reduce(isBatched ? losses : squeeze(losses, 0));
 }
 

@@ -81,8 +81,9 @@ static Object padPacked(Arguments &a) {
     a["sequence"].reject("`sequence`", "a packed sequence");
   Size length = a.has("total_length") ? a.size("total_length") : packed->steps();
   if (length < packed->steps())
-    a.reject("total_length", fmt::format("`total_length` is {}, but the sequences may have {} steps",
-                                         length, packed->steps()));
+    a.reject("total_length",
+             fmt::format("`total_length` is {}, but the sequences may have {} steps", length,
+                         packed->steps()));
   Shape shape{length, packed->batch()};
   llvm::append_range(shape, ArrayRef(packed->data.shape()).drop_front());
   Tensor padded = fresh(*a.builder, "full", {packed->data.dtype(), shape});
@@ -96,10 +97,10 @@ static Object padPacked(Arguments &a) {
 }
 
 static Object makePacked(Arguments &a) {
-  Object packed = PackedSequence{a.input(), a.tensor("batch_sizes"),
-                                 a.optionalTensor("sorted_indices"),
-                                 a.optionalTensor("unsorted_indices")}
-                      .object();
+  Object packed =
+      PackedSequence{a.input(), a.tensor("batch_sizes"), a.optionalTensor("sorted_indices"),
+                     a.optionalTensor("unsorted_indices")}
+          .object();
   if (!PackedSequence::from(packed))
     fail(Diag::ShapeMismatch, "{} is not whole sequences with the `batch_sizes` {}",
          a.input().str(), a.tensor("batch_sizes").str());

@@ -218,7 +218,8 @@ void registerConstructors(Registry &registry) {
     return construct(a, {a.dtype().value_or(DType::I64), a.size("n")});
   });
   add(Torch, "arange(start=None, end=None, step=1, *", arange);
-  for (StringRef start : {"linspace(start, end, steps, *", "logspace(start, end, steps, base=10.0, *"})
+  for (StringRef start :
+       {"linspace(start, end, steps, *", "logspace(start, end, steps, base=10.0, *"})
     add(Torch, start, [](Arguments &a) -> Object {
       return construct(a, {a.dtype().value_or(DType::F32), a.size("steps")});
     });

@@ -51,8 +51,9 @@ void rowDistancesBackward(Backward &b) {
 constexpr Derivative Euclidean{saves::Inputs | saves::result(0), euclideanBackward};
 constexpr Derivative RowDistances{saves::Inputs | saves::result(0), rowDistancesBackward};
 constexpr Derivative DistancesWithin{
-    saves::Inputs | saves::result(0),
-    [](Backward &b) { b.set(0, b.kernel().scratch(2 * pairTermBytes(b)).make(b.gradientType(0))); }};
+    saves::Inputs | saves::result(0), [](Backward &b) {
+      b.set(0, b.kernel().scratch(2 * pairTermBytes(b)).make(b.gradientType(0)));
+    }};
 
 void requireNormOrder(const Arguments &a) {
   if (a.real("p") < 0)

@@ -46,7 +46,8 @@ constexpr Derivative ComplexToComplex{
 /// The axes are not known here, so `n` is taken to be all of one sample.
 int64_t transformCost(const OperationTypes &types) {
   SmallVector<int64_t> sizes = types.result();
-  auto length = static_cast<uint64_t>(saturatedProduct(ArrayRef(sizes).drop_front(sizes.size() > 1)));
+  auto length =
+      static_cast<uint64_t>(saturatedProduct(ArrayRef(sizes).drop_front(sizes.size() > 1)));
   return saturatedProduct(sizes, 2 * static_cast<int64_t>(std::bit_width(length / 2)));
 }
 
@@ -219,7 +220,8 @@ Tensor frameWindow(const Arguments &a, DType dtype) {
   Size frame = a.positive("n_fft");
   Size length = a.has("win_length") ? a.positive("win_length") : frame;
   if (length > frame)
-    a.reject("win_length", fmt::format("`win_length` is {}, more than `n_fft` of {}", length, frame));
+    a.reject("win_length",
+             fmt::format("`win_length` is {}, more than `n_fft` of {}", length, frame));
   Tensor window = a.optionalTensor("window");
   if (window)
     requireShape(window, length, "the window");
@@ -246,9 +248,9 @@ Object shortTimeTransform(Arguments &a) {
     frames = frames * window;
   if (isComplex(frames.dtype()) && a.has("onesided") && a.flag("onesided"))
     a.reject("onesided", "the spectrum of a complex signal cannot be one-sided");
-  Tensor spectrum = transpose(isComplex(frames.dtype())
-                                  ? betweenComplex(frames, {2})
-                                  : fromReal(frames, {2}, !a.has("onesided") || a.flag("onesided")));
+  Tensor spectrum = transpose(
+      isComplex(frames.dtype()) ? betweenComplex(frames, {2})
+                                : fromReal(frames, {2}, !a.has("onesided") || a.flag("onesided")));
   if (a.input().rank() == 1)
     spectrum = squeeze(spectrum, 0);
   return a.has("return_complex") && !a.flag("return_complex") ? asReal(spectrum) : spectrum;
@@ -256,10 +258,9 @@ Object shortTimeTransform(Arguments &a) {
 
 /// Sums `[batch, frames, length]` into `[batch, samples]`.
 Tensor overlapAndAdd(const Tensor &frames, Size hop) {
-  static constexpr Derivative Overlapping{saves::Nothing, [](Backward &b) {
-                                            b.set(0, framesOf(b.grad(), b.inputType().shape[2],
-                                                              b.attributes()[0]));
-                                          }};
+  static constexpr Derivative Overlapping{
+      saves::Nothing,
+      [](Backward &b) { b.set(0, framesOf(b.grad(), b.inputType().shape[2], b.attributes()[0])); }};
   Size samples = frames.size(2) + hop * (frames.size(1) - 1);
   return Kernel({"unfold_backward", OpClass::Opaque, &Overlapping}, frames)
       .attributes(hop)
@@ -292,7 +293,9 @@ Object inverseShortTimeTransform(Arguments &a) {
   Size margin = a.flag("center") ? half : 0;
   Size wanted = a.has("length") ? a.positive("length") : signal.size(1) - 2 * margin;
   Size kept = std::min(wanted, signal.size(1) - margin);
-  signal = narrow(signal, 1, kept) / narrow(envelope, 1, kept);
+  envelope = narrow(envelope, 1, kept);
+  untracked("abs", envelope); // to check that it is nowhere zero
+  signal = narrow(signal, 1, kept) / envelope;
   signal = resizeSignal(signal, {1}, wanted);
   return a.input().rank() == 2 ? squeeze(signal, 0) : signal;
 }

@@ -159,9 +159,9 @@ Object reduceSegments(Arguments &a) {
 } // namespace
 
 void registerSegments(Registry &registry) {
-  registry.describe("Indexing",
-                    "Reductions into chosen places. Unlike `scatter_add` and `index_add`, they keep "
-                    "their operands and their result for the backward pass. `reduce` is a string.");
+  registry.describe(
+      "Indexing", "Reductions into chosen places. Unlike `scatter_add` and `index_add`, they keep "
+                  "their operands and their result for the backward pass. `reduce` is a string.");
   registry.function(TensorOp | InPlace,
                     "scatter_reduce(input, dim, index, src, reduce, *, include_self=True)",
                     reduceByIndex);

@@ -176,7 +176,30 @@ def listed(name, values):
 
 
 CUSTOM = [node("h = acme:Magic x"), node("y = MatMul h fc.weight")]
+
+
+def detector():
+    """Pads to a multiple of 32 in floats, as torchvision does, and keeps 7 boxes for each class."""
+    nodes = [
+        node("sides = Shape x", start=2),
+        node("real = Cast sides", to=F32),
+        node("longest = ReduceMax real"),
+        node("blocks = Div longest stride"),
+        node("whole = Ceil blocks"),
+        node("wanted = Mul whole stride"),
+        node("side = Cast wanted", to=I64),
+        node("after = Sub side sides"),
+        node("pads = Concat before after", axis=0),
+        node("y = Pad x pads"),
+        node("kept = NonMaxSuppression boxes scores most"),
+    ]
+    inputs = [info("x", 1, 3, 40, 50), info("boxes", 1, 90, 4), info("scores", 1, 5, 90)]
+    weights = [known("stride", 32.0), known("before", [0] * 6), known("most", [7])]
+    return model(inputs, nodes, weights, [info("y"), info("kept", dtype=I64)])
+
+
 FILES = {
+    "detector": detector(),
     "flat": flat(),
     "channels-last": channels_last(),
     "control": control(),

@@ -95,7 +95,17 @@ HANDWRITTEN = {
     "Storing()": ["f32[-1,seq=16,32]"],
 }
 
+OPERATORS = {
+    "Spectral()": "f32[-1,1024]",
+    "Warped()": image(8),
+    "Pooled()": "f32[-1,40,12]",
+    "Transcriber()": "f32[-1,12,12]",
+    "Tagger()": "i64[-1,seq=16]",
+    "Lazy()": image(8),
+}
+
 CASES = {
+    **{f"operators.py:{name}": [input_type] for name, input_type in OPERATORS.items()},
     **{f"models.py:{name}": inputs for name, inputs in HANDWRITTEN.items()},
     **{f"torchvision.models:{name}": [image(side)] for name, side in TORCHVISION.items()},
     **{f"timm:create_model({name})": [image(side)] for name, side in TIMM.items()},

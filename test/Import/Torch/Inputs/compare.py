@@ -19,7 +19,7 @@ TOLERANCE = 0.01
 
 
 def compare(target, measured, folder):
-    text, warnings = translate(target.replace("models.py", str(HERE / "models.py")), CASES[target])
+    text, warnings = translate(str(HERE / target) if ".py:" in target else target, CASES[target])
     path = folder / (re.sub(r"\W+", "_", target.split(":")[1])[:48] + ".wf")
     path.write_text(text)
     sizes = {

@@ -57,6 +57,8 @@ def record(target, input_types):
     )
     first = model.forward.__code__.co_varnames[1]
     inputs = {name or first: tensor for name, tensor in map(example, input_types)}
+    if any(map(torch.nn.parameter.is_lazy, model.parameters())):
+        model(**inputs)
 
     def targets(_):
         with torch.no_grad():  # on a copy, since what a call stores must be seen to be allocated

@@ -114,6 +114,12 @@ class Modules(unittest.TestCase):
         self.assertTrue(torch.equal(random, torch.get_rng_state()))
         self.assertEqual(module.fc(torch.ones(8)).device.type, "cpu")
 
+    def test_unused_lazy_layer(self):
+        module = Apply(lambda self, x: self.used(x))
+        module.used, module.unused = nn.LazyBatchNorm1d(), nn.LazyLinear(4)
+        self.assertEqual(willfit.analyze(module, "f32[-1, 8]", batch=2).json["parameters"], 2 * 8)
+        self.assertTrue(module.used.has_uninitialized_params())
+
     def test_lazy_layers(self):
         module = nn.Sequential(nn.LazyLinear(4), nn.ReLU(), nn.LazyLinear(2))
         self.assertEqual(willfit.analyze(module, "f32[-1, 8]").parameters, 9 * 4 + 5 * 2)
@@ -166,7 +172,7 @@ class Modules(unittest.TestCase):
     def test_placeholders(self):
         for function, name, shape in [
             (lambda _, x: Double.apply(x), "Double", [-1, 16]),
-            (lambda _, x: torch.cdist(x, x), "cdist", [-1, -1]),
+            (lambda _, x: torch.inner(x, x), "inner", [-1, -1]),
         ]:
             with self.assertWarnsRegex(willfit.WillfitWarning, f"`{name}` is not translated"):
                 self.assertEqual(shape_of(function, batch=7), shape)

@@ -110,7 +110,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         if name == "requires_grad":
             weight = recorder.weights.get(id(tensor))
             is_learning = recorder.root.is_training and (
- tensor.is_floating_point() or tensor.is_complex())
+                tensor.is_floating_point() or tensor.is_complex()
+            )
             return weight.tensor.requires_grad if weight else is_learning
         seen = func(tensor, *map(plain, axis))
         if name == "dtype":

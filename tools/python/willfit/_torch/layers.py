@@ -136,6 +136,8 @@ def constructor(module: Any, outlines: dict[Line, list[Any]]) -> Line:
             required.append(inner if default is None else (f"{parameter}=", *inner))
         elif (text := literal(value)) is None:
             raise NotBuiltIn
+        elif default == "_" and value == 0:  # a lazy norm without weights never learns its width
+            required.append(("_",))
         elif default in (None, "_"):
             required.append((Constant(text, parameter),))
         else:

@@ -22,16 +22,22 @@ def steps_and_batch(packed: Any) -> tuple[int, int]:
     return len(packed.batch_sizes), len(packed.data) // len(packed.batch_sizes)
 
 
-def described(recorder: Recorder, item: Any) -> Any:
+def as_operand(recorder: Recorder, item: Any) -> Any:
+    """A packed sequence is put together anew for each use, and a tensor stands for that."""
     if not isinstance(item, rnn.PackedSequence):
         return item
-    parts = list(item if item.sorted_indices is not None else item[:2])
-    return recorder.note(Form.FUNCTION, "nn.utils.rnn.PackedSequence", parts)
+    parts = recorder.describe(list(item if item.sorted_indices is not None else item[:2]))
+    whole = empty(0)
+    recorder.bind(
+        recorder.add(Statement(Form.FUNCTION, "nn.utils.rnn.PackedSequence", parts)), whole
+    )
+    return whole
 
 
 def record(recorder: Recorder, name: str, args: list[Any], kwargs: Any, result: Any) -> Any:
     if not recorder.is_paused:
-        given, named = recorder.describe(([described(recorder, each) for each in args], kwargs))
+        operands = [as_operand(recorder, each) for each in args]
+        given, named = recorder.describe((operands, kwargs))
         statement = Statement(Form.FUNCTION, f"nn.utils.rnn.{name}", given, named)
         recorder.bind(recorder.add(statement), result)
     return result

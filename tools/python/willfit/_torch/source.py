@@ -21,7 +21,7 @@ from .scopes import close
 from .session import Session, explain
 from .tree import Tree
 from .unrolled import fit_texts
-from .weightless import Twin, Weightless, unwrap
+from .weightless import Twin, Weightless, awaits_first_call, unwrap
 from .writer import Writer
 
 # At 1, code broadcasts and squeezes in ways that it does at no other size.
@@ -66,7 +66,7 @@ def selectors(nodes: list[Node]) -> list[str]:
 
 def materialized(module: Any, example: Example, sizes: dict[str, int]) -> Any:
     """Lazy layers learn their sizes from a first call, which a twin gets in the module's place."""
-    if not any(map(nn.parameter.is_lazy, (*module.parameters(), *module.buffers()))):
+    if not any(map(awaits_first_call, module.modules())):
         return module
     twin = Twin(module).module
     args, kwargs, _ = example.make(sizes, None)
@@ -75,6 +75,10 @@ def materialized(module: Any, example: Example, sizes: dict[str, int]) -> Any:
             twin(*args, **kwargs)
     except Exception as error:
         raise TraceError(f"the first call of its lazy layers failed: {explain(error)}") from error
+    for unused in filter(awaits_first_call, list(twin.modules())):  # these never get weights
+        vars(unused).clear()
+        unused.__class__ = nn.Module
+        nn.Module.__init__(unused)
     return twin
 
 

@@ -306,8 +306,8 @@ class Tracer:
         recorder = self.recorder
         signature = vocabulary().layer_inputs[str(node.constructor[0]).rstrip("(")]
         with torch._C.DisableTorchFunction():
-            given = [packing.described(recorder, each) for each in args]
-            given, named = recorder.describe((given, kwargs))
+            operands = [packing.as_operand(recorder, each) for each in args]
+            given, named = recorder.describe((operands, kwargs))
         named = {name: item for name, item in named.items() if item is not None}
         if not signature.accepts(len(args), named) or not all(
             map(is_writable, leaves([given, named]))

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.nn.parameter import is_lazy
 from torch.overrides import TorchFunctionMode
 
 from .graph import leaves, map_leaves
@@ -86,6 +87,12 @@ def unwrap(module: Any) -> Any:
     return unwrap(module._orig_mod) if "_orig_mod" in module._modules else module
 
 
+def awaits_first_call(module: Any) -> bool:
+    return isinstance(module, nn.modules.lazy.LazyModuleMixin) and "_initialize_hook" in vars(
+        module
+    )
+
+
 class Twin:
     """A copy of a module's structure, with meta tensors for its parameters and buffers.
 
@@ -139,19 +146,17 @@ class Twin:
                 cell.cell_contents = self.copy(original.cell_contents, name)
         return twin
 
+    def copy_lazy_module(self, module: Any) -> Any:
+        """Its first call removes its hooks, so the copy needs hooks of its own."""
+        stand_ins = {id(each): meta_like(each) for each in module.buffers() if not is_lazy(each)}
+        for each in filter(is_lazy, (*module.parameters(), *module.buffers())):
+            stand_ins[id(each)] = type(each)(each.requires_grad, "meta", each.dtype)
+        twin = self.copies[id(module)] = copy.deepcopy(module, stand_ins)
+        return twin
+
     def copy_module(self, module: Any) -> Any:
-        if (
-            isinstance(module, nn.modules.lazy.LazyModuleMixin)
-            and module.has_uninitialized_params()
-        ):
-            twin = self.copies[id(module)] = copy.deepcopy(module)
-            for weights in (twin._parameters, twin._buffers):
-                for name, each in weights.items():
-                    if nn.parameter.is_lazy(each):
-                        weights[name] = type(each)(each.requires_grad, "meta", each.dtype)
-                    elif each is not None and weights is twin._buffers:
-                        weights[name] = meta_like(each)
-            return twin
+        if awaits_first_call(module):
+            return self.copy_lazy_module(module)
         twin = self.copies[id(module)] = object.__new__(type(module))
         for tensor in (*module._parameters.values(), *module._buffers.values()):
             if tensor is not None and id(tensor) not in self.copies:

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Hold single operators against PyTorch, event by event.
 
-    operators.py [--only REGEX] [--trace] [--record FILE]
+    single_operators.py [--only REGEX] [--trace] [--record FILE]
 
 Each is given a tensor that needs a gradient, and a loss follows it.
 """
@@ -115,7 +115,9 @@ def main() -> int:
             failures += 1
             print(miss)
         figures = {key: n for key, n in measured.figures.items() if key not in NOT_JUDGED}
-        records.append({"id": name, "source": case.source, "flags": case.flags, "measured": figures})
+        records.append(
+            {"id": name, "source": case.source, "flags": case.flags, "measured": figures}
+        )
     if options.record:
         options.record.write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
     return 1 if failures else 0
