@@ -55,11 +55,6 @@ Registry::Registry() {
 #define OPERATOR_FILE(NAME) register##NAME(*this);
 #include "Ops/Core/Kernels.h"
 #include "Ops/Core/OperatorFiles.def"
-#define TEMP(NAME)                                                                                 \
-  void register##NAME(Registry &);                                                                 \
-  register##NAME(*this);
-  TEMP(Lazy)
-  TEMP(Packing) TEMP(GridSampling) TEMP(Complex) TEMP(Fourier) TEMP(Distances) TEMP(Segments)
 }
 
 const Registry &Registry::get() {

@@ -54,7 +54,7 @@ class Transcriber(nn.Module):
     def forward(self, x):
         lengths = torch.full((x.shape[0],), x.shape[1])
         packed = pack_padded_sequence(x, lengths.cpu(), batch_first=True, enforce_sorted=False)
-        packed, (h, c) = self.rnn(packed)
+        packed, _state = self.rnn(packed)
         y, lengths = pad_packed_sequence(packed)
         targets = torch.ones(x.shape[0], 3, dtype=torch.long)
         return self.loss(y.log_softmax(2), targets, lengths, lengths // 4)

@@ -45,7 +45,7 @@ def record(recorder: Recorder, name: str, args: list[Any], kwargs: Any, result: 
 
 def pack_padded_sequence(
     recorder: Recorder,
-    input: Any,  # noqa: A002
+    input: Any,
     lengths: Any,
     batch_first: bool = False,
     enforce_sorted: bool = True,
