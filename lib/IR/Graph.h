@@ -178,6 +178,7 @@ public:
   /// The present sizes of an operand, or of the first result.
   SmallVector<int64_t> operand(size_t index) const { return sizesOf(operation.operands[index]); }
   SmallVector<int64_t> result() const { return sizesOf(operation.results.front()); }
+  ArrayRef<Size> attributes() const { return operation.attributes; }
 
 private:
   SmallVector<int64_t> sizesOf(ValueId value) const;

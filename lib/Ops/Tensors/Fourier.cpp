@@ -7,7 +7,7 @@
 
 #include <llvm/ADT/Sequence.h>
 
-#include <bit>
+#include <cmath>
 
 namespace willfit {
 
@@ -43,12 +43,15 @@ constexpr Derivative ComplexToComplex{
     saves::Nothing, [](Backward &b) { b.set(0, betweenComplex(b.grad(), signalAxesOf(b))); }};
 
 /// A radix-2 transform has `log2(n) / 2` complex products for each element, each of four real ones.
-/// The axes are not known here, so `n` is taken to be all of one sample.
 int64_t transformCost(const OperationTypes &types) {
   SmallVector<int64_t> sizes = types.result();
-  auto length =
-      static_cast<uint64_t>(saturatedProduct(ArrayRef(sizes).drop_front(sizes.size() > 1)));
-  return saturatedProduct(sizes, 2 * static_cast<int64_t>(std::bit_width(length / 2)));
+  double stages = 0;
+  for (Size axis : types.attributes())
+    stages +=
+        std::log2(std::max<int64_t>({sizes[axis.value()], types.operand(0)[axis.value()], 1}));
+  // One side of a real transform is half the other, and so is the work.
+  int64_t elements = std::min(saturatedProduct(sizes), saturatedProduct(types.operand(0)));
+  return saturatedProduct({elements, std::llround(2 * stages)});
 }
 
 /// The result has the other axes first, in the input's order of strides, and then the signal's.

@@ -54,8 +54,9 @@ public:
     llvm::append_range(said, GpuBounds::assumptions());
     if (llvm::any_of(work.graph.operations,
                      [](const Operation &each) { return !each.workspace.identical(0); }))
-      said.emplace_back("A cuDNN workspace holds a copy of its call's tensors; the floor takes "
-                        "none, and the ceiling two.");
+      said.emplace_back(
+          "A cuDNN or cuFFT workspace holds a copy of its call's tensors; the floor takes "
+          "none, and the ceiling two.");
     if (work.keptOutputs)
       said.emplace_back(
           "The ceiling takes the model's output to be kept until the next replaces it.");
