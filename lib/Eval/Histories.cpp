@@ -58,7 +58,8 @@ Histories::Values Histories::behind(ArrayRef<ValueId> roots) {
         !isDetached && storages.insert(storage).second)
       llvm::append_range(pending, writes.lookup(storage));
   }
-  StepBudget::spend(seen.size() / 8);
+  // This pays for the backward pass too.
+  StepBudget::spend(4 * seen.size());
   return seen;
 }
 

@@ -3,6 +3,7 @@
 #include "Ops/Operators.h"
 #include "Ops/Python/Python.h"
 #include "Scenario/Records/Records.h"
+#include "Support/Steps.h"
 
 #include <cmath>
 
@@ -17,7 +18,19 @@ static std::vector<Object> oneOrMany(const Object &value) {
   return many ? many->items : std::vector{value};
 }
 
+/// An effect makes this many operations for each parameter, later, when no budget applies.
+static void payFor(const Object &parameters, size_t operations) {
+  parameters.forEachLeaf([&](const Object &each) {
+    StepBudget::spend(operations);
+    if (each.instance())
+      forEachLayer(*each.instance(),
+                   [&](Instance &layer) { StepBudget::spend(operations * layer.weights.size()); });
+  });
+}
+
 effect::Parameters StepRecorder::parametersIn(const Object &given) {
+  payFor(given, 8);
+  StepBudget::spend(listings.size() / 16);
   for (Listing &listing : listings)
     if (listing.list.get() == given.shared<Sequence>()) {
       listing.standsForLayer = true;
@@ -219,6 +232,7 @@ Object StepRecorder::listParameters(Instance &root) {
     Instance &layer = *pending.pop_back_val();
     if (!seen.insert(&layer).second)
       continue;
+    StepBudget::spend(1 + layer.weights.size());
     layers.declare(layer);
     lacksSizes |= layer.kind && !layer.isDeclared && !layer.isBroken && !layer.isPattern;
     for (const auto &[name, weight] : layer.weights)
@@ -234,7 +248,10 @@ Object StepRecorder::listParameters(Instance &root) {
 }
 
 void StepRecorder::requireWhole(const Object &value) const {
-  for (const Listing &listing : value.shared<Sequence>() ? ArrayRef(listings) : ArrayRef<Listing>())
+  if (!value.shared<Sequence>())
+    return;
+  StepBudget::spend(listings.size() / 16);
+  for (const Listing &listing : listings)
     if (listing.lacksSizes && listing.list.get() == value.shared<Sequence>())
       throw Failure{.id = Diag::InvalidStep,
                     .message = fmt::format("the parameters of `{}` are not all known until it is "
@@ -259,6 +276,7 @@ Object StepRecorder::callMethod(const Object &self, StringRef name, ArrayRef<Arg
   if (name == "parameters")
     return listParameters(*self.instance());
   if (name == "step") {
+    payFor(updater->parameters, 32);
     // An average is updated in place.
     for (size_t number : updater->name() == "ema" ? ArrayRef<size_t>() : ArrayRef(updater->numbers))
       record([&] { return effect::StepOptimizer{number}; }, phase::Optimizer);

@@ -53,11 +53,26 @@ private:
 
 } // namespace
 
+/// A list counts as its length.
 static std::vector<double> numbersIn(ArrayRef<std::optional<Object>> variables) {
   std::vector<double> numbers;
-  for (const std::optional<Object> &each : variables)
-    numbers.push_back(each && each->isNumber() && !isReadFromTensor(*each) ? each->real("") : 0);
+  for (const std::optional<Object> &each : variables) {
+    if (const Sequence *list = each ? each->shared<Sequence>() : nullptr)
+      numbers.push_back(static_cast<double>(list->items.size()));
+    else
+      numbers.push_back(each && each->isNumber() && !isReadFromTensor(*each) ? each->real("") : 0);
+  }
   return numbers;
+}
+
+/// Of the tensors that the operations from `first` on make.
+static std::vector<int64_t> sizesFrom(const Graph &graph, size_t first) {
+  std::vector<int64_t> sizes;
+  for (const Operation &operation : llvm::drop_begin(graph.operations, first))
+    if (operation.effect == Effect::Allocate)
+      for (ValueId result : operation.results)
+        sizes.push_back(graph.storageOf(result).bytes.value());
+  return sizes;
 }
 
 Evaluator::Flow Evaluator::runSteps(Frame &frame, const Instruction &loop) {
@@ -73,24 +88,35 @@ Evaluator::Flow Evaluator::runSteps(Frame &frame, const Instruction &loop) {
           .is<Unknown>())
     return Flow::Next;
   std::vector<double> before;
+  std::vector<int64_t> sizes;
+  bool isSteady = true;
   Flow flow = Flow::Next;
   for (int64_t index = 0; index < Iterations && flow != Flow::Break; ++index) {
     before = numbersIn(frame.variables);
     frame.registers[loop.result] = index;
+    size_t first = builder.graph.operations.size();
     step->iterate(loop.range, [&] { flow = run(frame, loop.regions[0]); });
+    std::vector<int64_t> earlier = std::exchange(sizes, sizesFrom(builder.graph, first));
+    isSteady = earlier == sizes;
   }
   step->endLoop();
+  if (flow == Flow::Break)
+    return Flow::Next;
   CounterFlow counters(frame.function, frame.variables);
   for (auto [slot, number] : llvm::enumerate(numbersIn(frame.variables)))
     if (number != before[slot])
       counters.addVariable(slot);
-  if (SourceRange decision = counters.findDecision(loop); decision && flow != Flow::Break) {
-    const SourceFile &file = *frame.function.file;
-    builder.addDoubt(fmt::format(
-        "line {} depends on the number of the step, and only the first {} steps are followed",
-        llvm::upper_bound(file.lineStarts, decision.begin - file.base) - file.lineStarts.begin(),
-        Iterations));
-  }
+  const SourceFile &file = *frame.function.file;
+  auto doubt = [&](SourceRange at, StringRef what) {
+    builder.addDoubt(fmt::format("line {} {}, and only the first {} steps are followed",
+                                 llvm::upper_bound(file.lineStarts, at.begin - file.base) -
+                                     file.lineStarts.begin(),
+                                 what, Iterations));
+  };
+  if (SourceRange decision = counters.findDecision(loop))
+    doubt(decision, "depends on the number of the step");
+  else if (!isSteady)
+    doubt(loop.range, "loops over steps whose tensors change in size");
   return Flow::Next;
 }
 

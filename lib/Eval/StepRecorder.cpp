@@ -1,6 +1,6 @@
 #include "Eval/StepRecorder.h"
 
-#include <llvm/Support/SaveAndRestore.h>
+#include "Support/Steps.h"
 
 namespace willfit {
 
@@ -85,6 +85,7 @@ void StepRecorder::setRequiresGrad(const Tensor &tensor, bool isWanted) {
 
 void StepRecorder::noteBackward(ArrayRef<ValueId> roots, ArrayRef<ValueId> inputs) {
   Histories::Values reached = histories.behind(roots);
+  StepBudget::spend((layers.all().size() + builder.module.weights.size()) / 4);
   for (const Instance &layer : layers.all())
     for (const auto &[name, weight] : layer.weights) {
       WeightId id = layers.idOf(weight);
