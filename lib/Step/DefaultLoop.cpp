@@ -48,8 +48,6 @@ static int64_t followedMicroBatches(const Module &module, const Settings &settin
   constexpr int64_t MostWithSparseGradients = 64;
   if (!sparse::occursIn(module))
     return std::min<int64_t>(settings.accumulate, 2);
-  if (settings.parallel)
-    fail(Diag::Unsupported, "sparse gradients are not modelled with `parallel`");
   if (settings.zeroGrad == ZeroGrad::Never)
     fail(Diag::InvalidSetting, "a sparse gradient that is never zeroed grows in every step");
   if (settings.accumulate > MostWithSparseGradients)

@@ -1,5 +1,6 @@
 #include "Step/RunStep.h"
 
+#include "Ops/Core/Sparse.h"
 #include "Ops/Operators.h"
 #include "Parallel/Replica.h"
 #include "Step/Companions.h"
@@ -216,6 +217,8 @@ void dropEmptyPhases(Graph &graph) {
 
 Step runStep(Module &module, const StepProgram &program, const Settings &settings,
              const Stage &stage, ArrayRef<LayerId> checkpointed, Diagnostics &diagnostics) {
+  if (settings.parallel && settings.isTraining() && sparse::occursIn(module))
+    fail(Diag::Unsupported, "sparse gradients are not modelled with `parallel`");
   Step result;
   size_t backwardPasses = llvm::count_if(program, [](const StepEffect &each) {
     return std::holds_alternative<effect::Backward>(each);
