@@ -158,6 +158,12 @@ Object Evaluator::invoke(Frame &frame, const Object &callee, ArrayRef<Argument> 
   if (step && callee.is<DType>() && *callee.get<DType>() == DType::F32 && arguments.size() == 1 &&
       arguments.front().value.is<Tensor>())
     return invokeInStep(frame, *Registry::get().findFunction("item", Method), arguments);
+  if (step && callee.is<DType>() && arguments.size() == 1 &&
+      isReadFromTensor(arguments.front().value)) {
+    if (*callee.get<DType>() == DType::Bool)
+      fail(Diag::DataDependent, "this condition reads the contents of a tensor");
+    return arguments.front().value;
+  }
   if (const DType *dtype = callee.get<DType>();
       dtype && llvm::is_contained({DType::I32, DType::F32, DType::Bool}, *dtype))
     return convert(*dtype, arguments, builder);

@@ -182,6 +182,8 @@ Object Evaluator::execute(Frame &frame, const Instruction &instruction,
   case Opcode::Copy:
     return operands[0];
   case Opcode::Unary:
+    if (step && instruction.text == "not" && isReadFromTensor(operands[0]))
+      fail(Diag::DataDependent, "this condition reads the contents of a tensor");
     return python::unaryOperator(instruction.text, operands[0], builder);
   case Opcode::Binary:
   case Opcode::Update:
