@@ -1,6 +1,7 @@
 #include "Analysis/Analysis.h"
 
 #include "Analysis/IdleSizes.h"
+#include "Analysis/Leaks.h"
 #include "Analysis/Neighbours.h"
 #include "Analysis/TraceToFlags.h"
 #include "Analysis/Verdict.h"
@@ -34,6 +35,8 @@ static Rank analyzeRank(Specialization &run, const Settings &settings, const Sta
   rank.memory = accountMemory(rank.graph(), rank.events);
   rank.memory.peakWithScratchBytes = std::max(
       rank.memory.peakWithScratchBytes, settings.runtime->reportedPeak(rank.graph(), rank.events));
+  if (written)
+    reportLeaks(module, rank, diagnostics);
   for (const CacheUse &cache : module.caches)
     if (const Storage &storage = module.forward.storages[cache.storage];
         stage.runs(module.calls[storage.call].begin)) {

@@ -132,7 +132,27 @@ void Session::analyze(Document &document, bool isOneOfMany) {
   }
 }
 
+/// What is wrong with the text itself, or can be mended there, stays at the text.
+static void moveToOrigin(Diagnostic &diagnostic, const SourceManager &sources) {
+  if (diagnostic.id == Diag::Syntax || diagnostic.id == Diag::UnusedIgnore ||
+      !diagnostic.fixIts.empty())
+    return;
+  SourceRange written = std::exchange(diagnostic.range, sources.originOf(diagnostic.range));
+  for (Remark &note : diagnostic.notes)
+    if (note.fixIts.empty())
+      note.range = sources.originOf(note.range);
+  if (diagnostic.isError() && written != diagnostic.range)
+    diagnostic.note(written, "it was imported as this");
+}
+
 void Session::collect(Document &document) {
+  size_t earlier = diagnostics.size();
+  gather(document);
+  for (Diagnostic &diagnostic : llvm::drop_begin(diagnostics, earlier))
+    moveToOrigin(diagnostic, sources);
+}
+
+void Session::gather(Document &document) {
   bool isCheck = reporting.wantsNoFigures;
   // Past any other error there are no figures, so a command that should give them says why.
   auto maySilence = [&](const DiagnosticKind &kind) {
@@ -162,7 +182,7 @@ bool Session::blamesFlag(const Diagnostic &diagnostic) const {
 void Session::verify(Document &document) {
   std::vector<Diagnostic> badFlags = std::exchange(diagnostics, {});
   seen.clear();
-  collect(document);
+  gather(document);
   std::vector<Diagnostic> found;
   for (Diagnostic &diagnostic : std::exchange(diagnostics, std::move(badFlags)))
     (blamesFlag(diagnostic) ? diagnostics : found).push_back(std::move(diagnostic));

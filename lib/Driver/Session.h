@@ -52,6 +52,7 @@ public:
   std::vector<std::string> paths;
 
 private:
+  void gather(Document &document);
   std::vector<SettingSource> lowerFlags(Workspace &workspace, bool isOneOfMany);
   bool blamesFlag(const Diagnostic &diagnostic) const;
   void printAnnotations() const;

@@ -287,7 +287,7 @@ static DType dtypeUnderTrainer(const Settings &settings, const WeightPlan &plan,
   // Its ORPOTrainer still prepares the model as peft does.
   if (settings.objective && settings.objective->kind == ObjectiveSettings::Kind::Orpo)
     isTrls = false;
-  if (isTrls && plan.isTrainable.value_or(false) && settings.quantize &&
+  if (isTrls && plan.isTrainable == true && settings.quantize &&
       llvm::is_contained({NF4, Int8}, settings.quantize->format))
     return DType::BF16;
   return plan.dtype.value_or(loaded);

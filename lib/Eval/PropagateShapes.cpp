@@ -172,6 +172,11 @@ public:
         runAgainIfSound();
       if (run->isWhole)
         warnOfIdleExceptions(run->module, settings.freeze, run->diagnostics);
+      if (run->isWhole && !settings.parallel && !settings.stepsInBackward)
+        for (auto [weight, isMeant] :
+             llvm::zip(run->module.weights,
+                       selectWeights(run->module, settings.optimized, run->diagnostics)))
+          weight.isOptimized = isMeant;
     }
     if (run->adaptation)
       explainAdaptation();

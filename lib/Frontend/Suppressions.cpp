@@ -5,17 +5,7 @@
 #include <llvm/ADT/StringExtras.h>
 
 namespace willfit {
-namespace {
 
-struct Suppression {
-  StringRef code;
-  SourceRange range;
-  /// The text that it silences.
-  SourceRange covers;
-  bool isUsed = false;
-};
-
-/// The statement that the comment is in or after, or the next one if it stands on its own line.
 SourceRange coveredBy(SourceRange comment, const ast::File &file, const SourceManager &sources) {
   Position at = sources.position(comment.begin);
   SourceRange line{at.lineOffset, comment.end};
@@ -36,6 +26,16 @@ SourceRange coveredBy(SourceRange comment, const ast::File &file, const SourceMa
   }
   return standsAlone && next ? next : line;
 }
+
+namespace {
+
+struct Suppression {
+  StringRef code;
+  SourceRange range;
+  /// The text that it silences.
+  SourceRange covers;
+  bool isUsed = false;
+};
 
 /// The comment's line in a recipe, or if it stands alone, the next that is more than a comment.
 SourceRange coveredInRecipe(SourceRange comment, const SourceManager &sources) {

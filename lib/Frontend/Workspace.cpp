@@ -1,6 +1,7 @@
 #include "Frontend/Workspace.h"
 
 #include "Frontend/Lower.h"
+#include "Frontend/Origins.h"
 #include "Frontend/Zoo.h"
 #include "Scenario/SettingKind.h"
 #include "Scenario/Settings.h"
@@ -269,6 +270,7 @@ Unit &Workspace::addUnit(StringRef path, StringRef bytes, SourceRange importedAt
 void Workspace::load(StringRef path, StringRef bytes) {
   const Unit &unit = addUnit(path, bytes, {});
   program.mainFile = unit.syntax->source;
+  readOrigins(*this, *unit.syntax);
   for (const Stmt &stmt : unit.syntax->statements)
     if (stmt.kind == StmtKind::Scenario)
       addScenario(unit, stmt);

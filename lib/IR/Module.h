@@ -21,6 +21,8 @@ struct Weight {
   bool isAdapter = false;
   /// A `keep_in_f32` names it, so it is never quantized.
   bool isKeptInF32 = false;
+  /// The optimizer of the default loop is given it.
+  bool isOptimized = true;
 };
 
 /// One name of a `keep_in_f32`. It holds under f16, and if it is strict under bf16 too.

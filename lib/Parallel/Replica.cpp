@@ -78,7 +78,7 @@ std::vector<Optimizer::Parameter> Replica::optimized() {
   std::vector<Optimizer::Parameter> all;
   for (WeightId id : held) {
     const Tensor &weight = tape.weight(id);
-    if (builder.storageOf(weight).isQuantized())
+    if (builder.storageOf(weight).isQuantized() || !builder.module.weights[id].isOptimized)
       continue;
     if (builder.storageOf(weight).shards == 1)
       all.push_back({weight, &gradients[id]});
@@ -114,8 +114,9 @@ void Replica::step(const effect::OptimizerStep &update) {
 }
 
 void Replica::clearGradients() {
-  for (Tensor &gradient : llvm::concat<Tensor>(gradients, partial))
-    gradient = {};
+  for (auto [index, weight] : llvm::enumerate(builder.module.weights))
+    if (WeightId id(index); weight.isOptimized)
+      gradients[id] = partial[id] = {};
 }
 
 std::vector<StorageId> Replica::storagesOf(ArrayRef<Tensor> tensors) const {

@@ -112,7 +112,7 @@ private:
   void peak(const Summary &summary) {
     const Analysis &analysis = summary.analysis;
     const Operation *at = analysis.worst().memory.peakOperation;
-    place(at ? at->range : analysis.settings.range);
+    place(at ? sources.originOf(at->range) : analysis.settings.range);
     json.attribute("layer", at ? analysis.module().nameOf(at->call) : "");
     json.attribute("operator", at ? at->info.name : "");
     json.attributeObject("bytes_by_kind", [&] {
@@ -124,7 +124,7 @@ private:
       tensorType(*tensor.type);
       json.attribute("kind", tensor.kind);
       json.attribute("name", tensor.owner);
-      place(tensor.storage->range);
+      place(sources.originOf(tensor.storage->range));
     });
     json.attribute("formula", summary.formula.bytes.str());
     objects("formula_holds", summary.formula.ranges, [&](const Formula::Range &range) {

@@ -136,7 +136,7 @@ private:
     if (const Operation *peak = memory.peakOperation) {
       StringRef layer = analysis.module().nameOf(peak->call);
       out << printable(fmt::format("  in the {} phase, at {}: `{}`{}", memory.peakPhase,
-                                   sources.describe(peak->range), peak->info.name,
+                                   sources.describe(sources.originOf(peak->range)), peak->info.name,
                                    layer.empty() ? "" : fmt::format(" in {}", layer)))
           << '\n';
     }
@@ -186,7 +186,8 @@ private:
            tensor.type->str() + (tensor.storage->bytes.value() < tensor.type->bytes().value()
                                      ? tensor.storage->isQuantized() ? ", quantized" : ", a part"
                                      : ""),
-           spaced(tensor.kind), tensor.owner, sources.describe(tensor.storage->range)});
+           spaced(tensor.kind), tensor.owner,
+           sources.describe(sources.originOf(tensor.storage->range))});
     tensors.printText(out, 2);
   }
 

@@ -236,6 +236,20 @@ ArrayRef<SettingKind> settingKinds() {
        .values = "a list of [selectors](language.md#instances-and-their-names); it only clears "
                  "`requires_grad`",
        .byDefault = "none"},
+      {.name = "optimized",
+       .type = selectorsIn(&Settings::optimized),
+       .modes = {Train},
+       .implies = Train,
+       .whereIdle = [](const Settings &settings) -> std::optional<std::string> {
+         if (settings.parallel || settings.stepsInBackward)
+           return settings.parallel ? "with `parallel`" : "with `optimizer_in_backward`";
+         return std::nullopt;
+       },
+       .insteadInStep = "give them to the optimizer in the step",
+       .help = "The parameters that the optimizer is given",
+       .values = "a list of [selectors](language.md#instances-and-their-names); the others have no "
+                 "state, and their gradients are never zeroed",
+       .byDefault = "all"},
       {.name = "upcast",
        .type = selectorsIn(&Settings::upcast),
        .modes = {Train},

@@ -126,6 +126,7 @@ struct Settings {
   std::optional<OffloadSettings> offload;
   std::vector<Selector> freeze;
   std::vector<Selector> upcast;
+  std::vector<Selector> optimized;
   std::vector<Selector> checkpoint;
   bool ema = false;
   bool clipsGradients = false;

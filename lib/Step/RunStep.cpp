@@ -227,7 +227,7 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
     result.training = {.checkpointed = checkpointed};
   // Unless something but the optimizer's state outlives a step, every step is like the first.
   bool isFirstUnlikeRest =
-      leavesTensors(program) ||
+      leavesTensors(program) || !settings.optimized.empty() ||
       (!stage.isLast() && backwardPasses > 1 && settings.accumulate <= stage.count - stage.index);
   // A backward pass is about thrice the forward one. Growing would copy it all.
   size_t passes = (isFirstUnlikeRest ? 2 : 1) * backwardPasses;

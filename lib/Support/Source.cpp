@@ -43,6 +43,12 @@ StringRef SourceManager::text(SourceRange range) const {
   return file ? StringRef(file->text).slice(range.begin - file->base, range.end - file->base) : "";
 }
 
+SourceRange SourceManager::originOf(SourceRange range) const {
+  auto found = origins.upper_bound(range.begin);
+  bool isImported = found != origins.end() && found->second.first.begin <= range.begin;
+  return isImported ? found->second.second : range;
+}
+
 std::string SourceManager::describe(SourceRange range) const {
   Position at = position(range.begin);
   return at.file ? fmt::format("{}:{}:{}", at.file->name, at.line, at.column) : "willfit";

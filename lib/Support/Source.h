@@ -4,6 +4,7 @@
 #include "Support/LLVM.h"
 
 #include <deque>
+#include <map>
 
 namespace willfit {
 
@@ -58,11 +59,18 @@ public:
   /// `file:line:column`.
   std::string describe(SourceRange range) const;
 
+  /// The text in `range` was imported from that in `origin`.
+  void addOrigin(SourceRange range, SourceRange origin) { origins[range.end] = {range, origin}; }
+  /// The range itself, unless it was imported.
+  SourceRange originOf(SourceRange range) const;
+
 private:
   const SourceFile *fileAt(uint32_t offset) const;
 
   std::deque<SourceFile> files;
   uint32_t nextBase = 1;
+  /// By where the first range ends.
+  std::map<uint32_t, std::pair<SourceRange, SourceRange>> origins;
 };
 
 } // namespace willfit

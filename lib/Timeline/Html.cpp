@@ -97,6 +97,7 @@ private:
 
   std::string sourceLine(SourceRange range) const {
     constexpr size_t Longest = 160;
+    range = timeline.sources.originOf(range);
     return plainText(timeline.sources.position(range.begin).lineText.trim().take_front(Longest));
   }
 

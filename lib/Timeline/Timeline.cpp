@@ -85,7 +85,7 @@ const Operation *Timeline::operationAt(const Moment &moment) const {
 }
 
 std::string Timeline::describePlace(SourceRange range) const {
-  return range ? sources.describe(range) : "";
+  return range ? sources.describe(sources.originOf(range)) : "";
 }
 
 std::string Timeline::describeVerdict() const {

@@ -120,6 +120,11 @@ def pose_torch(module: Any, inputs: Any, settings: dict[str, Any]) -> Question:
         warnings.warn(warning, WillfitWarning, stacklevel=4)
     if settings.get("batch") is None:
         settings["batch"] = source.batch
+    groups = getattr(settings.get("optimizer"), "param_groups", [])
+    given = [source.parameters.get(id(each)) for group in groups for each in group["params"]]
+    # An optimizer over another module's parameters says only what kind it is.
+    if all(given) and 0 < len(given) < len(source.parameters):
+        settings.setdefault("optimized", given)
     checkpointed = source.checkpointed if settings.get("checkpoint") is None else []
     return Question(settings, "-", source.text, checkpointed, source.holds_at_any_batch)
 

@@ -35,6 +35,7 @@ class ScenarioSettings(TypedDict, total=False):
     zero_grad: Literal["after_step", "before_backward", "never"] | None
     keep_output: Literal["no", "step", "loop"] | None
     freeze: values.Selectors
+    optimized: values.Selectors
     upcast: values.Selectors
     checkpoint: values.Selectors
     offload: values.Code

@@ -133,6 +133,14 @@ class Modules(unittest.TestCase):
         result = willfit.analyze(module, "f32[-1, 8]", **settings)
         self.assertEqual((result.optimizer_bytes, result.input_bytes), (18 * 2, 10 * 2))
 
+    def test_optimizer_over_some_parameters(self):
+        layers = [nn.Linear(100, 100), nn.Linear(100, 2)]
+        for module in (nn.Sequential(*layers), layers[1], nn.Sequential(nn.Sequential(*layers))):
+            optimizer = torch.optim.AdamW([layers[1].bias])
+            result = willfit.analyze(module, "f32[-1, 100]", optimizer=optimizer, runtime="cpu")
+            # Two moments of two elements, and the count of steps.
+            self.assertEqual(result.optimizer_bytes, (2 * 2 * 4) + 4)
+
     def test_dtypes_follow_the_model(self):
         module = Apply(lambda _, x: (x.to(torch.float32).to(x.dtype), x.to(torch.float32)))
         outputs = willfit.analyze(module, "f32[-1, 8]", dtype="f16").outputs

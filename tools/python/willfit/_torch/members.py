@@ -1,10 +1,11 @@
 """The names of a model's weights and layers, and how one model refers to those inside it."""
 
+import re
 from collections.abc import Collection, Iterable
 from typing import Any
 
 from .graph import Node, Role, Value, Weight
-from .text import Constant, Line, Token, quoted, unique
+from .text import Constant, Line, Token, quoted, spell, unique
 
 # `layer.to` is a method, whatever the layer has inside.
 LAYER_METHODS = ("eval", "train", "to", "half", "bfloat16", "double")
@@ -75,6 +76,10 @@ class Members:
             steps[:0] = self.step(node.parent, node)
             node = node.parent
         return tuple(steps[1:])
+
+    def path(self, root: Node, value: Value) -> str:
+        """As a selector names it."""
+        return re.sub(r'\["?(.*?)"?]', r".\1", spell(self.refer(root, value)))
 
     def step(self, parent: Node, child: Node) -> Line:
         if parent.role is Role.DICT:

@@ -13,7 +13,16 @@ from .vocabulary import vocabulary
 def constructor_of(item: Any) -> str:
     name = type(item).__name__
     if isinstance(item, torch.optim.Optimizer) and name in vocabulary().layers:
-        given = {key: literal(item.defaults.get(key)) for key in vocabulary().layers[name].defaults}
+        # An option that any group has on may cost state.
+        given = {
+            key: literal(
+                next(
+                    (each[key] for each in item.param_groups if each.get(key)),
+                    item.defaults.get(key),
+                )
+            )
+            for key in vocabulary().layers[name].defaults
+        }
         arguments = [f"{key}={text}" for key, text in given.items() if text not in (None, "None")]
         return f"{name}({', '.join(arguments)})"
     try:

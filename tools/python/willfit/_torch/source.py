@@ -40,6 +40,8 @@ class Source:
     # The batch that was asked for, or else that of the example tensors.
     batch: int | None = None
     training_failure: TraceError | None = None
+    # The path of each parameter, by its id.
+    parameters: dict[int, str] = field(default_factory=dict)
 
 
 class Model(nn.Module):  # type: ignore[misc]
@@ -91,6 +93,7 @@ class Draft:
     pinned: set[str] = field(default_factory=set)
     constrains_batch: bool = False
     checkpointed: list[str] = field(default_factory=list)
+    parameters: dict[int, str] = field(default_factory=dict)
     training_failure: TraceError | None = None
 
 
@@ -123,7 +126,11 @@ class Importer:
             draft.constrains_batch |= found.constrains_batch
             close(trace)
         constants = [each for trace in traces.values() for each in trace.constants]
-        writer = Writer(tree.root, Members(tree.root, constants, self.example.dims))
+        members = Members(tree.root, constants, self.example.dims)
+        for key, weight in tree.weights.items():
+            if weight.is_parameter:
+                draft.parameters[key] = members.path(tree.root, weight.value)
+        writer = Writer(tree.root, members)
         bodies = [writer.add_trace(trace.root) for trace in traces.values()]
         inputs = zip(bodies[0].inputs, self.example.types, strict=True)
         head = [f"input {name}: {kind}" for (name, _), kind in inputs]
@@ -156,6 +163,7 @@ class Importer:
             "", [], draft.checkpointed, not draft.constrains_batch and "batch" not in draft.pinned
         )
         source.training_failure = draft.training_failure
+        source.parameters = draft.parameters
         requirements = ""
         if draft.training_failure:
             source.warnings.append(f"training could not be traced: {draft.training_failure}")
