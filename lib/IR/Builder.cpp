@@ -148,7 +148,9 @@ Tensor Builder::define(Operation &operation, ArrayRef<Tensor> operands, const Te
   ValueId value = graph.values.add({type, id});
   operation.results.push_back(value);
   if (operation.effect == Effect::Overwrite) {
-    operands[0]->value = value;
+    // A muted run may write to a real weight, and the graph never has that operation.
+    if (!isMuted)
+      operands[0]->value = value;
     return operands[0];
   }
   ++storageUsers[id];
