@@ -35,7 +35,8 @@ static Rank analyzeRank(Specialization &run, const Settings &settings, const Sta
   rank.memory = accountMemory(rank.graph(), rank.events);
   rank.memory.peakWithScratchBytes = std::max(
       rank.memory.peakWithScratchBytes, settings.runtime->reportedPeak(rank.graph(), rank.events));
-  if (written)
+  // A runtime that frees each tensor at its last use holds none for a variable or a graph.
+  if (written && !settings.runtime->lifetimes().freesAtLastUse)
     reportLeaks(module, rank, diagnostics);
   for (const CacheUse &cache : module.caches)
     if (const Storage &storage = module.forward.storages[cache.storage];

@@ -310,7 +310,9 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
   bool isCast = settings.parallel && settings.parallel->castsAllWeights() && isHalf(type.dtype);
   if (kept && (type.dtype == DType::F16 || (kept->isStrict && isHalf(type.dtype))) && !isCast)
     type.dtype = DType::F32;
-  WeightPlan plan = adaptation ? adaptation->planFor(owner, name, type.dtype, role) : WeightPlan();
+  WeightPlan plan;
+  if (adaptation)
+    plan = adaptation->planFor(owner, name, type.dtype, role);
   if (size_t index = module.weights.size(); index < upcast.size() && upcast[index] &&
                                             role == Role::Parameter && isHalf(type.dtype) &&
                                             !plan.format && !isCast)

@@ -41,6 +41,9 @@ bool looksLikeRecipe(StringRef path, StringRef bytes) {
     }
     return false;
   };
+  // Keras's files have an `optimizer` too, and its archives are not text.
+  if (hasKey("class_name") || StringRef(text).contains('\0'))
+    return false;
   // Some configs of models were saved with their training arguments in them.
   if (hasKey("model_type") && StringRef(text).ltrim().starts_with("{") && !hasKey("base_model"))
     return false;

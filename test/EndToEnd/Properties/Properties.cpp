@@ -108,9 +108,12 @@ private:
   void compareCounts(const Analysis &first, const Analysis &second) {
     auto countsOf = [&](const Analysis &analysis) {
       Summary s(workspace.program, analysis, 1);
+      // Which gradients fall in the first partition depends on the order of the parameters.
+      const std::optional<ParallelSettings> &layout = analysis.settings.parallel;
+      bool isPartitioned = layout && layout->sharding == ParallelSettings::Sharding::Zero;
       return fmt::format("{} {} {} {} {} {} {}", s.parameters, s.trainableParameters,
-                         s.bufferElements, s.multiplyAdds, s.parameterBytes, s.gradientBytes,
-                         s.optimizerBytes);
+                         s.bufferElements, s.multiplyAdds, s.parameterBytes,
+                         isPartitioned ? 0 : s.gradientBytes, s.optimizerBytes);
     };
     expect("wrapping changes no count", countsOf(second), countsOf(first));
   }

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measure fused kernels and losses on a CPU: the peak of two steps of a plain loop.
 
-    kernels.py SOURCES [--only REGEX] [--record] [--trace]
+    fused_kernels.py SOURCES [--only REGEX] [--record] [--trace]
 
 SOURCES holds checkouts named liger, cce, trl, torchtune and axolotl, and peft must be installed.
 Triton's kernels allocate nothing, so their launches are skipped and the Python around them is run
