@@ -229,7 +229,8 @@ private:
           read.insert(graph.values[operand].storage.index);
     std::vector<StorageId> stale = storagesThat([&](StorageId id, const Life &life) {
       return life.made > loop.second && life.spans(loop.third) && life.freed < loop.end &&
-             !read.contains(id.index) && graph.storages[id].role != Role::Gradient;
+             !read.contains(id.index) &&
+             !llvm::is_contained({Role::Gradient, Role::Input}, graph.storages[id].role);
     });
     int64_t cost = riseWithout(loop, {}) - riseWithout(loop, stale);
     if (cost <= rank.memory.peakBytes / LeastShareOfPeak)

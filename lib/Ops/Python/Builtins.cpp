@@ -101,6 +101,9 @@ Object rounded(Arguments &a) {
   double number = a.real("value");
   if (value.isInteger())
     return a.size("value");
+  // A step's `item()` gives a number that is not known, and rounding leaves it so.
+  if (std::isnan(number))
+    return value;
   if (a.has("ndigits")) {
     double scale = std::pow(10.0, a.real("ndigits"));
     return Real{std::nearbyint(number * scale) / scale, value.get<Real>()->numerator};

@@ -119,6 +119,23 @@ Tensor contract(Tensor left, Tensor right, ArrayRef<int> summed) {
     std::swap(left, right);
     std::swap(rows, columns);
   }
+  // An axis that only happens to be 1 may stand anywhere, so it joins the group that it has at
+  // other sizes.
+  for (int axis : llvm::to_vector(llvm::concat<int>(rows, columns))) {
+    Size own = left.size(axis);
+    Size other = right.size(axis);
+    if (own.isConstant() && other.isConstant())
+      continue;
+    if (SmallVector<int> *group = own.identical(other) ? &shared
+                                  : other.identical(1) ? &rows
+                                  : own.identical(1)   ? &columns
+                                                       : nullptr;
+        group && !llvm::is_contained(*group, axis)) {
+      llvm::erase(rows, axis);
+      llvm::erase(columns, axis);
+      group->push_back(axis);
+    }
+  }
   using Groups = std::initializer_list<ArrayRef<int>>;
   auto joined = [](Groups groups) {
     SmallVector<int> axes;
