@@ -72,8 +72,7 @@ Levers findRecipeLevers(Workspace &workspace, const Settings &given, Lever batch
   levers.approaches.emplace_back();
   auto addSizes = [&](Lever &lever) {
     if (!lever.steps.empty())
-      levers.savings.push_back(inKeys(std::move(lever), given));
-    lever.steps.clear();
+      levers.savings.push_back(inKeys(std::exchange(lever, {}), given));
   };
   for (const auto &[saving, keys] : followed.run.offers) {
     if (saving > Saving::SmallerEvaluation)

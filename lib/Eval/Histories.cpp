@@ -46,7 +46,10 @@ Histories::Values Histories::behind(ArrayRef<ValueId> roots) {
   Values storages;
   for (SmallVector<ValueId> pending(roots); !pending.empty();) {
     ValueId value = pending.pop_back_val();
-    if (!value || !seen.insert((value = original(value)).index).second)
+    if (!value)
+      continue;
+    value = original(value);
+    if (!seen.insert(value.index).second)
       continue;
     llvm::append_range(pending, derived.lookup(value.index));
     const Operation *maker = makerOf(value);
@@ -59,7 +62,7 @@ Histories::Values Histories::behind(ArrayRef<ValueId> roots) {
       llvm::append_range(pending, writes.lookup(storage));
   }
   // This pays for the backward pass too.
-  StepBudget::spend(4 * seen.size());
+  StepBudget::spend(size_t{4} * seen.size());
   return seen;
 }
 

@@ -189,7 +189,7 @@ private:
                       ? ops::fresh(builder, ReferenceMark, {DType::U8, Size(0)})
                       : Tensor();
     std::vector<Tensor> caches;
-    return callModel(inputs, asIf, a.flag("labels"), true, [&](Object outputs) {
+    return callModel(inputs, asIf, a.flag("labels"), true, [&](const Object &outputs) {
       if (evaluator.decoder)
         caches = evaluator.decoder->handOver();
       Tensor logits = logitsAmong(outputs);
@@ -235,7 +235,7 @@ private:
     generateAside(run, settings, prompt, a.integer("tokens"), [&](ArrayRef<Argument> inputs) {
       // peft's `generate` goes past the call that accelerate has wrapped.
       return callModel(inputs, asIf, false, !settings.lora,
-                       [](Object outputs) { return Object::tuple({logitsAmong(outputs)}); });
+                       [](const Object &outputs) { return Object::tuple({logitsAmong(outputs)}); });
     });
     return None();
   }

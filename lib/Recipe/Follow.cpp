@@ -124,10 +124,9 @@ private:
     const SourceFile &text = workspace.sources.add("<recipe>", value);
     SourceRange all = text.range(0, text.text.size());
     StringRef kept = workspace.standIns.emplace_back(name.str(), all, origin, isStated).setting;
-    SettingSource source{kept, all, all, nullptr, text.text};
-    if (takesCode(name) && !(source.code = workspace.lowerFlag(kept, text)))
-      return;
-    own.insert(own.begin() + added++, source);
+    const Function *code = takesCode(name) ? workspace.lowerFlag(kept, text) : nullptr;
+    if (code || !takesCode(name))
+      own.insert(own.begin() + added++, {kept, all, all, code, text.text});
   }
 
   SourceRange anchor() const {

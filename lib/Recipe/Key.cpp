@@ -52,6 +52,7 @@ std::vector<Key> Key::items() const {
   if (!isList() && !isMapping())
     return std::vector<Key>(*this ? 1 : 0, *this);
   std::vector<Key> all;
+  all.reserve(node->entries.size());
   for (const Entry &each : node->entries)
     all.push_back(inner(&each, isList() ? path : path + "." + each.name, 0));
   return all;

@@ -97,7 +97,8 @@ private:
       auto [named, size] = anchors.lookup(textOf(event.data.alias.anchor));
       if (!named)
         reject(range(), "no anchor before this has its name");
-      if ((expandedSize += size) > 4 * limits::RecipeBytes)
+      expandedSize += size;
+      if (expandedSize > 4 * limits::RecipeBytes)
         reject(range(), "the aliases up to here stand for too much text", Diag::LimitExceeded);
       return {.value = named, .valueRange = range()};
     }
@@ -159,7 +160,8 @@ private:
     for (const Entry &each : llvm::reverse(isList ? ArrayRef(entry.value->entries) : entry)) {
       if (each.value->kind != Node::Kind::Mapping)
         reject(each.valueRange, "`<<` merges mappings, and this is none");
-      if ((mergedCount += each.value->entries.size()) > limits::RecipeBytes / 16)
+      mergedCount += each.value->entries.size();
+      if (mergedCount > limits::RecipeBytes / 16)
         reject(each.valueRange, "this merges too many keys", Diag::LimitExceeded);
       for (const Entry &inner : each.value->entries)
         merged.emplace_back(inner).isMerged = true;

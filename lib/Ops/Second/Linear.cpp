@@ -5,12 +5,12 @@ namespace willfit::second {
 
 using namespace ops;
 
-const Derivative Missing{saves::Nothing, [](Backward &b) {
-                           fail(Diag::InvalidStep,
-                                "PyTorch has no derivative for `{}`, so a gradient that came "
-                                "through it cannot be differentiated",
-                                b.name());
-                         }};
+constexpr Derivative Missing{saves::Nothing, [](Backward &b) {
+                               fail(Diag::InvalidStep,
+                                    "PyTorch has no derivative for `{}`, so a gradient that came "
+                                    "through it cannot be differentiated",
+                                    b.name());
+                             }};
 
 /// Indices follow the gradient and the forward input. That input gets zeros, which flow on.
 template <const Derivative &Next> static void applyAdjoint(Backward &b) {
@@ -26,18 +26,18 @@ template <const Derivative &Next> static void applyAdjoint(Backward &b) {
 }
 
 constexpr Saves SavedIndices{~3U};
-const Derivative Adjoint{SavedIndices, applyAdjoint<Adjoint>};
-const Derivative SavingAdjoint{SavedIndices, applyAdjoint<AdjointWithGradient>};
-const Derivative AdjointWithGradient{SavedIndices | saves::input(0), applyAdjoint<Adjoint>};
+constexpr Derivative Adjoint{SavedIndices, applyAdjoint<Adjoint>};
+constexpr Derivative SavingAdjoint{SavedIndices, applyAdjoint<AdjointWithGradient>};
+constexpr Derivative AdjointWithGradient{SavedIndices | saves::input(0), applyAdjoint<Adjoint>};
 
-const Derivative Slicing{
+constexpr Derivative Slicing{
     saves::Nothing, [](Backward &b) {
       int axis = b.attribute(0);
       b.set(0, narrow(b.grad(), axis, b.inputType().shape[axis], b.attributes()[1]));
     }};
 
-const Derivative Selecting{saves::Nothing,
-                           [](Backward &b) { b.set(0, select(b.grad(), b.attribute(0))); }};
+constexpr Derivative Selecting{saves::Nothing,
+                               [](Backward &b) { b.set(0, select(b.grad(), b.attribute(0))); }};
 
 /// A convolution whose shape is known. It copies the operands that are not packed.
 static Tensor convolveTo(const Tensor &input, const Tensor &weight, ArrayRef<Size> shape,
@@ -89,7 +89,7 @@ static Tensor filterGradient(const Backward &b, const Tensor &ofInput) {
 }
 
 /// All three gradients are worked out, needed or not.
-const Derivative Convolution{
+constexpr Derivative Convolution{
     {0b111}, [](Backward &b) {
       Tensor ofInput = b.gradOfGradient(0);
       Tensor ofWeight = b.gradOfGradient(1);

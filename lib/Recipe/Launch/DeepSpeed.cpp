@@ -53,7 +53,7 @@ static void readDeepSpeedPrecision(const Key &config, Reading &run) {
   run.set("autocast", "");
   run.set("upcast", "");
   run.set("dtype", "f32");
-  for (auto [section, dtype] :
+  for (const auto &[section, dtype] :
        {std::pair{config["fp16"], "f16"}, {config.anyOf({"bf16", "bfloat16"}), "bf16"}}) {
     Key enabled = section["enabled"];
     if (isStated(enabled) ? enabled.flag() : asked == dtype)

@@ -1,5 +1,6 @@
-// The rules are those of `bfc_allocator.cc`: requests are rounded to 256 bytes, and get the smallest
-// free chunk that holds them, which is split only if half of it, or 128 MiB, would be left.
+// The rules are those of `bfc_allocator.cc`: requests are rounded to 256 bytes, and get the
+// smallest free chunk that holds them, which is split only if half of it, or 128 MiB, would be
+// left.
 #include "Runtime/TensorFlow/Bfc.h"
 
 #include "Support/Units.h"

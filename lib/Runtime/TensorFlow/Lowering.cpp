@@ -142,7 +142,7 @@ private:
 
   void insertKept() {
     std::vector<Operation> operations;
-    operations.reserve(graph.operations.size() + (4 * madeBefore.size()));
+    operations.reserve(graph.operations.size() + (size_t{4} * madeBefore.size()));
     for (const Operation &operation : graph.operations) {
       for (ValueId value : madeBefore.lookup(&operation))
         operations.push_back({.effect = Effect::Allocate,
@@ -162,7 +162,7 @@ private:
   /// image alone.
   Size patchBytes(const Operation &operation, bool isTransposed, bool isGradient) const {
     constexpr int64_t WorkingSet = 30 * MiB;
-    constexpr int64_t LargeImage = 64 * 1024;
+    constexpr int64_t LargeImage = 64 << 10;
     if (!isTransposed && !isGradient)
       return 0;
     const TensorType &weight = graph.typeOf(operation.operands[isGradient ? 2 : 1]);

@@ -27,7 +27,7 @@ async function start(outputChannel: vscode.LogOutputChannel): Promise<void> {
     void reportProblem(problem);
     return;
   }
-  const recipeLanguages = settings.get("recipes", true) ? ["yaml", "json"] : [];
+  const recipeLanguages = settings.get<boolean>("recipes", true) ? ["yaml", "json"] : [];
   client = new LanguageClient(
     "willfit",
     { command, args: ["lsp", ...settings.get<string[]>("arguments", [])] },

@@ -117,7 +117,8 @@ class Modules(unittest.TestCase):
     def test_unused_lazy_layer(self):
         module = Apply(lambda self, x: self.used(x))
         module.used, module.unused = nn.LazyBatchNorm1d(), nn.LazyLinear(4)
-        self.assertEqual(willfit.analyze(module, "f32[-1, 8]", batch=2).json["parameters"], 2 * 8)
+        # Those of `fc`, and the norm's weight and bias.
+        self.assertEqual(willfit.analyze(module, "f32[-1, 8]", batch=2).parameters, 72 + 16)
         self.assertTrue(module.used.has_uninitialized_params())
 
     def test_lazy_layers(self):
