@@ -5,6 +5,7 @@ from typing import Any
 
 import torch
 
+from .._errors import TraceError
 from .._torch.execution import Shapes
 from .._torch.functions import (
     CONDITIONS,
@@ -20,6 +21,7 @@ from .._torch.operators import name_of
 from .._torch.recorder import MustOpen
 from .._torch.weightless import is_device, meta_like
 from .control import Control
+from .counts import RULES
 from .guesses import Guess, filled_like, guessed, is_likely
 from .host import LARGEST_REAL_DATA, Host, is_cuda
 from .places import is_called_by_user, variable_holding
@@ -42,8 +44,16 @@ def is_in_place(name: str) -> bool:
     return name in SPECIAL_IN_PLACE or (name.endswith("_") and not name.endswith("__"))
 
 
+def is_transformed(tensors: list[Any]) -> bool:
+    """Under `vmap` a tensor shows one sample's shape. Masks that are built so are no matter."""
+    is_active = torch._C._are_functorch_transforms_active()
+    return is_active and any(each.is_floating_point() for each in tensors)
+
+
 class ScriptFunctions(FunctionTracer):
     recorder: ScriptRecorder
+    # A longer list may have an item for each sample.
+    longest_literal = 1
 
     def __init__(self, shapes: Shapes, host: Host, training: Training, control: Control) -> None:
         super().__init__(host.recorder, shapes)
@@ -91,6 +101,8 @@ class ScriptFunctions(FunctionTracer):
             return host.run(func, name, args, kwargs, tensors)
         if not tensors and name not in FACTORIES:
             return host.run(func, name, args, kwargs, tensors)
+        if is_transformed(tensors):
+            raise TraceError("`vmap` and the other transforms of `torch.func` cannot be followed")
         if func in (torch.Tensor.backward, torch.autograd.backward):
             return self.training.backward(*args, **kwargs)
         if func is torch.autograd.grad:
@@ -120,11 +132,17 @@ class ScriptFunctions(FunctionTracer):
             return args[0]
         if name == "__deepcopy__":
             return self.record(torch.Tensor.clone, args[:1], {})
+        if name in RULES:
+            with self:
+                if (result := RULES[name](recorder, *args, **kwargs)) is not None:
+                    return result
         is_chore = self.is_chore(args, kwargs)
         if is_chore and name in FILLS:
             recorder.contents.forget(args[0])
             return args[0]
         result = self.record(func, args, kwargs)
+        if name == "_is_all_true":  # an assertion, as of a distribution's arguments
+            recorder.contents.known[id(result)] = [torch.tensor(True)]
         if isinstance(result, torch.Tensor) and (value := recorder.values.get(id(result))):
             if kwargs.get("requires_grad") and value not in recorder.learning:
                 self.require_gradient(result)

@@ -65,7 +65,8 @@ class Host:
         if func.__name__ == "__set__" and name == "data" and nn.parameter.is_lazy(args[0]):
             data = args[1]  # swapping it for a meta tensor would lose its class
             return func(args[0], torch.empty_like(data, device="cpu") if data.is_meta else data)
-        if name == "to" and args[0].is_floating_point() and args[0].numel() > LARGEST_REAL_TENSOR:
+        is_sized = name == "to" and not nn.parameter.is_lazy(args[0])
+        if is_sized and args[0].is_floating_point() and args[0].numel() > LARGEST_REAL_TENSOR:
             args = (args[0].to("meta"), *args[1:])
         if name == "to" and any(str(each) == "meta" for each in args[1:] if is_device(each)):
             return func(*args, **kwargs)

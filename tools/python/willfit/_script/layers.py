@@ -22,6 +22,16 @@ def tensors_of(module: Any) -> list[Any]:
     return [*module.parameters(), *module.buffers()]
 
 
+def is_lazy(module: Any) -> bool:
+    return any(map(nn.parameter.is_lazy, tensors_of(module)))
+
+
+def has_borrowed_weights(module: Any) -> bool:
+    """As under `functional_call`. The module is then only a function of those tensors."""
+    held = (each for part in module.modules() for each in part._parameters.values())
+    return not all(each is None or isinstance(each, nn.Parameter) for each in held)
+
+
 def outline(module: Any) -> list[Any]:
     kinds = [type(each) for each in module.modules()]
     return [kinds, [(each.shape, each.dtype) for each in tensors_of(module)]]
@@ -72,7 +82,7 @@ class Layers:
             for each in self.strangers()
             for child in vars(each).get("_modules", {}).values()
         }
-        while id(module) in parents:
+        while id(module) in parents and not is_lazy(parents[id(module)]):
             module = parents.pop(id(module))
         return module
 
@@ -106,7 +116,7 @@ class Layers:
         for module in self.strangers():
             own = (*vars(module).get("_parameters", {}).values(),)
             is_new = [each is not None and id(each) not in self.weights for each in own]
-            if any(is_new) and not any(map(nn.parameter.is_lazy, tensors_of(module))):
+            if any(is_new) and not is_lazy(module):
                 self.node_of(module)
 
     def adopt(self, module: Any) -> None:
@@ -141,7 +151,7 @@ class Layers:
 
     def cover(self, tensors: Iterable[Any]) -> list[Value]:
         """The fewest layers and weights that hold just these parameters."""
-        wanted = {self.weight_of(each) for each in tensors}
+        wanted = {self.weight_of(each) for each in tensors if not nn.parameter.is_lazy(each)}
 
         def parts(node: Node) -> Iterator[Value]:
             inside = parameters_in(node)

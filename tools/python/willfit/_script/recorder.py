@@ -31,6 +31,10 @@ def bytes_of(value: Value) -> int:
     return int(math.prod(value.seen.shape) * value.seen.dtype.itemsize)
 
 
+def is_differentiable(dtype: Any) -> bool:
+    return bool(dtype.is_floating_point or dtype.is_complex)
+
+
 class ScriptRecorder(Recorder):
     def __init__(self, layers: Layers, places: Places) -> None:
         super().__init__(layers.tree, Twin(layers.tree.root.module), True, Branches(set()))
@@ -89,7 +93,7 @@ class ScriptRecorder(Recorder):
             and any(map(self.learns, statement.operands()))
         ):
             made = values_in(statement.results)
-            self.learning.update(each for each in made if each.seen.dtype.is_floating_point)
+            self.learning.update(each for each in made if is_differentiable(each.seen.dtype))
 
     def learns(self, value: Value) -> bool:
         if value.kind is Kind.MEMBER and value.owner:
@@ -180,7 +184,7 @@ class ScriptRecorder(Recorder):
     def upload(self, source: Any, result: Any) -> Value:
         """Data reaches the GPU. A script that never names one is taken to have sent it there."""
         kwargs = {} if result.dtype == torch.float32 else {"dtype": result.dtype}
-        if source.requires_grad and result.is_floating_point():
+        if source.requires_grad and is_differentiable(result.dtype):
             kwargs["requires_grad"] = True
         statement = Statement(Form.FUNCTION, "torch.empty", list(result.shape) or [[]], kwargs)
         self.bind(self.add(statement), result)

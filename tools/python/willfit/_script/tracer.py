@@ -18,7 +18,7 @@ from .._torch.weightless import meta_like
 from .control import Control
 from .functions import ScriptFunctions
 from .host import Host
-from .layers import COLLECTIONS, tensors_of
+from .layers import COLLECTIONS, has_borrowed_weights, is_lazy
 from .precision import AutocastShapes
 from .recorder import ScriptRecorder
 from .training import Training
@@ -123,6 +123,8 @@ class ScriptTracer(Tracer):
         recorder = self.recorder
         if recorder.is_paused or recorder.is_fetching:
             return original(module, *args, **kwargs)
+        if torch._C._are_functorch_transforms_active() or has_borrowed_weights(module):
+            return original(module, *args, **kwargs)
         if id(module) not in self.nodes and self.host.is_building():
             return original(module, *args, **kwargs)
         if id(module) not in self.nodes and is_lazy(module):
@@ -150,7 +152,3 @@ class ScriptTracer(Tracer):
             )
         with self.host.building(), torch.no_grad():
             original(module, *args, **copy.copy(kwargs))
-
-
-def is_lazy(module: Any) -> bool:
-    return any(map(nn.parameter.is_lazy, tensors_of(module)))

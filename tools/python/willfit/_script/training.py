@@ -196,13 +196,20 @@ class Training:
         for each in targets:
             self.recorder.add(Statement(Form.METHOD, "zero_grad", [each], dict(options)))
 
+    def is_early(self, parameters: Iterable[Any]) -> bool:
+        """There are no gradients yet, and a lazy layer cannot be declared before its first call."""
+        return not self.recorder.backwards and any(map(torch.nn.parameter.is_lazy, parameters))
+
     def zero_optimizer(self, _: Any, optimizer: Any, set_to_none: bool = True) -> None:
+        if self.is_early(parameters_of(optimizer)):
+            return
         kind = stock_name(optimizer)
         target = self.variable_of(optimizer, kind) if kind else None
         self.zero(parameters_of(optimizer), set_to_none, target)
 
     def zero_module(self, _: Any, module: Any, set_to_none: bool = True) -> None:
-        self.zero(list(module.parameters()), set_to_none)
+        if not self.is_early(module.parameters()):
+            self.zero(list(module.parameters()), set_to_none)
 
     def drop_gradient(self, parameter: Any) -> None:
         self.dropped.append(parameter)

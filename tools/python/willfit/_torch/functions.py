@@ -44,7 +44,6 @@ SPECIAL_IN_PLACE = (
     *("__isub__", "__imul__", "__idiv__", "__ifloordiv__"),
 )
 JOINS = ("cat", "concat", "concatenate", "stack")
-LONGEST_LITERAL = 8
 
 
 def tensors_in(item: Any) -> list[Any]:
@@ -52,6 +51,8 @@ def tensors_in(item: Any) -> list[Any]:
 
 
 class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
+    longest_literal = 8
+
     def __init__(self, recorder: Recorder, shapes: Shapes) -> None:
         super().__init__()
         self.recorder = recorder
@@ -157,7 +158,7 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
         if tensors_in(data):
             data = map_leaves(self.number_in, data)
         real = torch.tensor(map_leaves(plain, data), dtype=dtype)
-        if real.numel() <= LONGEST_LITERAL and isinstance(data, (int, float, list, tuple)):
+        if real.numel() <= self.longest_literal and isinstance(data, (int, float, list, tuple)):
             statement = Statement(Form.FUNCTION, "torch.tensor", [self.recorder.describe(data)])
         else:
             statement = Statement(Form.FUNCTION, "torch.empty", list(real.shape) or [[]])

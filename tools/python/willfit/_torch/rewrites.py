@@ -67,6 +67,23 @@ def tensordot(a: Any, b: Any, summed_a: Any, summed_b: Any, out: None = None) ->
     return left.mm(right).reshape([a.shape[i] for i in rest_a] + [b.shape[i] for i in rest_b])
 
 
+def cov(x: Any, *, correction: int = 1) -> Any:
+    rows = x if x.dim() > 1 else x.unsqueeze(0)
+    centred = rows - rows.mean(1, keepdim=True)
+    return (centred.mm(centred.t()) / (rows.shape[1] - correction)).squeeze()
+
+
+def corrcoef(x: Any) -> Any:
+    covariance = cov(x)
+    deviation = covariance.diagonal().sqrt()
+    return (covariance / deviation.unsqueeze(1) / deviation.unsqueeze(0)).clamp(-1, 1)
+
+
+def fill_diagonal(x: Any, value: Any) -> Any:
+    x.diagonal().fill_(value)
+    return x
+
+
 def normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, dtype: Any = None, **_: Any) -> Any:
     if size is not None:
         return torch.randn(size, dtype=dtype)
@@ -103,6 +120,12 @@ REWRITES: dict[str, Callable[..., Any]] = {
     "rsub": lambda x, other: other - x,
     "positive": lambda x: x,
     "tensordot": tensordot,
+    "cov": cov,
+    "corrcoef": corrcoef,
+    "trace": lambda x: x.diagonal().sum(),
+    "argwhere": lambda x: x.nonzero(),
+    "count_nonzero": lambda x, dim=None: (x != 0).sum(dim),
+    "fill_diagonal_": fill_diagonal,
     "normal": normal,
     "_is_all_true": lambda x: x.all(),
     "_is_any_true": lambda x: x.any(),

@@ -11,6 +11,10 @@ def ctc_loss(log_probs: Any, *_: Any, reduction: str = "mean", **__: Any) -> Any
     return log_probs.new_empty(log_probs.shape[1:-1] if reduction == "none" else ())
 
 
+def gaussian_nll_loss(input: Any, target: Any, *_: Any, reduction: str = "mean", **__: Any) -> Any:
+    return input - target if reduction == "none" else input.new_empty(())
+
+
 def segment_reduce(
     data: Any, reduce: str, *, lengths: Any = None, offsets: Any = None, axis: int = 0, **_: Any
 ) -> Any:
@@ -39,6 +43,8 @@ def istft(
 
 SHAPE_RULES: dict[Any, Callable[..., Any]] = {
     functional.ctc_loss: ctc_loss,
+    functional.gaussian_nll_loss: gaussian_nll_loss,
+    **dict.fromkeys((torch._sample_dirichlet, torch._standard_gamma), torch.empty_like),
     torch.segment_reduce: segment_reduce,
     torch.istft: istft,
     torch.Tensor.istft: istft,
