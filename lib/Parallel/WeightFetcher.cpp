@@ -7,7 +7,8 @@ namespace willfit {
 WeightFetcher::WeightFetcher(Builder &builder, const Limits &limits,
                              IdVector<WeightId, Sharded> sharded)
     : builder(builder), limits(limits), weights(std::move(sharded)), states(weights.size()),
-      weightAt(weightsByStorage(builder.module)), weightsOf(builder.module.layers.size()) {
+      weightAt(weightsByStorage(builder.module)), weightsOf(builder.module.layers.size()),
+      baseOf(weightsOf.size()), baseBefore(weightsOf.size()) {
   const Module &module = builder.module;
   auto add = [&](LayerId layer, WeightId id) {
     if (id && weights[id].elements > 0 && !llvm::is_contained(weightsOf[layer], id))
@@ -20,6 +21,21 @@ WeightFetcher::WeightFetcher(Builder &builder, const Limits &limits,
     for (ValueId value : operation.operands)
       if (value && operation.call && operation.effect < Effect::Release)
         add(module.calls[operation.call].layer, weightAt[module.forward.values[value].storage]);
+  separateBaseLayers();
+  missesEnd = IdVector<LayerId, char>(weightsOf.size());
+}
+
+void WeightFetcher::separateBaseLayers() {
+  const Module &module = builder.module;
+  dropout = weightsOf.add({});
+  auto isTrained = [&](WeightId id) { return module.weights[id].isTrainable; };
+  for (auto [index, layer] : llvm::enumerate(module.layers))
+    // DoRA and fused kernels read the base weight beside the adapter's, so those stay in one piece.
+    if (layer.path.ends_with(".lora_A") && !weightsOf[layer.parent].empty() &&
+        llvm::none_of(weightsOf[layer.parent], isTrained)) {
+      LayerId base = weightsOf.add(std::exchange(weightsOf[layer.parent], {}));
+      baseOf[layer.parent] = baseBefore[LayerId(index)] = base;
+    }
 }
 
 void WeightFetcher::indexTrace() {
@@ -38,21 +54,57 @@ void WeightFetcher::indexTrace() {
   }
 }
 
-void WeightFetcher::beginPass() {
+void WeightFetcher::restart() {
+  dropUnclaimed();
   if (isRecording && !trace.empty()) {
     indexTrace();
     followsTrace = true;
   }
   isRecording = !followsTrace;
-  for (auto [index, state] : llvm::enumerate(states)) {
-    wait(WeightId(index));
+  for (State &state : states)
     state.fetchedFor = -1;
-  }
   step = liveElements = 0;
   nextUse = 0;
 }
 
-void WeightFetcher::enterForward(LayerId layer) {
+void WeightFetcher::dropUnclaimed() {
+  for (auto [index, state] : llvm::enumerate(states))
+    if (state.isUnclaimed) {
+      wait(WeightId(index));
+      drop(WeightId(index));
+    }
+}
+
+void WeightFetcher::rehearse(LayerId layer) {
+  if (baseBefore[layer])
+    trace.push_back(dropout);
+  trace.push_back(layer);
+  if (baseOf[layer])
+    trace.push_back(baseOf[layer]);
+}
+
+void WeightFetcher::enterForward(LayerId layer, bool hasGradients) {
+  if (layer == RootLayer && running.empty())
+    restart();
+  if (LayerId base = baseBefore[layer]) {
+    release(base, {});
+    startForward(dropout, hasGradients);
+  }
+  startForward(layer, hasGradients);
+  if (LayerId base = baseOf[layer])
+    startForward(base, hasGradients);
+}
+
+void WeightFetcher::leaveForward(LayerId layer) {
+  // With the adapters switched off, the base layer runs to the end.
+  if (LayerId base = baseOf[layer];
+      base && llvm::is_contained(states[weightsOf[base].front()].users, base))
+    release(base, {});
+  release(layer, {});
+}
+
+void WeightFetcher::startForward(LayerId layer, bool hasGradients) {
+  missesEnd[layer] = static_cast<char>(!hasGradients);
   fetch(layer);
   for (WeightId id : weightsOf[layer])
     if (!running.empty() && !builder.module.weights[id].isTrainable) {
@@ -67,13 +119,29 @@ void WeightFetcher::enterBackward(LayerId layer) {
 }
 
 void WeightFetcher::leaveBackward() {
-  release(running.back().layer, running.back().recomputed);
+  if (running.size() > 1 && running.back().layer == baseOf[running[running.size() - 2].layer])
+    finishBackward();
+  LayerId base = baseBefore[running.back().layer];
+  finishBackward();
+  if (base) {
+    fetch(dropout);
+    enterBackward(base);
+  }
+}
+
+void WeightFetcher::finishBackward() {
+  if (missesEnd[running.back().layer])
+    unended.push_back(running.back());
+  else
+    release(running.back().layer, running.back().recomputed);
   running.pop_back();
 }
 
 void WeightFetcher::endBackward() {
   while (!running.empty())
-    leaveBackward();
+    finishBackward();
+  for (const Running &each : std::exchange(unended, {}))
+    release(each.layer, each.recomputed);
 }
 
 void WeightFetcher::releaseAll() {
@@ -100,6 +168,7 @@ void WeightFetcher::fetch(LayerId layer) {
   if (followsTrace && (step >= std::ssize(trace) || trace[step] != layer)) {
     followsTrace = false;
     trace.clear();
+    dropUnclaimed();
   }
   if (isRecording)
     trace.push_back(layer);
@@ -131,6 +200,7 @@ void WeightFetcher::prefetch(LayerId layer) {
        room > 0 && nextUse < uses.size();)
     if (WeightId id = takeNext(); !std::exchange(states[id].isPresent, true)) {
       wanted.push_back(id);
+      states[id].isUnclaimed = true;
       room -= weights[id].elements;
     }
   gather(wanted);
@@ -157,6 +227,7 @@ void WeightFetcher::gather(ArrayRef<WeightId> wanted) {
 
 /// The first weight to be asked for has them all copied out of the flat buffer.
 void WeightFetcher::wait(WeightId id) {
+  states[id].isUnclaimed = false;
   if (std::shared_ptr<Gathering> gathering = std::exchange(states[id].gathering, nullptr))
     for (WeightId each : std::exchange(gathering->weights, {}))
       states[each].whole = allocate(weights[each].bytes);
@@ -187,7 +258,7 @@ void WeightFetcher::drop(WeightId id) {
   State &state = states[id];
   if (!state.isPresent || !state.users.empty() || state.gathering)
     return;
-  state.isPresent = false;
+  state.isPresent = state.isUnclaimed = false;
   state.whole = {};
   liveElements -= weights[id].elements;
 }

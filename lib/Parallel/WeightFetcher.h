@@ -3,6 +3,7 @@
 // Each layer fetches its own weights as it starts, forwards or backwards, and releases them as it
 // ends. The first pass records that order as a trace. From then on each start also prefetches a
 // bucket of what the trace has next, and a weight that the trace needs again soon is not released.
+// Each call of the model starts the trace over, and one that strays from it has it recorded anew.
 #pragma once
 
 #include "IR/Builder.h"
@@ -29,10 +30,9 @@ public:
   WeightFetcher(Builder &builder, const Limits &limits, IdVector<WeightId, Sharded> weights);
 
   /// Adds to the trace, as a pass that is not shown would have.
-  void rehearse(LayerId layer) { trace.push_back(layer); }
-  void beginPass();
-  void enterForward(LayerId layer);
-  void leaveForward(LayerId layer) { release(layer, {}); }
+  void rehearse(LayerId layer);
+  void enterForward(LayerId layer, bool hasGradients);
+  void leaveForward(LayerId layer);
   void enterBackward(LayerId layer);
   void leaveBackward();
   void endBackward();
@@ -40,6 +40,7 @@ public:
   void releaseAll();
   void gatherPersistent();
 
+  bool readsWeights(LayerId layer) const { return !weightsOf[layer].empty(); }
   /// The whole weight that a value of the forward graph is a view of, if it is one.
   Tensor viewedBy(ValueId value) const;
 
@@ -52,6 +53,8 @@ private:
 
   struct State {
     bool isPresent = false;
+    /// Prefetched, and not yet asked for by a layer.
+    bool isUnclaimed = false;
     Tensor whole;
     std::shared_ptr<Gathering> gathering;
     /// The layers that have fetched it and not yet ended.
@@ -72,7 +75,12 @@ private:
     std::vector<WeightId> recomputed = {};
   };
 
+  void separateBaseLayers();
+  void startForward(LayerId layer, bool hasGradients);
+  void finishBackward();
   void indexTrace();
+  void restart();
+  void dropUnclaimed();
   void fetch(LayerId layer);
   void prefetch(LayerId layer);
   void gather(ArrayRef<WeightId> wanted);
@@ -89,7 +97,17 @@ private:
   IdVector<StorageId, WeightId> weightAt;
   /// Its own weights, and those of others that it reads itself.
   IdVector<LayerId, SmallVector<WeightId, 2>> weightsOf;
+  /// peft moves an adapted layer's weights into a module of their own, which runs first, and then
+  /// a dropout module. Those two are numbered after the module's layers.
+  LayerId dropout;
+  IdVector<LayerId, LayerId> baseOf;
+  /// For each `lora_A`, the base layer that runs before it.
+  IdVector<LayerId, LayerId> baseBefore;
   std::vector<Running> running;
+  /// A call without gradients clears the count by which a layer sees its backward pass end, so one
+  /// that was last called so keeps its weights until the whole pass ends.
+  IdVector<LayerId, char> missesEnd;
+  std::vector<Running> unended;
 
   std::vector<LayerId> trace;
   bool isRecording = true;

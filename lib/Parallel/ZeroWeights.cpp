@@ -28,11 +28,25 @@ private:
   SmallVector<CallId> open;
 };
 
+/// Whether each operation of the forward graph is in a call of the model that autograd ignores.
+std::vector<bool> findCallsWithoutGradients(const Module &module) {
+  ArrayRef operations(module.forward.operations);
+  std::vector<bool> found(operations.size());
+  for (const Call &call : module.calls)
+    if (size_t count = call.end - call.begin;
+        call.layer == RootLayer &&
+        llvm::none_of(operations.slice(call.begin, count),
+                      [](const Operation &each) { return each.isTracked; }))
+      std::fill_n(found.begin() + static_cast<ptrdiff_t>(call.begin), count, true);
+  return found;
+}
+
 class ShardedWeights : public DeepSpeed {
 public:
   ShardedWeights(Builder &builder, const autograd::Tape &tape, const Settings &settings)
       : DeepSpeed(builder, tape, settings), sharded(shardWeights()),
-        fetcher(builder, fetchLimits(), sharded), referenceCalls(findReferenceCalls(module)) {
+        fetcher(builder, fetchLimits(), sharded), referenceCalls(findReferenceCalls(module)),
+        lacksGradients(findCallsWithoutGradients(module)) {
     if (!settings.isTraining()) {
       rehearseForward();
       return;
@@ -54,11 +68,6 @@ public:
 
   bool learnsFromFirstStep() const override { return settings.isTraining(); }
 
-  void beginPass(bool isLast) override {
-    DeepSpeed::beginPass(isLast);
-    fetcher.beginPass();
-  }
-
   void forwardReaches(size_t index) override {
     DeepSpeed::forwardReaches(index);
     const Operation &operation = module.forward.operations[index];
@@ -66,7 +75,9 @@ public:
       return;
     bool isReference = static_cast<bool>(referenceCalls[index]);
     moveReference(isReference ? operation.call : CallId());
-    moveForward(forward, isReference ? CallId() : operation.call);
+    moveForward(forward, isReference ? CallId() : operation.call, !lacksGradients[index]);
+    if (operation.info.name == "requires_grad_")
+      trackedEmbeddings.push_back(operation.call);
     if (!tape.isInCheckpoint())
       holdSavedViews(index);
   }
@@ -74,10 +85,14 @@ public:
   void forwardEnds() override {
     DeepSpeed::forwardEnds();
     moveReference(CallId());
-    moveForward(forward, CallId());
+    moveForward(forward, CallId(), false);
   }
 
   void recomputationBegins(const Call &call) override {
+    // A reentrant checkpoint recomputes before its layer's backward pass begins, so the frozen
+    // weights that it fetches stay for as long as its caller's lasts.
+    if (settings.isReentrant)
+      moveBackward(call.caller);
     // The last recomputation was interrupted, so its layers never ended.
     auto ignore = [](LayerId /*layer*/) {};
     recomputing.moveTo(module, call.caller, ignore, ignore);
@@ -85,17 +100,16 @@ public:
 
   void recomputationReaches(size_t index) override {
     DeepSpeed::recomputationReaches(index);
-    moveForward(recomputing, module.forward.operations[index].call);
+    moveForward(recomputing, module.forward.operations[index].call, true);
     holdSavedViews(index);
   }
 
   void backwardReaches(size_t index) override {
     savedViews.erase(savedViews.upper_bound(index), savedViews.end());
+    while (!olderViews.empty() && olderViews.back().first > index)
+      olderViews.pop_back();
     DeepSpeed::backwardReaches(index);
-    backward.moveTo(
-        module, module.forward.operations[index].call,
-        [&](LayerId /*layer*/) { fetcher.leaveBackward(); },
-        [&](LayerId layer) { fetcher.enterBackward(layer); });
+    moveBackward(module.forward.operations[index].call);
   }
 
   void gradientStored(WeightId id) override {
@@ -111,6 +125,9 @@ public:
   void backwardEnds() override {
     DeepSpeed::backwardEnds();
     savedViews.clear();
+    olderViews.clear();
+    for (CallId call : std::exchange(trackedEmbeddings, {}))
+      moveBackward(call);
     reduceBucket();
     fetcher.endBackward();
     backward = {};
@@ -169,11 +186,15 @@ private:
       bool isCopied = gpus > 1 || parallel.offloadsParameters;
       all[id] = {elements, isCopied ? shardBytes * gpus : 0, persists};
     }
-    // Real runs hold more than `WeightFetcher` says in evaluation, and when frozen weights
-    // recompute.
-    if (settings.evalBatch > 0 || (settings.lora && !settings.checkpoint.empty()))
-      leeway.extraBytes =
-          std::min(wholeBytes, TensorType(dtype, Size(zero.reuseDistance)).bytes().value());
+    // Each batch of an evaluation finds weights that the last one kept. And where a micro-batch
+    // calls the model several times, the first step may prefetch while the later ones do not.
+    if (settings.evalBatch > 0 ||
+        (settings.objective && settings.objective->usesReference &&
+         (settings.lora || settings.objective->kind == ObjectiveSettings::Kind::Kto))) {
+      int64_t elements = std::min(wholeBytes, std::max(zero.reuseDistance, zero.mostLive));
+      leeway.extraBytes = unseenBytes =
+          std::min(wholeBytes, TensorType(dtype, Size(elements)).bytes().value());
+    }
     if (!shardsAtInit())
       leeway.setUpBytes = wholeBytes;
     if (zero.secondaryGpus > 1)
@@ -189,14 +210,28 @@ private:
     for (const Operation &operation : module.forward.operations)
       if (operation.effect < Effect::Release)
         calls.moveTo(
-            module, operation.call, [](LayerId /*layer*/) {},
+            module, hooked(operation.call), [](LayerId /*layer*/) {},
             [&](LayerId layer) { fetcher.rehearse(layer); });
   }
 
-  void moveForward(OpenCalls &calls, CallId call) {
+  /// DeepSpeed sees nothing of a loss outside the model, unless that reads the model's weights.
+  CallId hooked(CallId call) const {
+    for (CallId id = call; id; id = module.calls[id].caller)
+      if (LayerId layer = module.calls[id].layer; layer == RootLayer || fetcher.readsWeights(layer))
+        return call;
+    return {};
+  }
+
+  void moveForward(OpenCalls &calls, CallId call, bool hasGradients) {
     calls.moveTo(
-        module, call, [&](LayerId layer) { fetcher.leaveForward(layer); },
-        [&](LayerId layer) { fetcher.enterForward(layer); });
+        module, hooked(call), [&](LayerId layer) { fetcher.leaveForward(layer); },
+        [&](LayerId layer) { fetcher.enterForward(layer, hasGradients); });
+  }
+
+  void moveBackward(CallId call) {
+    backward.moveTo(
+        module, hooked(call), [&](LayerId /*layer*/) { fetcher.leaveBackward(); },
+        [&](LayerId layer) { fetcher.enterBackward(layer); });
   }
 
   /// A reference model has an engine of its own, whose trace is one forward pass.
@@ -205,23 +240,30 @@ private:
       referenceFetcher.emplace(builder, fetchLimits(), sharded);
     reference.moveTo(
         module, call, [&](LayerId layer) { referenceFetcher->leaveForward(layer); },
-        [&](LayerId layer) {
-          if (layer == RootLayer)
-            referenceFetcher->beginPass();
-          referenceFetcher->enterForward(layer);
-        });
+        [&](LayerId layer) { referenceFetcher->enterForward(layer, false); });
   }
 
   /// Releasing a weight frees nothing while autograd holds a view of it, as `linear` has it do.
-  /// `zero.Init` replaces that function with one that saves the weight itself.
+  /// DeepSpeed replaces that function with one that saves the weight itself; bitsandbytes' stays.
   void holdSavedViews(size_t index) {
     const Operation &operation = module.forward.operations[index];
-    if (!operation.isTracked || operation.info.derivative->saves.inputs == 0 ||
-        (shardsAtInit() && module.layers[layerOf(operation)].type == "Linear"))
+    if (!operation.isTracked || operation.info.derivative->saves.inputs == 0)
       return;
+    bool isLinear = module.layers[layerOf(operation)].type == "Linear";
     for (ValueId value : operation.operands)
-      if (Tensor whole = value ? fetcher.viewedBy(value) : Tensor())
-        savedViews.emplace(index, whole);
+      if (Tensor whole = value ? fetcher.viewedBy(value) : Tensor()) {
+        if (!isLinear || module.forward.storageOf(value).isQuantized())
+          savedViews.emplace(index, whole);
+        else if (!shardsAtInit())
+          allowForView(index, builder.storageOf(whole).bytes.value());
+      }
+  }
+
+  /// Until 0.19.3, only `zero.Init` replaced `linear`.
+  void allowForView(size_t index, int64_t bytes) {
+    int64_t total = checkedAdd(olderViews.empty() ? 0 : olderViews.back().second, bytes);
+    olderViews.emplace_back(index, total);
+    leeway.extraBytes = std::max(leeway.extraBytes, checkedAdd(unseenBytes, total));
   }
 
   LayerId layerOf(const Operation &operation) const {
@@ -291,16 +333,23 @@ private:
   }
 
   Tensor secondary;
+  /// Whole weights that passes which are not followed may hold.
+  int64_t unseenBytes = 0;
   IdVector<WeightId, WeightFetcher::Sharded> sharded;
   WeightFetcher fetcher;
   std::vector<CallId> referenceCalls;
+  std::vector<bool> lacksGradients;
   std::optional<WeightFetcher> referenceFetcher;
   OpenCalls reference;
   OpenCalls forward;
   OpenCalls recomputing;
   OpenCalls backward;
+  /// A frozen table whose result requires a gradient is fetched again, though nothing reads it.
+  std::vector<CallId> trackedEmbeddings;
   /// By the operation that saved each.
   std::multimap<size_t, Tensor> savedViews;
+  /// The operations at which an older DeepSpeed would have saved one, and the bytes up to each.
+  std::vector<std::pair<size_t, int64_t>> olderViews;
 
   std::vector<SubGroup> subGroups;
   int64_t partition = 0;

@@ -4,9 +4,10 @@
     sharded.py [--only REGEX] [--within PERCENT] [--record FILE] [--events]
 
 The others are PyTorch's fake process group, whose collectives move nothing. The figure is the peak
-of the third step, by when DeepSpeed has its trace. The `ZeRO` cases need DeepSpeed to be installed,
-and those with `--lora` peft. Those with an objective call the model and its reference as TRL does,
-but with a plainer loss, on so few tokens that this makes no difference.
+of the third step, by when DeepSpeed has its trace, and with a reference model of the second too,
+in which that model's engine gathers most. The `ZeRO` cases need DeepSpeed to be installed, and
+those with `--lora` peft. Those with an objective call the model and its reference as TRL does, but
+with a plainer loss, on so few tokens that this makes no difference.
 The exit status is 1 if a case misses.
 """
 
@@ -160,6 +161,39 @@ CASES = [
     (f"ZeRO(8, stage=3, {SMALL})", "qwen2", f"{FEW} --objective dpo"),
     (f"ZeRO(32, stage=3, {TIGHT}, {BRIEF})", "phi3", f"{FEW} --objective dpo"),
     (f"ZeRO(8, stage=3, {TIGHT})", "qwen2", f"{FEW} --objective kto"),
+    (f"ZeRO(8, stage=3, {TIGHT})", "qwen2", f"{LORA} -D seq=4 --objective dpo"),
+    (
+        f"ZeRO(16, stage=3, {TIGHT}, max_reuse_distance=0, max_live_parameters=2e5)",
+        "phi3",
+        f"{LORA} --checkpoint blocks",
+    ),
+    (f"ZeRO(16, stage=3, {AUTO}, {BRIEF})", "gemma2", f"{LORA} --checkpoint blocks"),
+    (f"ZeRO(16, stage=3, {TIGHT}, {BRIEF})", "qwen2", f"{LORA} --checkpoint blocks --reentrant"),
+    (f"ZeRO(16, stage=3, {AUTO}, {BRIEF})", "phi3", f"{LORA} --eval-batch 4"),
+    (f"ZeRO(16, stage=3, {TIGHT}, {BRIEF})", "qwen2", f"{LORA} -D seq=4 --accumulate 2"),
+    (f"ZeRO(16, stage=3, {AUTO})", "phi3", f"{LORA} -D seq=4 --objective kto --checkpoint blocks"),
+    (
+        f"ZeRO(16, stage=3, {SMALL})",
+        "qwen2",
+        f"{LORA} -D seq=4 --objective dpo --checkpoint blocks",
+    ),
+    (f"ZeRO(16, stage=3, {AUTO})", "gemma2", f"{LORA} -D seq=4 --objective kto"),
+    (
+        f"ZeRO(16, stage=3, {AUTO}, {BRIEF})",
+        "phi3",
+        f"{LORA} -D seq=4 --objective dpo --checkpoint blocks --reentrant",
+    ),
+    (
+        f"ZeRO(16, stage=3, {AUTO}, {BRIEF})",
+        "qwen2",
+        f"{LORA} -D seq=4 --objective dpo --checkpoint blocks --accumulate 2",
+    ),
+    (f"ZeRO(32, stage=3, {AUTO})", "phi3", f"{FEW} --objective kto --checkpoint blocks"),
+    (
+        f"ZeRO(32, stage=3, {TIGHT}, max_reuse_distance=0)",
+        "phi3",
+        f"{LORA} -D seq=4 --checkpoint blocks --reentrant",
+    ),
     ("FSDP(8, version=1)", "qwen2", f"{FEW} --objective dpo"),
     ("FSDP(8, version=1)", "qwen2", f"{FEW} --objective kto"),
     ("FSDP(8)", "qwen2", f"{FEW} --objective dpo"),
@@ -255,6 +289,7 @@ def deepspeed_config(options: dict[str, Any], step: Step) -> dict[str, Any]:
         word = name.split("_")[0]
         value = automatic[word] if given == "auto" else given
         key = f"stage3_{name}" if word in ("prefetch", "param", "max") else name
+        key = f"zero_{name}" if word == "hpz" else key
         zero[key] = int(value) if isinstance(value, float) else value
     return config
 
@@ -326,7 +361,7 @@ def shard_version_2(step: Step, options: dict[str, Any]) -> torch.nn.Module:
 
 
 class ShardedRun:
-    """For `record_steps`. The first run sets up and takes two steps, and the second one more."""
+    """For `record_steps`. The first run sets up, and the two take three steps between them."""
 
     device = torch.device("cpu")
 
@@ -348,9 +383,8 @@ class ShardedRun:
         import deepspeed
 
         options = {key: value for key, value in self.options.items() if key != "gpus"}
-        # This is what `zero.Init` leaves behind, beside weights that are sharded already.
-        if options.pop("zero_init", True) and options.get("stage") == 3:
-            torch.nn.functional.linear = deepspeed.runtime.zero.linear.zero3_linear_wrap
+        # `initialize` leaves the same behind as `zero.Init` would have.
+        options.pop("zero_init", None)
         step.model, *_ = deepspeed.initialize(
             model=step.model, optimizer=step.optimizers[0], config=deepspeed_config(options, step)
         )
@@ -423,17 +457,21 @@ class ShardedRun:
         if self.settings["eval_batch"]:
             self.evaluate(self.settings["eval_batch"])
 
+    def measured_steps(self) -> int:
+        return 2 if self.is_deepspeed and self.reference else 1
+
     def run(self) -> None:
         if not self.step:
             self.set_up()
             if self.settings["objective"] and not self.settings["lora"]:
                 self.reference = self.make_reference()
-            self.train()
-            self.train()
+            for _ in range(3 - self.measured_steps()):
+                self.train()
             gc.collect()
         else:
             with record_function("step"):
-                self.train()
+                for _ in range(self.measured_steps()):
+                    self.train()
 
 
 def measure_sharded(alone: Case, layout: str) -> Measurement:
