@@ -3,6 +3,7 @@
 #include "Analysis/IdleSizes.h"
 #include "Analysis/Leaks.h"
 #include "Analysis/Neighbours.h"
+#include "Analysis/Serving.h"
 #include "Analysis/TraceToFlags.h"
 #include "Analysis/Verdict.h"
 #include "Eval/StepRecorder.h"
@@ -57,6 +58,8 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
     module.doubts.push_back(settings.device->doubt);
   if (settings.device && !settings.device->caveat.empty())
     module.caveats.push_back(settings.device->caveat);
+  if (analysis.pass)
+    return deployRanks(analysis, diagnostics);
   settings.runtime->rewriteForward(module);
   if (settings.parallel)
     splitTensors(module, *settings.parallel, diagnostics);
@@ -97,18 +100,26 @@ std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
                                   Diagnostics &diagnostics, Observer *observer) {
   size_t errorsBefore = diagnostics.errorsRaised();
   auto hasFailed = [&] { return diagnostics.errorsRaised() > errorsBefore; };
-  auto analysis = std::make_unique<Analysis>(std::move(settings));
-  analysis->specialization =
-      propagateShapes(program, analysis->settings, analysis->sizes, observer);
+  auto attempt = [&, scenario = settings.range](function_ref<void()> work) {
+    try {
+      work();
+    } catch (const Failure &failure) {
+      Diagnostic &error =
+          diagnostics.report(failure.id, failure.range ? failure.range : scenario, failure.message);
+      if (!failure.hint.empty())
+        error.note({}, failure.hint);
+    }
+  };
+  std::optional<Settings> pass;
+  if (settings.mode == Mode::Serve)
+    attempt([&] { pass = passOf(settings); });
+  auto analysis = std::make_unique<Analysis>(std::move(settings), std::move(pass));
+  analysis->specialization = propagateShapes(
+      program, analysis->pass ? *analysis->pass : analysis->settings, analysis->sizes, observer);
   diagnostics.absorb(analysis->specialization->diagnostics);
   if (hasFailed() || !analysis->specialization->isWhole)
     return analysis;
-  try {
-    analyzeRanks(*analysis, diagnostics);
-  } catch (const Failure &failure) {
-    diagnostics.report(failure.id, failure.range ? failure.range : analysis->settings.range,
-                       failure.message);
-  }
+  attempt([&] { analyzeRanks(*analysis, diagnostics); });
   analysis->isComplete = !hasFailed();
   return analysis;
 }

@@ -5,6 +5,7 @@
 #include "Frontend/Workspace.h"
 #include "Memory/Accounting.h"
 #include "Memory/PeakCurve.h"
+#include "Serve/Engine.h"
 #include "Step/RunStep.h"
 
 namespace willfit {
@@ -42,14 +43,22 @@ struct Rank {
 
 /// All that the passes make of one scenario.
 struct Analysis {
-  explicit Analysis(Settings resolved) : settings(std::move(resolved)), sizes(settings.batch) {}
+  explicit Analysis(Settings resolved, std::optional<Settings> enginePass = {})
+      : settings(std::move(resolved)), pass(std::move(enginePass)),
+        sizes(pass ? pass->batch : settings.batch) {}
 
   Settings settings;
+  /// Under `Mode::Serve`, what the passes are handed in their place. The sizes are then its own.
+  std::optional<Settings> pass;
   SizeContext sizes;
   std::unique_ptr<Specialization> specialization;
   /// One for each distinct stage, in order. There are none if an error came first.
   std::vector<Rank> ranks;
   size_t worstRank = 0;
+  /// Under `Mode::Serve`. Its graphs have moved to the ranks.
+  std::optional<Deployment> deployment;
+  /// How many of the module's doubts the pass left, before the deployment added its own.
+  size_t doubtsOfPass = 0;
   /// No pass found an error, so the figures stand.
   bool isComplete = false;
   /// What `judge` found, once it has been asked.

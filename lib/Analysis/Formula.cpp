@@ -13,6 +13,11 @@ Formula peakFormula(const Program &program, const Analysis &analysis) {
   for (StorageId storage : analysis.worst().memory.liveAtPeak)
     live.add(analysis.worst().graph().storages[storage].bytes);
   formula.bytes = live.total();
+  // An engine's sizes follow from its options, and not from the symbols.
+  if (analysis.deployment) {
+    formula.bytes = formula.bytes.value();
+    return formula;
+  }
   // Past a guard only another analysis can tell. That is worth its time for a small model whose
   // range would otherwise be one value.
   constexpr size_t MostOperationsToRepeat = 5000;

@@ -19,7 +19,8 @@ static const Storage *firstInputOf(const Graph &graph) {
 
 static bool heedsSize(const Analysis &analysis, StringRef name) {
   std::optional<size_t> symbol = analysis.sizes.findSymbol(name);
-  if (!symbol || shapesAnyTensor(analysis, *symbol) || analysis.sizes.isGuarded(*symbol))
+  if (!symbol || analysis.deployment || shapesAnyTensor(analysis, *symbol) ||
+      analysis.sizes.isGuarded(*symbol))
     return true;
   // A batch that only repeats the input's fixed size misleads nobody.
   const Graph &graph = analysis.module().forward;

@@ -1,6 +1,7 @@
 #include "Analysis/Verdict.h"
 
 #include "Analysis/LeewayBounds.h"
+#include "Analysis/Serving.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 
@@ -22,15 +23,8 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
   const Module &module = analysis.module();
   Workload work{rank.graph(), rank.events,   rank.memory,       valuation,
                 peak,         module.target, settings.allocator};
-  // A budget is for the process, which the driver's own memory is no part of.
-  const std::optional<Device> &device = settings.device;
-  if (device &&
-      (!settings.budget || *settings.budget >= device->capacityBytes - device->driverBytes)) {
-    work.capacityBytes = device->capacityBytes;
-    work.driverBytes = device->driverBytes;
-  } else {
-    work.capacityBytes = settings.budget.value_or(0);
-  }
+  work.capacityBytes = settings.capacity().bytes;
+  work.driverBytes = settings.capacity().driverBytes;
   if (const std::optional<ParallelSettings> &layout = settings.parallel)
     work.groups = {layout->data,   layout->replicas, layout->tensor,
                    layout->stages, layout->expert,   layout->context};
@@ -61,6 +55,8 @@ bool hasCeiling(const Analysis &analysis) { return analysis.module().doubts.empt
 
 /// The stage with the highest peak need not reserve the most, so each figure is the largest of any.
 DeviceFit findFit(const Analysis &analysis) {
+  if (analysis.deployment)
+    return judgeDeployment(*analysis.deployment, analysis.settings, hasCeiling(analysis));
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
   DeviceFit fit{.name = analysis.settings.device ? analysis.settings.device->name : "budget"};
   for (const Rank &rank : analysis.ranks) {
@@ -78,14 +74,18 @@ DeviceFit findFit(const Analysis &analysis) {
     fit.failedAt = expected.failedAt;
     fit.assumptions = bounds->assumptions();
   }
-  fit.verdict = fit.upperBytes <= fit.capacityBytes && hasCeiling(analysis) ? Verdict::Fits
-                : fit.expectedBytes <= fit.capacityBytes                    ? Verdict::Likely
-                : fit.lowerBytes <= fit.capacityBytes                       ? Verdict::Unlikely
-                                                                            : Verdict::No;
+  fit.decide(hasCeiling(analysis));
   return fit;
 }
 
 } // namespace
+
+void DeviceFit::decide(bool hasCeiling) {
+  verdict = upperBytes <= capacityBytes && hasCeiling ? Verdict::Fits
+            : expectedBytes <= capacityBytes          ? Verdict::Likely
+            : lowerBytes <= capacityBytes             ? Verdict::Unlikely
+                                                      : Verdict::No;
+}
 
 std::optional<DeviceFit> judge(const Analysis &analysis) {
   if (!analysis.settings.budget && !analysis.settings.device)
@@ -116,6 +116,8 @@ int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuatio
 }
 
 std::vector<int64_t> reservedOverStep(const Analysis &analysis) {
+  if (analysis.deployment)
+    return {};
   SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
   Workload work =
       workloadOf(analysis, analysis.worst(), present, analysis.worst().memory.peakBytes);
@@ -153,7 +155,10 @@ void reportVerdict(const Analysis &analysis, Diagnostics &diagnostics) {
                   : isCertain                          ? "floor"
                                                        : "expected need",
                   formatBytes(needed), formatBytes(needed - fit->capacityBytes), limit));
-  if (fit->failedAt)
+  if (analysis.deployment) {
+    if (!analysis.deployment->refusal.empty())
+      error.note({}, analysis.deployment->refusal);
+  } else if (fit->failedAt)
     error.note(fit->failedAt->range,
                fmt::format("memory runs out here, at `{}` in `{}`", fit->failedAt->info.name,
                            analysis.module().nameOf(fit->failedAt->call)));

@@ -21,6 +21,9 @@ struct DeviceFit {
   /// Where the expected run runs out of memory, if it does and that is at an operation.
   const Operation *failedAt = nullptr;
   std::vector<std::string> assumptions = {};
+
+  /// Sets the verdict from the figures.
+  void decide(bool hasCeiling);
 };
 
 /// Nothing if the scenario has no device and no budget.

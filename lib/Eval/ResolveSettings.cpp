@@ -146,6 +146,8 @@ std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &sc
     settings.runsStep = settings.model && namesStep(*settings.model);
     if (settings.runsStep && !isNamedIn(all, "mode"))
       settings.mode = Mode::Train;
+    if (settings.mode == Mode::Serve && !settings.engine)
+      settings.engine = EngineSettings{"VLLM", "VLLM()", settings.range};
     settings.setParallel(settings.parallel);
     for (auto [index, source] : llvm::enumerate(all)) {
       const SettingKind *kind = findSetting(source.name, program);

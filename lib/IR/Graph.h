@@ -48,6 +48,8 @@ struct PackedFormat {
   int64_t expandsFromRows;
   /// What expanding allocates and frees again, for each of the weight's elements.
   int64_t scratchPerElement = 0;
+  /// Set if it is stored as a GGUF file stores it.
+  const struct GgmlType *ggml = nullptr;
 };
 
 struct Storage {

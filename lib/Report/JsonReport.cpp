@@ -1,6 +1,7 @@
 // The JSON that docs/commands.md describes. Its keys are a public interface: add, never rename.
 #include "Report/Report.h"
 
+#include "Report/ServingReport.h"
 #include "Scenario/SettingKind.h"
 #include "Support/Text.h"
 
@@ -225,6 +226,8 @@ private:
         json.attribute("verdict", nameOf(fit->verdict));
         json.attribute("assumptions", llvm::json::Array(fit->assumptions));
       });
+    if (analysis.deployment)
+      json.attributeObject("serving", [&] { writeServing(json, summary); });
     if (summary.solution)
       solution(*summary.solution);
     if (!summary.cards.empty())

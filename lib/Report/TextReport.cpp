@@ -1,4 +1,5 @@
 #include "Report/Report.h"
+#include "Report/ServingReport.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -229,6 +230,8 @@ private:
 
 void printText(raw_ostream &out, const Summary &summary, const ReportStyle &style,
                const SourceManager &sources) {
+  if (summary.analysis.deployment)
+    return printServing(out, summary, style);
   TextReport(out, summary, style, sources).print();
 }
 

@@ -4,6 +4,8 @@
 #include "IR/DType.h"
 #include "Support/Source.h"
 
+#include <memory>
+
 namespace willfit {
 
 struct LoraSettings {
@@ -45,7 +47,7 @@ struct LoraSettings {
 };
 
 struct QuantizeSettings {
-  enum class Format : uint8_t { NF4, Int8, GPTQ, AWQ, FP8, MXFP4, NVFP4 };
+  enum class Format : uint8_t { NF4, Int8, GPTQ, AWQ, FP8, MXFP4, NVFP4, GGUF };
 
   std::string text;
   SourceRange range;
@@ -72,6 +74,8 @@ struct QuantizeSettings {
   /// Layers to leave alone; and, unless it is empty, the only ones to quantize.
   std::vector<std::string> skipped = {};
   std::vector<std::string> only = {};
+  /// Under `Format::GGUF`, the type of each weight.
+  std::shared_ptr<const struct GgufTypes> gguf = {};
   /// The formats to try in turn for a layer that this one leaves alone.
   std::vector<QuantizeSettings> others = {};
 

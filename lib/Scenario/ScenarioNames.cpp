@@ -11,6 +11,8 @@ ArrayRef<ScenarioName> scenarioNames() {
       {"past"},
       {"checkpointing", [](const Settings &s) -> Object { return s.isCheckpointing(); }},
       {"generating", [](const Settings &s) -> Object { return s.mode == Mode::Generate; }},
+      {"serving",
+       [](const Settings &s) { return s.isEnginePass ? Object(s.engine->name) : Object(None()); }},
       {"padding", [](const Settings &s) -> Object { return s.padding; }},
       {"packing", [](const Settings &s) -> Object { return s.packs(); }},
       {"use_cache", [](const Settings &s) -> Object { return s.keepsCaches(); }},

@@ -25,6 +25,13 @@ void OptimizerSettings::fuse() {
 }
 
 /// Under FSDP's mixed precision the model runs in `param_dtype`, and only the shards keep `dtype`.
+Capacity Settings::capacity() const {
+  // A budget is for the process, which the driver's own memory is no part of.
+  if (device && (!budget || *budget >= device->capacityBytes - device->driverBytes))
+    return {device->capacityBytes, device->driverBytes};
+  return {budget.value_or(0)};
+}
+
 void Settings::setParallel(std::optional<ParallelSettings> layout) {
   parallel = std::move(layout);
   if (parallel && parallel->parameterDType && !parallel->shardDType)

@@ -7,6 +7,7 @@
 #include "IR/Program.h"
 #include "Ops/Networks/Optimizers.h"
 #include "Runtime/Runtime.h"
+#include "Scenario/EngineSettings.h"
 #include "Scenario/KernelSettings.h"
 #include "Scenario/ParallelSettings.h"
 #include "Scenario/ScaleSettings.h"
@@ -17,12 +18,12 @@
 
 namespace willfit {
 
-enum class Mode : uint8_t { Infer, Train, Generate };
+enum class Mode : uint8_t { Infer, Train, Generate, Serve };
 enum class ZeroGrad : uint8_t { AfterStep, BeforeBackward, Never };
 enum class KeepOutput : uint8_t { No, Step, Loop };
 enum class Attention : uint8_t { Sdpa, Eager, Flash };
 
-constexpr auto ModeNames = std::to_array<StringRef>({"infer", "train", "generate"});
+constexpr auto ModeNames = std::to_array<StringRef>({"infer", "train", "generate", "serve"});
 constexpr auto ZeroGradNames = std::to_array<StringRef>({"after_step", "before_backward", "never"});
 constexpr auto KeepOutputNames = std::to_array<StringRef>({"no", "step", "loop"});
 constexpr auto AttentionNames = std::to_array<StringRef>({"sdpa", "eager", "flash"});
@@ -85,6 +86,14 @@ struct RecipeName {
 
 struct FollowedRecipe;
 
+/// What a run has to fit in.
+struct Capacity {
+  /// 0 with no device and no budget.
+  int64_t bytes = 0;
+  /// The part of it that the driver keeps.
+  int64_t driverBytes = 0;
+};
+
 struct Settings {
   std::string name;
   SourceRange range;
@@ -143,6 +152,10 @@ struct Settings {
   int64_t contextLength = 0;
   int64_t newTokens = 0;
   std::optional<DType> cacheDType;
+  /// Always set under `Mode::Serve`.
+  std::optional<EngineSettings> engine;
+  /// These are the settings of the one pass that an engine makes over the model.
+  bool isEnginePass = false;
   std::optional<LoraSettings> lora;
   std::optional<QuantizeSettings> quantize;
   std::optional<KernelSettings> kernels;
@@ -166,6 +179,7 @@ struct Settings {
   Trainer effectiveTrainer() const {
     return trainer == Trainer::None && objective ? Trainer::Trl : trainer;
   }
+  Capacity capacity() const;
   void setParallel(std::optional<ParallelSettings> layout);
 };
 
