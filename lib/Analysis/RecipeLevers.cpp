@@ -6,33 +6,31 @@
 
 namespace willfit {
 
-using recipe::Saving;
-
-static Lever leverOf(Saving saving, std::vector<recipe::KeyChange> keys) {
+static Lever leverOf(recipe::Saving saving, std::vector<recipe::KeyChange> keys) {
   auto described = [&](StringRef cost, Lever lever = {}) {
     lever.steps.push_back({.cost = cost.str(), .keys = std::move(keys)});
     return lever;
   };
   switch (saving) {
-  case Saving::SmallerEvaluation:
+  case recipe::Saving::SmallerEvaluation:
     return described("evaluation in smaller batches");
-  case Saving::FusedLoss:
+  case recipe::Saving::FusedLoss:
     return described("a fused loss, which holds fewer logits");
-  case Saving::FlashAttention:
+  case recipe::Saving::FlashAttention:
     return described("the flash-attn package, which needs no mask", {.mayCostMemory = true});
-  case Saving::HalfPrecision:
+  case recipe::Saving::HalfPrecision:
     return described("half-precision arithmetic", {.weightBits = 16, .mayCostMemory = true});
-  case Saving::FusedOptimizer:
+  case recipe::Saving::FusedOptimizer:
     return described("an update with no temporaries", {.part = OptimizerPart});
-  case Saving::Checkpointing:
+  case recipe::Saving::Checkpointing:
     return described("the forward pass is recomputed");
-  case Saving::EightBitOptimizer:
+  case recipe::Saving::EightBitOptimizer:
     return described("Adam's state in 8 bits", {.part = OptimizerPart});
-  case Saving::Offloading:
+  case recipe::Saving::Offloading:
     return described("saved activations travel to host memory and back");
-  case Saving::Lora:
+  case recipe::Saving::Lora:
     return described("LoRA: adapters train, and the model is frozen", {.weightBits = 16});
-  case Saving::Qlora:
+  case recipe::Saving::Qlora:
     return described("QLoRA: adapters train on a model in 4 bits",
                      {.weightBits = FewestWeightBits});
   }
@@ -75,11 +73,11 @@ Levers findRecipeLevers(Workspace &workspace, const Settings &given, Lever batch
       levers.savings.push_back(inKeys(std::exchange(lever, {}), given));
   };
   for (const auto &[saving, keys] : followed.run.offers) {
-    if (saving > Saving::SmallerEvaluation)
+    if (saving > recipe::Saving::SmallerEvaluation)
       addSizes(batch);
     // The framework may refuse the key beside the recipe's others.
     if (followed.settingsAfter(workspace, followed.editsFor(keys)))
-      (saving >= Saving::Lora ? levers.approaches : levers.savings)
+      (saving >= recipe::Saving::Lora ? levers.approaches : levers.savings)
           .push_back(leverOf(saving, keys));
   }
   addSizes(batch);

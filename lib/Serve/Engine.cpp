@@ -1,6 +1,7 @@
 #include "Serve/Engine.h"
 
 #include "Serve/ServingRuntime.h"
+#include "Support/Diagnostic.h"
 
 namespace willfit {
 
