@@ -148,6 +148,9 @@ std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &sc
       settings.mode = Mode::Train;
     if (settings.mode == Mode::Serve && !settings.engine)
       settings.engine = EngineSettings{"VLLM", "VLLM()", settings.range};
+    if (StringRef name = program.mainFile ? StringRef(program.mainFile->name) : "";
+        settings.engine && name.consume_back(ImportedSuffix))
+      settings.engine->options.push_back({"model", name.str()});
     settings.setParallel(settings.parallel);
     for (auto [index, source] : llvm::enumerate(all)) {
       const SettingKind *kind = findSetting(source.name, program);

@@ -102,10 +102,12 @@ std::vector<std::string> EngineSettings::strings(StringRef option) const {
 }
 
 static std::string callOf(const EngineSettings &engine) {
-  return fmt::format("{}({})", engine.name,
-                     joinMapped(engine.options, [](const EngineOption &each) {
-                       return each.name + "=" + literalOf(each.value);
-                     }));
+  // `model` is the name that the model was imported by, for the command to run.
+  auto isWritten = [](const EngineOption &each) { return each.name != "model"; };
+  return fmt::format(
+      "{}({})", engine.name,
+      joinMapped(llvm::make_filter_range(engine.options, isWritten),
+                 [](const EngineOption &each) { return each.name + "=" + literalOf(each.value); }));
 }
 
 void EngineSettings::set(StringRef option, EngineOption::Value value, SourceRange where) {

@@ -23,12 +23,25 @@ static EngineOption::Value optionValueOf(const Arguments &a, StringRef name) {
   return textOf(value);
 }
 
+static void addOption(EngineSettings &engine, const Arguments &call, StringRef name) {
+  std::vector<std::string> words = engine.strings(name);
+  engine.set(name, optionValueOf(call, name), call.rangeOf(name));
+  if (name == "other_args" && !words.empty()) {
+    llvm::append_range(words, engine.strings(name));
+    engine.set(name, std::move(words), call.rangeOf(name));
+  }
+}
+
 EngineSettings readEngine(const SettingValue &given) {
   const Arguments &a = requireRecord(given.value, given.name, EngineCalls, "VLLM()");
   EngineSettings engine{a.signature->name, a.signature->name.str() + "()", given.range};
-  for (const Parameter &parameter : a.signature->parameters)
-    if (a.has(parameter.name))
-      engine.set(parameter.name, optionValueOf(a, parameter.name), a.rangeOf(parameter.name));
+  // A later flag adds to the earlier ones for its engine, as `version` does to a pasted command.
+  for (const Object &value : llvm::concat<const Object>(given.earlier, ArrayRef(given.value))) {
+    const Arguments &call = requireRecord(value, given.name, EngineCalls, "VLLM()");
+    for (const Parameter &parameter : a.signature->parameters)
+      if (call.signature == a.signature && call.has(parameter.name))
+        addOption(engine, call, parameter.name);
+  }
   return engine;
 }
 
