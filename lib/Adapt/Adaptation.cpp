@@ -282,7 +282,9 @@ Adaptation::Adaptation(const Module &plain, const Settings &settings, Diagnostic
   // LLaMA-Factory keeps to an older peft.
   if (lora && llvm::is_contained({Trainer::Axolotl, Trainer::Trl}, settings.effectiveTrainer()))
     doubtRenamedExperts(plain);
-  if (quantize)
+  if (quantize && quantize->gguf)
+    planGguf(plain, settings, diagnostics);
+  else if (quantize)
     planQuantization(plain, settings, diagnostics);
 }
 
@@ -329,6 +331,7 @@ WeightPlan Adaptation::planFor(const Instance &owner, StringRef name, DType dtyp
   plan.isAdapter |= name.starts_with(AdapterPrefix) && hasAdapter(owner, name.split('.').second);
   plan.isAdapter |= lora && name == TrainedTokens;
   plan.format = packed.lookup(path);
+  plan.ggml = typesInFile.lookup(path);
   plan.formerFormat = unpacked.lookup(path);
   plan.keepsOriginal = copied.contains(path);
   if (lora || plan.format)

@@ -16,6 +16,8 @@ struct WeightPlan {
   bool isAdapter = false;
   /// Null unless it is quantized.
   const QuantizeSettings *format = nullptr;
+  /// Null unless `quantize` is `GGUF(...)`.
+  const GgmlType *ggml = nullptr;
   /// Null unless it was stored so and has been unpacked, which leaves its scales.
   const QuantizeSettings *formerFormat = nullptr;
   /// peft trains a copy of a module that it is to save, and keeps the frozen one too.
@@ -64,6 +66,9 @@ private:
   /// Whether loading undoes the format in this scenario. Says so, or what keeping it assumes.
   bool isUnpacked(const QuantizeSettings &format, const Settings &settings);
 
+  // Gguf/Plan.cpp
+  void planGguf(const Module &plain, const Settings &settings, Diagnostics &diagnostics);
+
   bool isTraining;
   Diagnostic *unmatched = nullptr;
   /// Paths of layers, and of weights.
@@ -76,6 +81,7 @@ private:
   llvm::StringMap<int64_t> trainedTokens;
   llvm::StringMap<const QuantizeSettings *> packed;
   llvm::StringMap<const QuantizeSettings *> unpacked;
+  llvm::StringMap<const GgmlType *> typesInFile;
 };
 
 /// Of a weight.
@@ -89,5 +95,8 @@ void pack(const Tensor &weight, const QuantizeSettings &format);
 /// Of the scales and zero points of a matrix.
 Size scaleBytes(ArrayRef<Size> shape, const QuantizeSettings &format);
 Tensor quantizedLinear(Instance &layer, const Tensor &input, const QuantizeSettings &format);
+
+// Gguf/Plan.cpp
+void pack(const Tensor &weight, const GgmlType &type);
 
 } // namespace willfit

@@ -39,6 +39,8 @@ Size scaleBytes(ArrayRef<Size> shape, const QuantizeSettings &format) {
   case NVFP4:
     // An f32 for the matrix, and one for its input.
     return rows * groups + 8;
+  case GGUF:
+    return 0;
   case MXFP4:
     break;
   }

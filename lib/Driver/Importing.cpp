@@ -97,7 +97,8 @@ static bool isRecipe(StringRef path, StringRef bytes) {
          recipe::looksLikeRecipe(path, bytes);
 }
 
-ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName) {
+ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName,
+                    StringRef projector) {
   // A word with no `org/` is more likely a mistyped file or command than one of the oldest names.
   llvm::Expected<std::string> resolved =
       model.split('@').first.contains('/') ? hub::resolve(model) : model.str();
@@ -111,7 +112,8 @@ ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName)
       if (isRecipe(path, (*mapped)->getBuffer()))
         return {.text = readInput(path), .isRecipe = true};
       std::optional<std::string> text =
-          translate({path, (*mapped)->getBuffer()}, shownAs, remoteCode);
+          translate({.path = path, .bytes = (*mapped)->getBuffer(), .projector = projector},
+                    shownAs, remoteCode);
       return {text ? *text : readInput(path), text.has_value()};
     }
   std::string bytes = readInput(path);

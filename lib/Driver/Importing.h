@@ -15,8 +15,10 @@ struct ModelText {
 };
 
 /// A model file as it is, or another format as `import` writes it. `model` is a path, or a name
-/// on the Hugging Face Hub. `stdinName` stands for the path of `-`. Throws UsageError.
-ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName = "");
+/// on the Hugging Face Hub. `stdinName` stands for the path of `-`. `projector` is the path of a
+/// GGUF model's. Throws UsageError.
+ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName = "",
+                    StringRef projector = "");
 
 /// The model that a recipe names.
 llvm::Expected<recipe::NamedModel> readNamedModel(StringRef model, RemoteCode remoteCode);

@@ -340,6 +340,8 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
       keptFrozen.insert(tensor.operator->());
     if (plan.format)
       pack(tensor, *plan.format);
+    if (plan.ggml)
+      pack(tensor, *plan.ggml);
   }
   owner.weights.emplace_back(name, tensor);
   if (plan.formerFormat)

@@ -1,6 +1,8 @@
 #include "Import/Import.h"
 
 #include "Import/Diffusers.h"
+#include "Import/Gguf/Gguf.h"
+#include "Import/Gguf/Header.h"
 #include "Import/HuggingFace/Folder.h"
 #include "Import/Json.h"
 #include "Import/Keras/Keras.h"
@@ -31,18 +33,20 @@ static void refuseLookalikes(const ForeignFile &file) {
   };
   if (endsWithAny({".py", ".ipynb"}))
     refuse("Python is run only on request; use `willfit import --torch 'module:Model()'`");
-  if (endsWithAny({".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".gguf"}))
+  if (endsWithAny({".pt", ".pth", ".ckpt", ".bin", ".safetensors"}))
     refuse("it holds weights and not a model; name its `config.json`, or use `willfit import "
            "--torch`");
   if (file.path.ends_with(".json") && !file.bytes.empty())
     refuse("it does not begin with `{{`; JSON allows no comment or other text before that");
   if (file.bytes.starts_with("version https://git-lfs"))
     refuse("it is a Git LFS pointer, not the file itself; run `git lfs pull`");
-  if (endsWithAny({".onnx", ".h5", ".hdf5", ".keras", ".json"}))
+  if (endsWithAny({".gguf", ".onnx", ".h5", ".hdf5", ".keras", ".json"}))
     refuse("{}", file.bytes.empty() ? "it is empty" : "its contents are not what its name says");
 }
 
 std::optional<std::string> importModel(const ForeignFile &file) {
+  if (gguf::isGguf(file.bytes))
+    return gguf::importGguf(file);
   if (!file.path.ends_with(".ipynb") && looksLikeJson(file.bytes))
     return importJson(file);
   if (keras::isHdf5(file.bytes))

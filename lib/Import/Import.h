@@ -24,6 +24,8 @@ struct ForeignFile {
   llvm::vfs::FileSystem *files = nullptr;
   /// The contents of a peft `adapter_config.json` to put on the model, if any.
   StringRef adapter = {};
+  /// The path of a GGUF model's multimodal projector, if any.
+  StringRef projector = {};
 };
 
 /// The file cannot be imported. The message completes "cannot import `PATH`: ".

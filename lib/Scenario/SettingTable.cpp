@@ -129,9 +129,10 @@ ArrayRef<SettingKind> settingKinds() {
                  "adapter"},
       {.name = "quantize",
        .type = recordIn(&Settings::quantize, readQuantize, QuantizeCalls, "FORMAT(...)"),
-       .help = "NF4, Int8, GPTQ, AWQ, FP8, MXFP4 or NVFP4 weights",
+       .help = "NF4, Int8, GPTQ, AWQ, FP8, MXFP4, NVFP4 or GGUF weights",
        .values = "[`NF4()`, `FP4()`, `Int8()`, `GPTQ()`, `AWQ()`, `FP8()`, "
-                 "`MXFP4()`, `NVFP4()`](large-models.md#quantization), alone or in a list"},
+                 "`MXFP4()`, `NVFP4()`](large-models.md#quantization), alone or in a list; "
+                 "[`GGUF(\"Q4_K_M\")`](import-gguf.md#a-mix-for-any-model)"},
       {.name = "parallel",
        .type = parallelType(),
        .help = "DDP, ZeRO, FSDP, Tensor, Pipeline or Context, or a list of them",

@@ -103,6 +103,11 @@ void registerLargeModels(Registry &registry) {
         Python,
         fmt::format("{}({}, skip=None, only=None, head=False, experts={}, dequantize=False)", name,
                     own, packsExperts ? "True" : "False"));
+  registry.describe("Large models",
+                    "A value for the `quantize` setting when serving: the types of a GGUF file. "
+                    "`mix` is one of llama-quantize's, as `\"Q4_K_M\"` is. `types` gives weights "
+                    "their own, by path, with `*` for the number of a block.");
+  registry.record(Python, "GGUF(mix=None, *, imatrix=False, types=None)");
   registry.describe("Large models", "Values for the `parallel` setting, alone or in a list.");
   for (StringRef signature :
        {"DDP(gpus, *, gradient_as_bucket_view=False, bucket_cap_mb=25)",

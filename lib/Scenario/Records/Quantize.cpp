@@ -8,6 +8,8 @@ namespace willfit {
 
 static QuantizeSettings readFormat(const Arguments &a, SourceRange range) {
   using enum QuantizeSettings::Format;
+  if (a.signature->name == "GGUF")
+    return readGguf(a, range);
   QuantizeSettings quantize{a.str(), range};
   quantize.format = llvm::StringSwitch<QuantizeSettings::Format>(a.signature->name)
                         .Case("Int8", Int8)
@@ -55,6 +57,8 @@ QuantizeSettings readQuantize(const SettingValue &given) {
     fail(Diag::InvalidSetting, "`quantize` lists nothing; `None` turns it off");
   if (formats.size() > MostFormats)
     fail(Diag::InvalidSetting, "`quantize` can list {} formats at most", MostFormats);
+  if (formats.size() > 1 && llvm::any_of(formats, [](const auto &each) { return !!each.gguf; }))
+    fail(Diag::InvalidSetting, "`GGUF` covers every weight, so it cannot be in a list");
   QuantizeSettings quantize = formats.front();
   quantize.others.assign(formats.begin() + 1, formats.end());
   if (!quantize.others.empty())

@@ -7,8 +7,8 @@
 namespace willfit {
 
 constexpr auto LoraCalls = std::to_array<StringRef>({"LoRA", "LoraConfig"});
-constexpr auto QuantizeCalls =
-    std::to_array<StringRef>({"NF4", "FP4", "Int8", "GPTQ", "AWQ", "FP8", "MXFP4", "NVFP4"});
+constexpr auto QuantizeCalls = std::to_array<StringRef>(
+    {"NF4", "FP4", "Int8", "GPTQ", "AWQ", "FP8", "MXFP4", "NVFP4", "GGUF"});
 constexpr auto ParallelCalls = std::to_array<StringRef>(
     {"DDP", "ZeRO", "FSDP", "Tensor", "Pipeline", "ExpertParallel", "Context"});
 constexpr auto OffloadCalls = std::to_array<StringRef>({"Offload"});
@@ -26,6 +26,7 @@ EngineSettings readEngine(const SettingValue &given);
 KernelSettings readKernels(const SettingValue &given);
 LoraSettings readLora(const SettingValue &given);
 QuantizeSettings readQuantize(const SettingValue &given);
+QuantizeSettings readGguf(const Arguments &a, SourceRange range);
 ParallelSettings readParallel(const SettingValue &given);
 
 /// The arguments of a call to one of `names`.
