@@ -43,7 +43,8 @@ struct Scheme {
 
 bool Adaptation::isUnpacked(const QuantizeSettings &format, const Settings &settings) {
   int least = leastCapability(format);
-  if (least == 0 || format.dequantizes)
+  // An engine has kernels that read each format packed, on older cards too.
+  if (least == 0 || format.dequantizes || settings.isEnginePass)
     return false;
   StringRef name = kernelsName(format);
   int capability = settings.device ? settings.device->capability : 0;
