@@ -15,6 +15,10 @@ static int64_t expectedContext(const Target &target) {
   return (target.capability >= 90 ? 700 : 426) * MiB;
 }
 
+ContextBytes contextBytes(const Target &target) {
+  return {LeastContext, expectedContext(target), LargestContext};
+}
+
 /// NCCL takes memory for each group that a GPU is in, as reported on A100s.
 static int64_t collectiveBytes(ArrayRef<int64_t> groups) {
   int64_t bytes = 0;

@@ -5,6 +5,15 @@
 
 namespace willfit {
 
+struct ContextBytes {
+  int64_t least;
+  int64_t expected;
+  int64_t most;
+};
+
+/// Of the CUDA context.
+ContextBytes contextBytes(const Target &target);
+
 class GpuBounds : public Bounds {
 public:
   using Bounds::Bounds;

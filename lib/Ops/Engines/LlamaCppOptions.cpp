@@ -12,7 +12,8 @@ void registerLlamaCppOptions(Registry &registry) {
       "swa_full=None, no_kv_offload=None, no_op_offload=None, n_gpu_layers=None, cpu_moe=None, "
       "n_cpu_moe=None, override_tensor=None, gpus=None, split_mode=None, tensor_split=None, "
       "main_gpu=None, fit=None, fit_target=None, fit_ctx=None, mmproj=None, no_mmproj=None, "
-      "no_mmproj_offload=None, model_draft=None, lora=None, embeddings=None, other_args=None)");
+      "no_mmproj_offload=None, model_draft=None, lora=None, embeddings=None, cache_ram=None, "
+      "ctx_checkpoints=None, other_args=None)");
 }
 
 } // namespace willfit
