@@ -9,6 +9,7 @@
 #include "Analysis/Fit.h"
 
 #include "Analysis/Neighbours.h"
+#include "Analysis/ServingFit.h"
 #include "IR/Structure.h"
 
 namespace willfit {
@@ -121,7 +122,17 @@ private:
 
 } // namespace
 
+Solution solve(const Program &program, const Analysis &analysis, StringRef unknown) {
+  if (!analysis.deployment)
+    return solve(program, analysis, *analysis.sizes.findSymbol(unknown));
+  std::vector<DialAnswer> answers = solveDials(program, analysis, unknown);
+  return answers.empty() ? Solution{.symbol = unknown.str(), .hasEffect = false}
+                         : answers.front().solution();
+}
+
 Solution solve(const Program &program, const Analysis &analysis, size_t symbol) {
+  if (analysis.deployment)
+    return solve(program, analysis, analysis.sizes.symbols()[symbol].name);
   Search search(program, analysis, symbol);
   Solution solution{analysis.sizes.symbols()[symbol].name};
   solution.impossibleAbove = search.boundary(Verdict::Unlikely, 0, SearchHorizon);

@@ -26,5 +26,7 @@ struct Solution {
 };
 
 Solution solve(const Program &program, const Analysis &analysis, size_t symbol);
+/// `unknown` is the batch or a dim; under `mode = serve`, one of the engine's dials.
+Solution solve(const Program &program, const Analysis &analysis, StringRef unknown);
 
 } // namespace willfit

@@ -6,6 +6,7 @@
 #include "Analysis/Remedies.h"
 
 #include "Analysis/Levers.h"
+#include "Analysis/ServingFit.h"
 #include "IR/Structure.h"
 #include "Recipe/Follow.h"
 #include "Scenario/SettingKind.h"
@@ -24,40 +25,15 @@ using Changes = std::vector<const Change *>;
 /// A bit for each of `Levers::savings`.
 using LeverSet = unsigned;
 
-void addFlags(std::vector<std::string> &words, StringRef name, const llvm::json::Value &value) {
-  std::string flag = "--" + flagNameOf(name);
-  const llvm::json::Array *items = value.getAsArray();
-  if (std::optional<bool> isOn = value.getAsBoolean())
-    return words.push_back(*isOn ? flag : flag + "=False");
-  if (value.getAsNull() || (items && items->empty()))
-    return llvm::append_values(words, flag, "None");
-  for (const llvm::json::Value &item : items ? ArrayRef(items->data(), items->size()) : value)
-    llvm::append_values(words, flag,
-                        item.getAsString() ? item.getAsString()->str()
-                                           : std::to_string(item.getAsInteger().value_or(0)));
-}
-
-/// Adds the setting or dim to the remedy, if it has changed.
-void record(Remedy &remedy, StringRef name, const Settings &before, const Settings &after) {
-  const SettingKind *kind = findSetting(name);
-  auto valueIn = [&](const Settings &settings) -> llvm::json::Value {
-    auto dim = settings.dims.find(name);
-    return kind ? kind->type.json(settings) : dim == settings.dims.end() ? 0 : dim->second;
-  };
-  if (valueIn(before) == valueIn(after))
-    return;
-  remedy.settings.emplace_back(name, kind ? kind->print(after)
-                                          : std::to_string(*valueIn(after).getAsInteger()));
-  addFlags(remedy.flags, name, valueIn(after));
-}
-
 class Doctor {
 public:
   Doctor(Workspace &workspace, const Analysis &analysis)
       : workspace(workspace), analysis(analysis) {}
 
   std::vector<Remedy> run() && {
-    if (weightBytesIn(FewestWeightBits) <= capacity())
+    if (analysis.deployment)
+      found = findServingRemedies(workspace.program, analysis);
+    else if (weightBytesIn(FewestWeightBits) <= capacity())
       levers = findLevers(workspace, analysis);
     bool hasSingle = false;
     for (const Lever &approach : levers.approaches) {
@@ -215,7 +191,7 @@ private:
       const Settings before = settings;
       change->apply(settings);
       for (StringRef name : change->names)
-        record(remedy, name, before, settings);
+        remedy.record(name, before, settings);
       remedy.keys.clear();
       remedy.edits.clear();
     }
@@ -244,8 +220,8 @@ private:
       return std::nullopt;
     for (const SettingKind &kind : settingKinds())
       if (kind.type.json)
-        record(remedy, kind.name, given, *after);
-    record(remedy, LengthDim, given, *after);
+        remedy.record(kind.name, given, *after);
+    remedy.record(LengthDim, given, *after);
     return after;
   }
 
@@ -283,10 +259,10 @@ private:
       std::optional<DeviceFit> fit = judgeAnew(settings);
       floors[card.capability] = fit ? fit->lowerBytes : INT64_MAX;
       if (fit && fit->verdict <= Verdict::Likely) {
-        record(found.emplace_back(Remedy{.cost = "a card of " + formatBytes(card.capacityBytes),
-                                         .verdict = fit->verdict,
-                                         .expectedBytes = fit->expectedBytes}),
-               "device", given, settings);
+        found.push_back({.cost = "a card of " + formatBytes(card.capacityBytes),
+                         .verdict = fit->verdict,
+                         .expectedBytes = fit->expectedBytes});
+        found.back().record("device", given, settings);
         return;
       }
     }

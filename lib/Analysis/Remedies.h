@@ -17,6 +17,13 @@ struct Remedy {
   std::string cost;
   Verdict verdict = Verdict::No;
   int64_t expectedBytes = 0;
+  /// Under `mode = serve`, the engine's command after the change.
+  std::vector<std::string> command = {};
+
+  /// Adds the setting or dim, if it has changed.
+  void record(StringRef name, const Settings &before, const Settings &after);
+  /// Whether `command` says all of the change.
+  bool isCommand() const;
 };
 
 /// The least intrusive first. Each has been analysed, and is at least `likely`.

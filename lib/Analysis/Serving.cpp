@@ -1,8 +1,15 @@
 #include "Analysis/Serving.h"
 
 #include "Parallel/SplitTensors.h"
+#include "Serve/Commands/Command.h"
 
 namespace willfit {
+
+Deployment deploy(Module &module, const Settings &asked, const Settings &pass) {
+  Deployment deployment = engineOf(asked).deploy(module, asked, pass);
+  llvm::append_range(deployment.doubts, doubtsOfOtherArgs(*asked.engine));
+  return deployment;
+}
 
 void deployRanks(Analysis &analysis, Diagnostics &diagnostics) {
   Module &module = analysis.specialization->module;
@@ -13,8 +20,7 @@ void deployRanks(Analysis &analysis, Diagnostics &diagnostics) {
     splitTensors(module, *pass.parallel, diagnostics);
   if (diagnostics.errorsRaised() > errorsBefore)
     return;
-  Deployment &deployment = analysis.deployment.emplace(
-      engineOf(analysis.settings).deploy(module, analysis.settings, pass));
+  Deployment &deployment = analysis.deployment.emplace(deploy(module, analysis.settings, pass));
   analysis.doubtsOfPass = module.doubts.size();
   llvm::append_range(module.doubts, deployment.doubts);
   llvm::append_range(module.caveats, deployment.caveats);

@@ -2,7 +2,7 @@
 
 namespace willfit {
 
-static CardAnswer answerFor(const Program &program, const Analysis &original, size_t symbol,
+static CardAnswer answerFor(const Program &program, const Analysis &original, StringRef unknown,
                             const Device &card) {
   Settings settings = original.settings;
   settings.device = card;
@@ -10,15 +10,13 @@ static CardAnswer answerFor(const Program &program, const Analysis &original, si
   std::unique_ptr<Analysis> analysis = analyze(program, std::move(settings), found);
   std::optional<DeviceFit> fit = analysis->isComplete ? judge(*analysis) : std::nullopt;
   if (!fit)
-    return {.card = card,
-            .solution = {original.sizes.symbols()[symbol].name},
-            .remark = firstError(found)};
-  return {card, fit->verdict, fit->expectedBytes, solve(program, *analysis, symbol),
+    return {.card = card, .solution = {unknown.str()}, .remark = firstError(found)};
+  return {card, fit->verdict, fit->expectedBytes, solve(program, *analysis, unknown),
           describeDoubts(*analysis)};
 }
 
-std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &analysis, size_t symbol,
-                                    const DeviceCatalog &catalog) {
+std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &analysis,
+                                    StringRef unknown, const DeviceCatalog &catalog) {
   auto figuresOf = [](const Device &card) {
     return std::tie(card.capacityBytes, card.driverBytes, card.capability);
   };
@@ -28,7 +26,7 @@ std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &anal
   std::vector<CardAnswer> answers;
   for (const Device &card : cards) {
     bool isLikeLast = !answers.empty() && figuresOf(answers.back().card) == figuresOf(card);
-    CardAnswer answer = isLikeLast ? answers.back() : answerFor(program, analysis, symbol, card);
+    CardAnswer answer = isLikeLast ? answers.back() : answerFor(program, analysis, unknown, card);
     answer.card = card;
     answers.push_back(std::move(answer));
   }

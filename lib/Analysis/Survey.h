@@ -16,7 +16,7 @@ struct CardAnswer {
 };
 
 /// From the smallest card to the largest.
-std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &analysis, size_t symbol,
-                                    const DeviceCatalog &catalog);
+std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &analysis,
+                                    StringRef unknown, const DeviceCatalog &catalog);
 
 } // namespace willfit

@@ -224,13 +224,12 @@ std::string preamble(const Analysis &analysis, const Needs &needs, StringRef cod
 std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis &analysis) {
   try {
     const Settings &settings = analysis.settings;
-    if (settings.lora || settings.quantize || settings.parallel || settings.mode == Mode::Generate)
-      throw Failure{
-          .id = Diag::Unsupported,
-          .message =
-              "`export` writes the model alone, without `lora`, `quantize`, "
-              "`parallel` or `mode = generate`; a flag such as `--quantize None` switches one off",
-          .range = settings.range};
+    if (settings.lora || settings.quantize || settings.parallel || settings.mode >= Mode::Generate)
+      throw Failure{.id = Diag::Unsupported,
+                    .message = "`export` writes the model alone, without `lora`, `quantize`, "
+                               "`parallel`, `mode = generate` or `serve`; a flag such as "
+                               "`--quantize None` switches one off",
+                    .range = settings.range};
     if (settings.isTraining() &&
         (settings.kernels || settings.optimizer.kind->package != TorchOptim))
       throw Failure{

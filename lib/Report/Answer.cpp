@@ -21,10 +21,20 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
   const Settings &settings = analysis.settings;
   std::vector<std::string> parts{nameOf(settings.mode).str(),
                                  fmt::format("{} runtime", settings.runtime->name())};
-  for (const Symbol &symbol : analysis.sizes.symbols())
-    if (symbol.name != unknown && symbol.size.value() != 0)
-      parts.push_back(fmt::format("{} {}", symbol.name, symbol.size.value()));
-  parts.push_back(fmt::format("dtype {}", settings.dtype.value_or(analysis.mainDType())));
+  if (analysis.deployment) {
+    parts.push_back(settings.engine->text);
+    if (settings.batch > 1)
+      parts.push_back(fmt::format("{} requests at once", settings.batch));
+    for (const auto &[name, value] : settings.dims)
+      parts.push_back(fmt::format("{} {}", name, value));
+    if (settings.dtype)
+      parts.push_back(fmt::format("dtype {}", *settings.dtype));
+  } else {
+    for (const Symbol &symbol : analysis.sizes.symbols())
+      if (symbol.name != unknown && symbol.size.value() != 0)
+        parts.push_back(fmt::format("{} {}", symbol.name, symbol.size.value()));
+    parts.push_back(fmt::format("dtype {}", settings.dtype.value_or(analysis.mainDType())));
+  }
   if (settings.autocast)
     parts.push_back(fmt::format("autocast {}", *settings.autocast));
   if (settings.isTraining()) {
@@ -99,6 +109,8 @@ void printNextStep(raw_ostream &out, StringRef step) {
 
 /// In the recipe's keys where they alone make it, and else as flags.
 static std::string describeChange(const Remedy &remedy, StringRef separator) {
+  if (remedy.isCommand())
+    return shellWords(remedy.command);
   return remedy.keys.empty() ? shellWords(remedy.flags)
                              : joinMapped(remedy.keys, printable, separator);
 }
@@ -115,22 +127,25 @@ void printBounds(raw_ostream &out, const Summary &summary, const ReportStyle &st
   if (summary.analysis.settings.runtime->hasDeviceMemory()) {
     Table bounds({{}, {"", Align::Right}, {}});
     bounds.add({"floor", style.bytes(fit.lowerBytes), "no run takes less"});
-    bounds.add({"expected", style.bytes(fit.expectedBytes),
-                fmt::format("as nvidia-smi shows it; {} allocated, {} reserved",
-                            style.bytes(fit.allocatedBytes), style.bytes(fit.reservedBytes))});
+    bounds.add(
+        {"expected", style.bytes(fit.expectedBytes),
+         summary.analysis.deployment
+             ? summary.analysis.deployment->need.meaning
+             : fmt::format("as nvidia-smi shows it; {} allocated, {} reserved",
+                           style.bytes(fit.allocatedBytes), style.bytes(fit.reservedBytes))});
     bounds.add({"ceiling", style.bytes(fit.upperBytes),
                 summary.analysis.module().doubts.empty() ? "every unknown at its worst"
                                                          : "of what is counted"});
     bounds.printText(out, 2);
   }
   for (const std::string &assumption : fit.assumptions)
-    out << "  " << assumption << '\n';
+    out << "  " << printable(assumption) << '\n';
 }
 
 void printNotes(raw_ostream &out, const Analysis &analysis) {
   out << (analysis.module().caveats.empty() ? "" : "\n");
   for (const std::string &caveat : analysis.module().caveats)
-    out << "Note: " << caveat << '\n';
+    out << "Note: " << printable(caveat) << '\n';
 }
 
 void printRemedies(raw_ostream &out, const Summary &summary, const ReportStyle &style) {

@@ -3,6 +3,7 @@
 
 #include "IR/Structure.h"
 #include "Recipe/Follow.h"
+#include "Report/ServingReport.h"
 #include "Support/Text.h"
 
 namespace willfit {
@@ -155,6 +156,8 @@ static void printEveryCard(raw_ostream &out, const Summary &summary, const Repor
 void printSolution(raw_ostream &out, const Summary &summary, const ReportStyle &style) {
   if (!summary.cards.empty())
     return printEveryCard(out, summary, style);
+  if (!summary.dials.empty())
+    return printServingSolution(out, summary, style);
   if (summary.solution)
     return printOneCard(out, summary, *summary.solution, style);
   printBold(out, printable(fmt::format("Scenario {}", summary.analysis.settings.name)));

@@ -1,6 +1,7 @@
 // The JSON that docs/commands.md describes. Its keys are a public interface: add, never rename.
 #include "Report/Report.h"
 
+#include "IR/Structure.h"
 #include "Report/ServingReport.h"
 #include "Scenario/SettingKind.h"
 #include "Support/Text.h"
@@ -93,12 +94,23 @@ private:
     json.attributeEnd();
   }
 
+  /// An engine's pass has a batch and a length of its own.
+  static Json askedValueOf(const Symbol &symbol, const Analysis &analysis) {
+    const Settings &asked = analysis.settings;
+    if (!analysis.deployment || (symbol.name != "batch" && symbol.name != LengthDim))
+      return symbol.size.value();
+    if (symbol.name == "batch")
+      return asked.batch;
+    auto length = asked.dims.find(LengthDim);
+    return length == asked.dims.end() ? Json(nullptr) : length->second;
+  }
+
   void settings(const Analysis &analysis) {
     for (const SettingKind &kind : settingKinds()) {
       // The dims stand beside the batch, which is the first symbol.
       if (kind.name == analysis.sizes.symbols().front().name)
         for (const Symbol &symbol : analysis.sizes.symbols())
-          json.attribute(symbol.name, symbol.size.value());
+          json.attribute(symbol.name, askedValueOf(symbol, analysis));
       else if (kind.actsIn(analysis.settings.mode) && !analysis.sizes.findSymbol(kind.name) &&
                (!analysis.settings.runsStep || kind.insteadInStep.empty()))
         json.attribute(kind.name, kind.type.json(analysis.settings));
@@ -178,7 +190,9 @@ private:
          {"moved_bytes", analysis.worst().training ? analysis.worst().training->movedBytes : 0}});
     json.attribute("peak_phase", memory.peakPhase);
     json.attributeObject("peak", [&] { peak(summary); });
-    json.attribute("gpus", analysis.settings.parallel ? analysis.settings.parallel->gpus() : 1);
+    json.attribute("gpus", analysis.deployment          ? analysis.deployment->gpuCount
+                           : analysis.settings.parallel ? analysis.settings.parallel->gpus()
+                                                        : 1);
     objects("ranks", summary.ranks, [&](const RankRow &rank) {
       figures({{"first_stage", rank.firstStage},
                {"last_stage", rank.lastStage},
@@ -257,6 +271,8 @@ private:
       });
       json.attribute("flags", llvm::json::Array(llvm::map_range(remedy.flags, validUtf8)));
       json.attribute("recipe_keys", llvm::json::Array(llvm::map_range(remedy.keys, validUtf8)));
+      if (analysis.deployment)
+        json.attribute("command", wordsAsJson(remedy.command));
       json.attribute("cost", remedy.cost);
       json.attribute("verdict", nameOf(remedy.verdict));
       json.attribute("expected_bytes", remedy.expectedBytes);

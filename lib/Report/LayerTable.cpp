@@ -1,4 +1,5 @@
 #include "Report/Report.h"
+#include "Report/ServingReport.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -153,6 +154,8 @@ void printMarkdown(raw_ostream &out, const Summary &summary, const ReportStyle &
     out << escapeMarkdown(describeVerdict(summary, style) + (doubts.empty() ? "" : "; " + doubts))
         << "\n\n";
   }
+  if (const std::optional<Deployment> &deployment = summary.analysis.deployment)
+    return engineLogTable(*deployment, style, /*hasTitles=*/true).printMarkdown(out);
   layerTable(summary, style).printMarkdown(out);
   out << fmt::format("\n{} parameters; peak {}.\n", style.count(summary.parameters),
                      style.bytes(summary.analysis.worst().memory.peakBytes));

@@ -5,6 +5,7 @@
 #include "Analysis/Formula.h"
 #include "Analysis/Planner.h"
 #include "Analysis/Remedies.h"
+#include "Analysis/ServingFit.h"
 #include "Analysis/Survey.h"
 
 namespace willfit {
@@ -85,6 +86,8 @@ struct Summary {
   std::optional<DeviceFit> fit;
   /// These take further analyses, and so are left to the commands that show them.
   std::optional<Solution> solution;
+  /// Under `mode = serve`. The first is that of `solution`.
+  std::vector<DialAnswer> dials;
   std::vector<Remedy> remedies;
   std::optional<Plan> plan;
   std::vector<CardAnswer> cards;

@@ -10,7 +10,15 @@ static std::optional<std::string> withRuntimeUnless(bool acts, const Settings &s
   return fmt::format("with `runtime = {}`", settings.runtime->name());
 }
 
+static std::optional<std::string> underAnEngine(const Settings &settings) {
+  if (settings.mode != Mode::Serve)
+    return std::nullopt;
+  return "with `mode = serve`, where the engine decides";
+}
+
 static std::optional<std::string> offTorchCuda(const Settings &settings) {
+  if (settings.mode == Mode::Serve)
+    return underAnEngine(settings);
   return withRuntimeUnless(settings.runtime == &runtimeCuda(), settings);
 }
 
@@ -86,6 +94,12 @@ ArrayRef<SettingKind> settingKinds() {
        .byDefault = "1"},
       {.name = "runtime",
        .type = runtimeType(),
+       .whereIdle =
+           [](const Settings &settings) {
+             bool isWhereItRuns =
+                 settings.runtime == &runtimeCuda() || settings.runtime == &runtimeCpu();
+             return isWhereItRuns ? std::nullopt : underAnEngine(settings);
+           },
        .help = "Whose kernels and lifetimes to follow",
        .values = "`cuda`, `cpu`, `graph`, `tensorflow` ([memory.md](memory.md#runtimes))",
        .byDefault = "`cuda`"},
@@ -96,6 +110,7 @@ ArrayRef<SettingKind> settingKinds() {
        .byDefault = "as declared"},
       {.name = "autocast",
        .type = dtypeIn(&Settings::autocast, {BF16, F16}, "bf16|f16|off"),
+       .whereIdle = underAnEngine,
        .help = "Run under automatic mixed precision",
        .values = "`bf16`, `f16`"},
       {.name = "budget",
@@ -141,11 +156,13 @@ ArrayRef<SettingKind> settingKinds() {
        .byDefault = "one GPU"},
       {.name = "attention",
        .type = attentionType(),
+       .whereIdle = underAnEngine,
        .help = "The attention that transformers is asked for",
        .values = "[`sdpa`, `eager`, `flash`](attention.md)",
        .byDefault = "the model's own"},
       {.name = "padding",
        .type = switchIn(&Settings::padding),
+       .whereIdle = underAnEngine,
        .help = "Pass an attention mask that hides some padding",
        .values = "a switch: an [`attention_mask`](attention.md) is passed, with at least one zero"},
       {.name = "packing",

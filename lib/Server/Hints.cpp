@@ -18,6 +18,15 @@ std::pair<std::string, std::string> describeScenario(const Analysis &analysis) {
                                         : "inference",
       settings.batch, settings.runtime->name(), formatBytes(analysis.worst().memory.peakBytes),
       formatDigits(analysis.worst().memory.peakBytes), analysis.worst().memory.peakPhase);
+  if (const std::optional<Deployment> &deployment = analysis.deployment) {
+    label = fmt::format("{} tokens of cache", formatDigits(deployment->kvCacheTokens));
+    account = fmt::format("- served by {}", deployment->title);
+    for (const LogLine &line : deployment->log) {
+      const int64_t *bytes = std::get_if<int64_t>(&line.value);
+      account += fmt::format("\n- {}: {}", line.label,
+                             bytes ? formatBytes(*bytes) : std::get<std::string>(line.value));
+    }
+  }
   std::optional<DeviceFit> fit = judge(analysis);
   if (!fit)
     return {label, account};

@@ -204,6 +204,9 @@ private:
   }
 
   void writeBatches() {
+    // An engine sizes its own batches.
+    if (analysis.deployment)
+      return;
     std::optional<Solution> solution;
     if (timeline.fit) {
       solution = solve(program, analysis, 0);

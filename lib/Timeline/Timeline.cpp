@@ -135,7 +135,11 @@ std::vector<std::string> Timeline::notes() const {
     said.push_back(fmt::format(
         "The first and the last of the {} decoding steps are drawn; the ramp stands for the rest.",
         settings.newTokens));
-  if (settings.parallel)
+  if (analysis.deployment)
+    said.push_back(fmt::format("This is the pass by which {} sizes its buffers{}.",
+                               analysis.deployment->title,
+                               analysis.deployment->gpuCount > 1 ? ", on the fullest GPU" : ""));
+  else if (settings.parallel)
     said.push_back(
         settings.parallel->stages > 1
             ? fmt::format("This is a GPU of stage {}, the fullest.", analysis.worst().stage)

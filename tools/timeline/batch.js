@@ -17,6 +17,8 @@ function describeLargest({ largest }) {
 /** @param {Scenario} data */
 export function drawBatches(data) {
   const { batches, largest, device } = data;
+  byId("batch-section").hidden = !batches;
+  if (!batches) return;
   const svg = byId("batch");
   const [left, right, top, bottom] = [72, Math.max(svg.clientWidth - 30, 120), 24, 230];
   const last = batches[batches.length - 1][0];

@@ -50,7 +50,8 @@ interface Scenario {
   layers: [path: string, type: number, parent: number][];
   table: LayerRow[];
   batch: number;
-  batches: [batch: number, peak: number][];
+  /** Absent for a serving engine. */
+  batches?: [batch: number, peak: number][];
   largest?: [safe: number, expected: number, impossibleAbove: number];
   strings: string[];
   places: [place: string, line: string][];

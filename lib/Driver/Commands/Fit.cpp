@@ -16,6 +16,8 @@ struct FitOptions {
   /// Nothing for the fewest that will do.
   std::optional<int64_t> gpus = {};
   bool triesEveryCard = false;
+  /// Otherwise an engine's first dial is solved for.
+  bool namesUnknown = false;
   std::string outputPath = {};
 };
 
@@ -26,6 +28,36 @@ size_t findSymbol(const Analysis &analysis, StringRef name) {
   for (const Symbol &symbol : analysis.sizes.symbols())
     names.push_back(symbol.name);
   throw UsageError{fmt::format("`--solve` must be {}, not `{}`", alternatives(names), name)};
+}
+
+std::string findUnknown(const Analysis &analysis, const FitOptions &options) {
+  if (!analysis.deployment)
+    return analysis.sizes.symbols()[findSymbol(analysis, options.model.solved)].name;
+  StringRef wanted = options.namesUnknown                    ? options.model.solved
+                     : options.plansLayouts && !options.gpus ? StringRef("gpus")
+                                                             : "";
+  SmallVector<StringRef> names;
+  for (const Dial &dial : dialsOf(analysis)) {
+    if (wanted.empty() || isCalled(dial, wanted))
+      return dial.name.str();
+    names.push_back(dial.name);
+  }
+  throw UsageError{fmt::format("here `--solve` must be {}, not `{}`", alternatives(names), wanted)};
+}
+
+/// The same scenario, as the engine would lay it out on this many GPUs.
+std::unique_ptr<Analysis> serveOn(int64_t gpus, const Analysis &analysis, Workspace &workspace) {
+  std::vector<int64_t> counts;
+  for (const Dial &dial : dialsOf(analysis))
+    for (int64_t step = dial.name == "gpus" ? dial.steps : 0; step > 0; --step) {
+      Settings settings = analysis.settings;
+      if (counts.emplace_back(dial.turn(settings, step)) == gpus)
+        return analyze(workspace.program, std::move(settings), workspace.diagnostics);
+    }
+  throw UsageError{
+      fmt::format("{} has no layout for this model on {}{}{}", analysis.deployment->title,
+                  counted(gpus, "GPU"), counts.empty() ? "" : "; it has for ",
+                  joinMapped(counts, [](int64_t each) { return std::to_string(each); }))};
 }
 
 /// Whether the last `--device` is `all`, in which case none is left among the flags.
@@ -80,16 +112,28 @@ void warnOfSolution(const Analysis &analysis, const Solution &solution, Diagnost
 /// These two give whether anything is expected to fit.
 bool answerForEveryCard(Summary &summary, const Workspace &workspace, const FitOptions &options) {
   summary.fit.reset();
-  summary.cards =
-      surveyCards(workspace.program, summary.analysis,
-                  findSymbol(summary.analysis, options.model.solved), workspace.devices);
+  summary.cards = surveyCards(workspace.program, summary.analysis,
+                              findUnknown(summary.analysis, options), workspace.devices);
   return llvm::any_of(summary.cards,
                       [](const CardAnswer &answer) { return answer.solution.expected > 0; });
+}
+
+bool answerForEngine(Summary &summary, Workspace &workspace, const FitOptions &options) {
+  std::string unknown = findUnknown(summary.analysis, options);
+  summary.dials = solveDials(workspace.program, summary.analysis);
+  std::ranges::stable_partition(summary.dials,
+                                [&](const DialAnswer &answer) { return answer.name == unknown; });
+  summary.solution = summary.dials.front().solution();
+  if (summary.fit->verdict > Verdict::Likely)
+    summary.remedies = findRemedies(workspace, summary.analysis);
+  return summary.dials.front().expected.has_value();
 }
 
 bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &options) {
   if (!summary.fit)
     return false;
+  if (summary.analysis.deployment)
+    return answerForEngine(summary, workspace, options);
   const Analysis &analysis = summary.analysis;
   const Settings &settings = analysis.settings;
   size_t symbol = findSymbol(analysis, options.model.solved);
@@ -109,6 +153,10 @@ ExitStatus runFit(FitOptions &options) {
   std::unique_ptr<Document> document = session.load(options.model.inputs.front());
   takePlanFlag(options, document->workspace);
   session.analyze(*document);
+  for (std::unique_ptr<Analysis> &analysis : document->analyses)
+    if (analysis->deployment && options.gpus)
+      analysis = serveOn(*options.gpus, *analysis, document->workspace);
+  llvm::erase_if(document->analyses, [](const auto &each) { return !each->isComplete; });
   // That the scenario's own value does not fit is no fault here.
   document->diagnostics.removeIf([&](const Diagnostic &each) {
     return each.id == Diag::OverBudget || each.id == Diag::OutOfMemory ||
@@ -146,7 +194,8 @@ struct FitCommand : Command {
   OutputFlag outputFlag{line};
   StyleFlags styleFlags{line};
   WarningFlags warningFlags{line};
-  const Flag &solve = line.flag("solve", "DIM", "What to solve for: batch, or a dim", "batch");
+  const Flag &solve =
+      line.flag("solve", "DIM", "What to solve for: batch, a dim, or an engine's option", "batch");
 
   ExitStatus run() const override {
     FitOptions options{.format = formatFlag.read({{"text", Format::Text}, {"json", Format::Json}}),
@@ -155,6 +204,7 @@ struct FitCommand : Command {
                        .model = modelFlags.readOne()};
     options.outputPath = outputFlag.read(options.model.inputs.front());
     options.model.solved = solve;
+    options.namesUnknown = isGiven(solve);
     options.triesEveryCard = takeEveryCardFlag(options.model.settings);
     return runFit(options);
   }

@@ -3,15 +3,16 @@
 >>> print(willfit.analyze(model, "f32[-1, 3, 224, 224]", batch=64, mode="train", device="t4"))
 """
 
-from ._api import Settings, analyze, fits, max_batch, max_batches
+from ._api import Settings, analyze, fits, max_batch, max_batches, serving_limits
 from ._errors import Diagnostic, TraceError, WillfitError, WillfitWarning
-from ._result import Device, Layer, Result
+from ._result import Device, Layer, Result, Serving
 
 __all__ = [
     "Device",
     "Diagnostic",
     "Layer",
     "Result",
+    "Serving",
     "Settings",
     "TraceError",
     "WillfitError",
@@ -20,4 +21,5 @@ __all__ = [
     "fits",
     "max_batch",
     "max_batches",
+    "serving_limits",
 ]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 from ._errors import Diagnostic, WillfitError, WillfitWarning
 from ._keywords import ScenarioSettings
 from ._program import run
-from ._result import Device, Layer, Result, record
+from ._result import Device, Layer, Result, Serving, record
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -64,8 +64,8 @@ class Question:
         arguments = [command, *flags_for(self.settings), *named, *flags, "--", self.path]
         return run(arguments, self.source or "")
 
-    def answer(self, command: str) -> tuple[dict[str, Any], list[Diagnostic]]:
-        report = json.loads(self.ask(command, "--format=json"))
+    def answer(self, command: str, *flags: str) -> tuple[dict[str, Any], list[Diagnostic]]:
+        report = json.loads(self.ask(command, "--format=json", *flags))
         diagnostics = [record(Diagnostic, each) for each in report["diagnostics"]]
         errors = [each for each in diagnostics if each.severity == "error"]
         errors = [each for each in errors if each.code not in VERDICTS]
@@ -77,7 +77,7 @@ class Question:
         scenario: dict[str, Any] = report["scenarios"][0]
         if self.checkpointed and scenario["settings"]["mode"] == "train":
             self.settings["checkpoint"], self.checkpointed = self.checkpointed, []
-            return self.answer(command)
+            return self.answer(command, *flags)
         for each in diagnostics:
             if each.code in WARNED_OF:
                 warnings.warn(each.message, WillfitWarning, stacklevel=3)
@@ -150,6 +150,7 @@ def analyze(model_or_path: Any, inputs: Any = None, **settings: "Unpack[Settings
         scenario,
         layers=[record(Layer, each) for each in scenario["layers"]],
         device=record(Device, scenario["device"]) if "device" in scenario else None,
+        serving=record(Serving, scenario["serving"]) if "serving" in scenario else None,
         diagnostics=diagnostics,
         json=scenario,
         source=question.source,
@@ -177,6 +178,15 @@ def pose_search(model: Any, inputs: Any, settings: Mapping[str, Any]) -> Questio
     return question
 
 
+def search(question: Question, *flags: str) -> dict[str, Any]:
+    try:
+        return question.answer("fit", *flags)[0]
+    except WillfitError as error:
+        if "`--device NAME`" in str(error):
+            require_device({})
+        raise
+
+
 def warn_of_doubts(scenario: Mapping[str, Any]) -> None:
     if scenario["doubts"]:
         reason = ", and ".join(scenario["doubts"])
@@ -190,12 +200,7 @@ def max_batch(
     """The batch up to which `fits` holds, or 0 if there is none."""
     if settings.get("device") == "all":
         raise WillfitError("`max_batches` answers for every card")
-    try:
-        scenario, _ = pose_search(model_or_path, inputs, settings).answer("fit")
-    except WillfitError as error:
-        if "`--device NAME`" in str(error):
-            require_device({})
-        raise
+    scenario = search(pose_search(model_or_path, inputs, settings), "--solve=batch")
     if safe:
         warn_of_doubts(scenario)
     return int(scenario["fit"]["safe" if safe else "expected"])
@@ -205,9 +210,26 @@ def max_batches(
     model_or_path: Any, inputs: Any = None, *, safe: bool = True, **settings: "Unpack[Settings]"
 ) -> dict[str, int]:
     """`max_batch` on each known card, by its name, from the smallest card to the largest."""
-    scenario, _ = pose_search(model_or_path, inputs, {**settings, "device": "all"}).answer("fit")
+    question = pose_search(model_or_path, inputs, {**settings, "device": "all"})
+    scenario = search(question, "--solve=batch")
     if safe:
         warn_of_doubts(scenario)
     return {
         each["name"]: each["fit"]["safe" if safe else "expected"] for each in scenario["devices"]
     }
+
+
+def serving_limits(
+    model_or_path: Any, inputs: Any = None, *, safe: bool = True, **settings: "Unpack[Settings]"
+) -> dict[str, int | None]:
+    """How far each of an engine's dials turns, by the name that `fit --solve` has for it.
+
+    `seq` is the longest context, `batch` the most requests at once, and `gpus` the fewest GPUs.
+    """
+    if settings.get("device") == "all":
+        raise WillfitError("`serving_limits` answers for one card")
+    scenario = search(pose_search(model_or_path, inputs, {**settings, "mode": "serve"}))
+    if safe:
+        warn_of_doubts(scenario)
+    limits = scenario["serving"]["limits"]
+    return {name: each["safe" if safe else "expected"] for name, each in limits.items()}

@@ -45,6 +45,25 @@ class Device:
     assumptions: list[str]
 
 
+@dataclass(frozen=True)
+class Serving:
+    """What the engine makes of the fullest GPU."""
+
+    engine: str
+    weight_bytes: int
+    kv_cache_bytes: int
+    activation_bytes: int
+    kv_cache_tokens: int
+    max_concurrency: float
+    host_bytes: int
+    # The engine's own complaint, if it is expected not to start.
+    refusal: str | None
+    longest_length: int
+    # The words of the command to run, for `subprocess.run`.
+    command: list[str]
+    log: list[dict[str, Any]]
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """It prints as the table of `willfit report`."""
@@ -87,6 +106,8 @@ class Result:
     # A live model as it was written in willfit's language.
     source: str | None
     _render: Callable[[], str]
+    # None unless the mode is `serve`.
+    serving: Serving | None = None
 
     @property
     def verdict(self) -> Verdict | None:

@@ -19,7 +19,7 @@ from .text import STATEMENT_WORDS, Constant, Line, block, joined, unique
 # More operators than this on one line are hard to read.
 LONGEST_CHAIN = 5
 # Built-ins that some bodies call or read, which a variable would hide.
-CALLED_WORDS = {"min", "max", "past", "generating", "routed", "note", "doubt"}
+CALLED_WORDS = {"min", "max", "past", "generating", "serving", "routed", "note", "doubt"}
 PLACEHOLDER_NOTE = (
     "# TODO: write this computation; until then its weights and temporaries are left out"
 )

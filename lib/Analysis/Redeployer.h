@@ -1,0 +1,36 @@
+// A served scenario under other settings. A module is reused wherever the engine's pass is the
+// same.
+#pragma once
+
+#include "Analysis/Verdict.h"
+
+namespace willfit {
+
+struct Trial {
+  Verdict verdict = Verdict::No;
+  /// 0 if the engine or the model refuses the settings on any card.
+  int64_t expectedBytes = 0;
+  std::vector<std::string> command = {};
+};
+
+class Redeployer {
+public:
+  Redeployer(const Program &program, const Analysis &analysis)
+      : program(program), original(analysis) {}
+
+  Trial operator()(const Settings &asked);
+
+  std::vector<Dial> dials(const Settings &asked) const;
+  /// The hardest step that reaches the verdict; 0 if none does.
+  int64_t furthestStep(const Dial &dial, const Settings &from, Verdict wanted,
+                       std::map<int64_t, Trial> &tried);
+
+private:
+  const Analysis &analysisOfPass(const Settings &asked, const Settings &pass);
+
+  const Program &program;
+  const Analysis &original;
+  std::deque<std::unique_ptr<Analysis>> others;
+};
+
+} // namespace willfit
