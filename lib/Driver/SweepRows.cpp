@@ -13,6 +13,8 @@ struct FigureColumn {
   /// Empty if only CSV has the column.
   StringRef title;
   Content content = Content::Bytes;
+  /// It is a key of `serving`, and CSV has the column only if some scenario is served.
+  bool isServing = false;
 };
 
 /// Each key is a scenario's, or else its `device`'s.
@@ -26,6 +28,8 @@ constexpr auto FigureColumns = std::to_array<FigureColumn>({
     {"after_forward_bytes", ""},
     {"peak_bytes", "Peak"},
     {"peak_phase", "Phase", Content::Word},
+    {"kv_cache_tokens", "Cache tokens", Content::Count, true},
+    {"max_concurrency", "Concurrency", Content::Word, true},
     {"capacity_bytes", ""},
     {"allocated_bytes", ""},
     {"reserved_bytes", ""},
@@ -40,8 +44,12 @@ std::string cellOf(const SweepRow &row, const FigureColumn &column, Format forma
   const json::Value *value = row.figures.get(column.key);
   if (const json::Object *device = row.figures.getObject("device"); device && !value)
     value = device->get(column.key);
+  if (const json::Object *serving = row.figures.getObject("serving"); serving && column.isServing)
+    value = serving->get(column.key);
   if (!value)
     return "";
+  if (column.isServing && column.content == Content::Word)
+    return fmt::format("{:.2f}", *value->getAsNumber());
   std::optional<int64_t> number = value->getAsInteger();
   if (!number || format == Format::Csv)
     return plainText(*value);
@@ -157,7 +165,9 @@ void SweepPrinter::finish() {
     auto isNews = [&](const Line &line) {
       return !line.cells[index].empty() && (index > 0 || line.cells[0] != lines[0].cells[0]);
     };
-    if (isCsv || (!possible[index].title.empty() && llvm::any_of(lines, isNews)))
+    bool isAlwaysInCsv =
+        index == 0 || index > FigureColumns.size() || !FigureColumns[index - 1].isServing;
+    if ((isCsv && isAlwaysInCsv) || (!possible[index].title.empty() && llvm::any_of(lines, isNews)))
       shown.push_back(index);
   }
 

@@ -124,6 +124,21 @@ def single_questions(folder: Path, tracker_seconds: float | None) -> list[bool]:
     ]
 
 
+def serving(folder: Path) -> list[bool]:
+    """The GGUF file is the size of the real one, though its tensors are a hole."""
+    config = folder / "config.json"
+    config.write_text(json.dumps(LLAMA_405B))
+    vllm = [str(config), "--device", "h200", "--engine", "VLLM(tensor_parallel_size=8)"]
+    quantized = [str(config), "--device", "h200", "--quantize", 'GGUF("Q4_K_M")']
+    llama = [*quantized, "--engine", "LlamaCpp(gpus=2, ctx_size=8192)"]
+    return [
+        target(
+            f"Llama-3.1-405B served by {name}", willfit("report", *words).seconds * 1000, 100, "ms"
+        )
+        for name, words in (("vLLM", vllm), ("llama.cpp", llama))
+    ]
+
+
 def hub_configs(folder: Path) -> list[bool]:
     """The slowest report on a folder of real models' folders, of those that the zoo has."""
     # With no Python to trace it, a model that the zoo lacks is refused.
@@ -189,7 +204,8 @@ def main() -> int:
     tracker_seconds = None if options.alone else beside_rivals()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        met = single_questions(folder, tracker_seconds) + sweeps(folder) + growth(folder)
+        met = single_questions(folder, tracker_seconds) + serving(folder)
+        met += sweeps(folder) + growth(folder)
     met += hub_configs(options.configs)
     return 0 if all(met) else 1
 
