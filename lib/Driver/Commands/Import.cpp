@@ -55,7 +55,7 @@ struct ImportCommand : Command {
                                    source)};
     if (!model.isImported && !source.starts_with("zoo:"))
       throw UsageError{fmt::format("cannot import `{}`: it is not a Hugging Face config, a Keras "
-                                   "model or an ONNX model",
+                                   "model, an ONNX model or a GGUF file",
                                    source)};
     // A file of the zoo is sound, though it may hold only parts for others to use.
     if (!model.isImported) {

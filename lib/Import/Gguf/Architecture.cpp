@@ -17,7 +17,7 @@ constexpr StringRef KnownNames =
     "gptoss granite granitehybrid granitemoe grok hunyuan-dense hunyuan-moe internlm2 jais jais2 "
     "jamba kimi-linear lfm2 lfm2moe llama llama4 maincoder mamba mamba2 mimo2 minicpm minicpm3 "
     "minimax-m2 mistral3 mistral4 mpt nemotron nemotron_h nemotron_h_moe olmo olmo2 olmoe openelm "
-    "orion phi2 phi3 phimoe plamo plamo3 plm qwen qwen2 qwen2moe qwen2vl qwen3 qwen35 qwen35moe "
+    "orion phi2 phi3 phimoe plamo plamo3 qwen qwen2 qwen2moe qwen2vl qwen3 qwen35 qwen35moe "
     "qwen3moe qwen3next qwen3vl qwen3vlmoe refact seed_oss smallthinker smollm3 stablelm starcoder "
     "starcoder2 step35 xverse";
 constexpr StringRef NamesWithoutRotation =

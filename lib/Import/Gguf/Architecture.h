@@ -23,6 +23,7 @@ public:
   int64_t size(StringRef key, int64_t block = 0) const;
   bool has(StringRef key) const { return header.keys.contains(qualified(key)); }
   bool isCausal() const { return header.integer(qualified("attention.causal")) != 0; }
+  int64_t layerEmbeddingSize() const { return size("embedding_length_per_layer_input"); }
   bool usesLayerNorm() const;
   bool loadsPredictionBlocks() const;
 

@@ -73,18 +73,20 @@ void BlockWriter::mixAndFeed(const Flow &x) {
     body.assign("x", add(x, *mixed));
 }
 
-void BlockWriter::addLayerEmbedding(const Flow &x) {
+Flow BlockWriter::layerEmbedding(const Flow &x) {
   Flow gate = body.linear("inp_gate", x);
-  fitIf(gate.width == model.size("embedding_length_per_layer_input"));
+  fitIf(gate.width == model.layerEmbeddingSize());
   gate.code = fmt::format("gelu({}) * embedded", gate.code);
-  body.assign("x", add(x, body.norm("post_norm", body.linear("proj", gate))));
+  Flow added = body.norm("post_norm", body.linear("proj", gate));
+  fitIf(added.width == width);
+  return added;
 }
 
 void BlockWriter::write() {
   const Flow x{"x", width};
   mixAndFeed(x);
   if (body.has("inp_gate"))
-    body.attempt([&] { addLayerEmbedding(x); });
+    body.attempt([&] { body.assign("x", add(x, layerEmbedding(x))); });
   body.line("output x");
 }
 

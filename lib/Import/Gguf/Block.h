@@ -7,7 +7,7 @@
 
 namespace willfit::gguf {
 
-/// The code reads `x` and `positions`, and `shared` if the blocks share anything. Each function
+/// The code reads `x` and `positions`, and in some models `embedded` and `shared`. Each function
 /// that gives a Flow throws Misfit if the tensors are not as it expects.
 class BlockWriter {
 public:
@@ -15,14 +15,16 @@ public:
       : body(body), model(model), index(index), width(width) {}
 
   void write();
+  /// In place of `write`, if the model has several residual streams. It may throw Misfit.
+  void writeWithStreams(int64_t streams);
   /// Of the parts that were written, as in `WindowedMoe`.
   std::string title;
 
 private:
   std::optional<Flow> mixer(const Flow &input);
   void mixAndFeed(const Flow &x);
-  /// Gemma 3n's and Gemma 4's.
-  void addLayerEmbedding(const Flow &x);
+  /// What Gemma 3n and Gemma 4 add from an embedding of the block's own.
+  Flow layerEmbedding(const Flow &x);
   /// The code for the sum of two flows of the block's width.
   Flow add(const Flow &left, const Flow &right) const;
 
@@ -52,6 +54,9 @@ private:
   Flow mamba2(const Flow &input);
   Flow deltaNet(const Flow &input);
   Flow kimiDeltaNet(const Flow &input);
+
+  // Streams.cpp
+  std::string streamFactors(StringRef layer, int64_t count);
 
   // FeedForward.cpp
   Flow feedForward(const Flow &input, const Flow &residual);

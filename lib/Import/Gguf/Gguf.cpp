@@ -51,7 +51,10 @@ public:
     if (!root.has("token_embd") || root.shapeOf("token_embd").size() != 2)
       refuse("it has no matrix `token_embd.weight`, so it is not a language model");
     Flow x = writeEmbedding();
+    root.attempt([&] { spreadStreams(x); });
     writeBlocks(x.width);
+    if (streams > 1)
+      root.line("x = x[0] + (x[1:] @ altup_unembd_proj[:, None].mT).sum(dim=0)");
     writeProjector();
     writeHead(x);
     finish(root, "");
@@ -68,11 +71,13 @@ public:
         stringLiteral(header.keys.contains("general.name") ? header.text("general.name")
                                                            : model.name),
         std::min<int64_t>(length > 0 ? length : UsualLength, UsualLength), types.code(), models,
-        name, writeDoubts(), root.text(), name, length);
+        name, writeRemarks(), root.text(), name, length);
   }
 
 private:
   static constexpr int64_t UsualLength = 2048;
+  static constexpr int64_t MostStreams = 64;
+  static constexpr size_t LongestShown = 64;
 
   void distribute(const StoredTensor &tensor) {
     if (tensor.elements() == 0)
@@ -107,7 +112,7 @@ private:
     if (!model.name.starts_with("lfm2"))
       root.attempt([&] { root.assign("x", root.norm("token_embd_norm", x)); });
     hasLayerEmbeddings = root.attempt([&] {
-      int64_t size = model.size("embedding_length_per_layer_input");
+      int64_t size = model.layerEmbeddingSize();
       Flow own = root.embedding("per_layer_token_embd", "tokens");
       Flow projected = root.linear("per_layer_model_proj", x);
       fitIf(own.width == size * model.blocks && projected.width == own.width);
@@ -116,9 +121,19 @@ private:
                 root.norm("per_layer_proj_norm", {projected.code + split, size}).code, own.code,
                 split);
     });
-    if (!hasLayerEmbeddings && model.size("embedding_length_per_layer_input") > 0)
+    if (!hasLayerEmbeddings && model.layerEmbeddingSize() > 0)
       refuse("it lacks the tensors that `embedding_length_per_layer_input` calls for");
     return x;
+  }
+
+  void spreadStreams(const Flow &x) {
+    int64_t others = root.shapeOf("altup_proj").front();
+    for (StringRef name : {"altup_proj", "altup_unembd_proj"}) {
+      fitIf(others < MostStreams && root.shapeOf(name).equals({others, x.width, x.width}));
+      root.parameter(name);
+    }
+    root.line("x = cat([x[None], x @ altup_proj[:, None].mT])");
+    streams = others + 1;
   }
 
   /// The name of a model with this text, which is written if it is the first.
@@ -142,9 +157,9 @@ private:
       bool isRun = std::cmp_less(index, model.blocks);
       if (isRun && body.paths().empty() && model.isKnown && model.name != "deci")
         refuse("it has {} blocks, but no tensor of `blk.{}`", model.blocks, index);
-      if (isRun)
+      if (isRun && streams == 1)
         writer.write();
-      else
+      else if (!isRun || !body.attempt([&] { writer.writeWithStreams(streams); }))
         body.line("output x");
       finish(body, "blk.*.", index, isRun);
       kinds.push_back(
@@ -179,13 +194,16 @@ private:
       root.line("output linear(x, token_embd.weight)");
   }
 
-  std::string writeDoubts() const {
+  std::string writeRemarks() const {
     std::string text =
         "require serving, \"a GGUF file holds llama.cpp's form of the model, which is "
         "only served; for any other mode, name its Hugging Face config\"\n";
     auto doubt = [&](const std::string &clause) {
       text += fmt::format("doubt({})\n", stringLiteral(clause));
     };
+    if (std::cmp_greater(blocks.size(), model.blocks))
+      text += "note(\"The blocks that predict further tokens are counted. Recent builds of "
+              "llama.cpp load them only for `--spec-type draft-mtp`.\")\n";
     if (!model.isKnown)
       doubt(fmt::format("the architecture `{}` is known only by its tensors' names",
                         model.name.take_front(LongestShown)));
@@ -197,8 +215,6 @@ private:
     return text;
   }
 
-  static constexpr size_t LongestShown = 64;
-
   const Header &header;
   Architecture model;
   Body root;
@@ -206,6 +222,7 @@ private:
   std::vector<Body> blocks;
   TypeTable types;
   bool hasLayerEmbeddings = false;
+  int64_t streams = 1;
   std::vector<const StoredTensor *> unplaced;
   NameScope names;
   /// By their text.

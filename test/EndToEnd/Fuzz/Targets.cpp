@@ -137,10 +137,12 @@ static void fuzzFormatter(StringRef bytes) {
     require(format(*once) == once, "formatting is not idempotent");
 }
 
-static void fuzzImporter(StringRef path, StringRef bytes) try {
-  constexpr std::array<StringRef, 4> Settings{"", "AE", "BE", "AIV"};
+constexpr std::array<StringRef, 4> UsualSettings{"", "AE", "BE", "AIV"};
+
+static void fuzzImporter(StringRef path, StringRef bytes,
+                         ArrayRef<StringRef> settings = UsualSettings) try {
   if (std::optional<std::string> text = importModel({path, bytes}))
-    analyzeText(format(*text).value_or(*text), Settings[bytes.size() % Settings.size()], true);
+    analyzeText(format(*text).value_or(*text), settings[bytes.size() % settings.size()], true);
 } catch (const ImportError &error) {
   require(!error.message.empty(), "a refusal gives no reason");
 }
@@ -218,6 +220,7 @@ const FuzzTarget &findTarget(StringRef name) {
       {"huggingface", [](StringRef bytes) { fuzzImporter("config.json", bytes); }, true},
       {"keras", [](StringRef bytes) { fuzzImporter("model.json", bytes); }, true},
       {"archive", [](StringRef bytes) { fuzzImporter("model.keras", bytes); }, false},
+      {"gguf", [](StringRef bytes) { fuzzImporter("model.gguf", bytes, {""}); }, false},
       {"onnx", [](StringRef bytes) { fuzzImporter("model.onnx", bytes); }, false},
   });
   for (const FuzzTarget &target : Targets)

@@ -111,8 +111,13 @@ def onnx() -> Iterator[bytes]:
                 yield file.read()
 
 
+def gguf() -> Iterator[bytes]:
+    yield from written_by(TESTS / "Import" / "Gguf" / "Inputs" / "make.py", "--seeds")
+
+
 SEEDS = {
-    make.__name__: make for make in (language, formatter, server, huggingface, keras, archive, onnx)
+    make.__name__: make
+    for make in (language, formatter, server, huggingface, keras, archive, onnx, gguf)
 }
 
 
@@ -130,6 +135,7 @@ def dictionary_of(target: str) -> str:
         "huggingface": "Import/HuggingFace",
         "keras": "Import/Keras",
         "onnx": "Import/Onnx",
+        "gguf": "Import/Gguf",
     }.get(target)
     root = TESTS.parent
     words = set()
