@@ -119,11 +119,15 @@ void readCommonKeys(const Config &config, Remarks &remarks) {
     if (config.flag(key, false))
       remarks.doubt(fmt::format("the config's `{}` is not applied", key));
   StringRef key = config.either("attn_implementation", "_attn_implementation");
-  if (StringRef attention = config.word(key, "sdpa"); attention.contains("flash"))
+  StringRef attention = config.word(key, "sdpa");
+  if (attention == "sdpa")
+    return;
+  if (attention.contains("flash"))
     remarks.note(
         fmt::format("The config's `{}` is not applied: attention is transformers' default.", key));
-  else if (attention != "sdpa")
+  else
     remarks.doubt(fmt::format("the config's `{}` is not applied", key));
+  remarks.unlessServing();
 }
 
 std::string writePreamble(StringRef className, ArrayRef<StringRef> files, const Object &classes) {

@@ -258,8 +258,10 @@ Quantization readQuantization(const Config &config, Remarks &remarks) {
                              StringRef(method).take_front(LongestMethod)));
     return found;
   }
-  for (const std::string &note : notes)
+  for (const std::string &note : notes) {
     remarks.note(note);
+    remarks.unlessServing();
+  }
   if (keys.has("modules_to_convert"))
     remarks.doubt("the config's `quantization_config.modules_to_convert` is not applied");
   for (StringRef key : {"kv_cache_scheme", "kv_cache_quant_algo"})

@@ -37,6 +37,13 @@ struct WeightUse {
   const Operation *product = nullptr;
 };
 
+struct Matrix {
+  size_t stage;
+  ValueId value;
+  StorageId input;
+  int64_t bytes = 0;
+};
+
 class WeightLoader {
 public:
   WeightLoader(const Outline &outline, const Pipeline &pipeline, const Options &options)
@@ -50,6 +57,7 @@ public:
         addRotaryTable(weight);
       else
         addWeight(weight);
+    addRounding();
     return std::move(stages);
   }
 
@@ -106,7 +114,9 @@ private:
     size_t last = pipeline.stageAt(use.span->second);
     CallId reader = graph.operations[use.span->first].call;
     bool isInBlock = reader && outline.isInBlock[reader];
-    if (isInBlock && !weight.isBuffer && stages[first].hostBytes < options.offloadedBytes)
+    bool isOffloaded =
+        isInBlock && !weight.isBuffer && stages[first].hostBytes < options.offloadedBytes;
+    if (isOffloaded)
       stages[first].hostBytes += held.bytes;
     else
       hold(first, held);
@@ -114,11 +124,37 @@ private:
       hold(last, held);
     if (!use.product || !isInBlock)
       return;
+    if (!isOffloaded)
+      noteMatrix(first, held, *use.product);
     if (options.adapterSlots > 0)
       hold(first, {weight.value, adapterBytes(weight, *use.product), "lora_slots"});
     // Decoding multiplies by its two halves apart, in the model's dtype.
     if (expandsLatent(outline, *use.product))
       hold(first, {weight.value, unpackedBytes(weight), "absorbed_projections", Role::Buffer});
+  }
+
+  /// Layers that follow each other and read one input are one matrix, as `qkv_proj` is.
+  void noteMatrix(size_t stage, const HeldWeight &held, const Operation &product) {
+    if (graph.storageOf(held.value).isQuantized())
+      return;
+    const Call &call = module.calls[product.call];
+    bool merges = isDense(module.layers[call.layer]) && !call.inputs.empty();
+    StorageId input = merges ? graph.values[call.inputs[0]].storage : StorageId();
+    if (!input || matrices.empty() || matrices.back().input != input)
+      matrices.push_back({stage, held.value, input});
+    matrices.back().bytes += held.bytes;
+  }
+
+  /// PyTorch gives a large tensor a multiple of 2 MiB, and leaves it a small remainder. The second
+  /// runner loads under `max_split_size_mb=20`, which leaves it any.
+  void addRounding() {
+    for (const Matrix &matrix : matrices) {
+      auto rest = static_cast<int64_t>(llvm::alignTo(matrix.bytes, 2 * MiB)) - matrix.bytes;
+      bool staysWhole = (matrix.bytes >= 10 * MiB && rest <= MiB) ||
+                        (matrix.bytes >= 20 * MiB && options.release.hasSecondRunner());
+      if (rest > 0 && staysWhole)
+        hold(matrix.stage, {matrix.value, rest, "allocator_rounding", Role::Buffer});
+    }
   }
 
   /// It lives with the nearest layer around it that runs. A tower that takes no input is not built.
@@ -207,11 +243,11 @@ private:
     int64_t features = options.shardsAdapters ? (inputs + outputs) / shards
                        : isByColumns          ? inputs + (outputs / shards)
                                               : (inputs / shards) + outputs;
-    int64_t matrices = type.rank() == 3 ? type.shape[0].value() : 1;
+    int64_t stacked = type.rank() == 3 ? type.shape[0].value() : 1;
     // A stack of gates and up-projections is two layers.
     if (type.rank() == 3 && weight.name.starts_with("gate_up"))
       features += options.shardsAdapters ? inputs / shards : inputs;
-    return checkedMultiply(checkedMultiply(features, matrices),
+    return checkedMultiply(checkedMultiply(features, stacked),
                            options.adapterSlots * options.adapterRank * itemBytes());
   }
 
@@ -222,6 +258,7 @@ private:
   const Options &options;
   IdVector<StorageId, WeightUse> uses;
   std::vector<StageWeights> stages;
+  std::vector<Matrix> matrices;
   std::set<std::tuple<StringRef, StringRef, int64_t>> rotaryTables;
 };
 
