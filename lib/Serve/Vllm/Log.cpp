@@ -77,8 +77,7 @@ std::string refusalOf(const Startup &startup, const Worker &worker, int64_t spar
   const Options &options = startup.options;
   const Card &card = options.card;
   int64_t free = card.freeBytes - contextMemory(options).expected;
-  if (card.totalBytes > 0 && free < startup.requestedBytes && !options.cacheBytes &&
-      !options.blockCount)
+  if (card.totalBytes > 0 && free < startup.requestedBytes)
     return fmt::format("Free memory on device ({}/{} GiB) on startup is less than desired GPU "
                        "memory utilization ({}, {} GiB).",
                        inGiB(std::max<int64_t>(free, 0)), inGiB(card.totalBytes),

@@ -267,6 +267,11 @@ private:
     options.offloadedBytes =
         static_cast<int64_t>(engine.real("cpu_offload_gb", 0, 1e6).value_or(0) * GiB);
     options.quantizesOnLoad = !asked.quantize && engine.has("quantization");
+    int capability = options.card.capability;
+    if (std::optional<QuantizeSettings> format = readQuantization(asked))
+      options.repeatsScales = format->format == QuantizeSettings::Format::FP8 &&
+                              format->group > 0 && capability > 0 &&
+                              capability < (options.release.hasSecondRunner() ? 90 : 89);
     options.images = readImageLimit(engine);
     options.profilesImages = !isOn("skip_mm_profiling");
     options.copiesEncoder = engine.choice("mm_encoder_tp_mode", EncoderModes) == 1;

@@ -68,6 +68,8 @@ struct Options {
   int64_t largestGraph = 0;
   int64_t offloadedBytes = 0;
   bool quantizesOnLoad = false;
+  /// FP8 weights have a scale for each block, which Marlin repeats for each of its rows.
+  bool repeatsScales = false;
 
   /// In one prompt.
   int64_t images = 0;

@@ -81,8 +81,6 @@ static void findIdleOptions(const Startup &startup, const Settings &asked, Deplo
          {"enable_expert_parallel"}, "without tensor or data parallelism");
   idleIf(asked.engine->flag("enforce_eager") == true, {"max_cudagraph_capture_size"},
          "with `enforce_eager`");
-  idleIf(options.cacheBytes.has_value(), {"gpu_memory_utilization"},
-         "on the cache with `kv_cache_memory_bytes`");
 }
 
 void addRemarks(const Startup &startup, const Settings &asked, Deployment &deployment) {

@@ -118,25 +118,23 @@ static Need needOf(const Startup &startup, const Worker &worker, const Capacity 
       checkedMultiply(startup.blocksToServe(options.requests, options.length), worker.blockBytes);
   int64_t pool = checkedMultiply(startup.blocks, worker.blockBytes);
   Estimate whole = heldOnCard(startup, worker, pool) + Estimate::exactly(capacity.driverBytes);
-  auto asNeed = [](const Estimate &bytes, std::string meaning) {
-    return Need{bytes.lower, bytes.expected, bytes.upper, std::move(meaning)};
-  };
-  if (options.cacheBytes || options.blockCount || startup.requestedBytes == 0) {
-    if (needed > pool && capacity.bytes > 0)
-      return asNeed(Estimate::exactly(checkedAdd(capacity.bytes, needed - pool)),
-                    "the card, and the cache that the given pool lacks");
-    return asNeed(whole, "weights, activations, the cache, CUDA graphs and the context");
+  Estimate need = whole;
+  StringRef meaning = "weights, activations, the cache, CUDA graphs and the context";
+  if (!options.cacheBytes && !options.blockCount && startup.requestedBytes > 0) {
+    need = worker.charged + Estimate::exactly(needed + capacity.bytes - startup.requestedBytes);
+    meaning = "weights, activations, overheads, the requests' cache, and the share of the card "
+              "outside `gpu_memory_utilization`";
+  } else if (needed > pool && capacity.bytes > 0) {
+    need = Estimate::exactly(checkedAdd(capacity.bytes, needed - pool));
+    meaning = "the card, and the cache that the given pool lacks";
   }
-  Estimate need = worker.charged + Estimate::exactly(needed) +
-                  Estimate::exactly(capacity.bytes - startup.requestedBytes);
   // What lies outside the share must fit in what the share leaves.
   Estimate atStart =
       contextMemory(options) + Estimate::exactly(capacity.driverBytes + startup.requestedBytes);
   for (int64_t Estimate::*bound : {&Estimate::lower, &Estimate::expected, &Estimate::upper})
     if (int64_t most = std::max(whole.*bound, atStart.*bound); most > capacity.bytes)
       need.*bound = std::max(need.*bound, most);
-  return asNeed(need, "weights, activations, overheads, the requests' cache, and the share of the "
-                      "card outside `gpu_memory_utilization`");
+  return {need.lower, need.expected, need.upper, meaning.str()};
 }
 
 static ServedGpu serve(Module &module, const Startup &startup, Worker &worker) {

@@ -135,14 +135,16 @@ private:
 
   /// Layers that follow each other and read one input are one matrix, as `qkv_proj` is.
   void noteMatrix(size_t stage, const HeldWeight &held, const Operation &product) {
-    if (graph.storageOf(held.value).isQuantized())
-      return;
+    // Scales are tensors of their own.
+    int64_t payload = graph.storageOf(held.value).isQuantized() ? 0 : held.bytes;
+    if (hasByteCodes(held.value))
+      payload = graph.typeOf(held.value).numel().value() / graph.storageOf(held.value).shards;
     const Call &call = module.calls[product.call];
     bool merges = isDense(module.layers[call.layer]) && !call.inputs.empty();
     StorageId input = merges ? graph.values[call.inputs[0]].storage : StorageId();
     if (!input || matrices.empty() || matrices.back().input != input)
       matrices.push_back({stage, held.value, input});
-    matrices.back().bytes += held.bytes;
+    matrices.back().bytes += payload;
   }
 
   /// PyTorch gives a large tensor a multiple of 2 MiB, and leaves it a small remainder. The second
@@ -175,6 +177,12 @@ private:
            graph.storageOf(weight.value).shards;
   }
 
+  bool hasByteCodes(ValueId weight) const {
+    const Storage &storage = graph.storageOf(weight);
+    return storage.isQuantized() &&
+           storage.bytes.value() >= graph.typeOf(weight).numel().value() / storage.shards;
+  }
+
   int64_t bytesOf(const Weight &weight, const WeightUse &use) const {
     const Storage &storage = graph.storageOf(weight.value);
     Size bytes = storage.bytes;
@@ -182,6 +190,9 @@ private:
     if (std::optional<size_t> length =
             bytes.isConstant() ? std::nullopt : module.sizes.findSymbol(LengthDim))
       bytes = module.sizes.substitute(bytes, *length, options.length);
+    // Two bytes for each 128 weights.
+    if (options.repeatsScales && hasByteCodes(weight.value))
+      bytes += bytes.value() / 64;
     if (outline.isEncoder[weight.owner]) {
       int64_t own =
           options.quantizesOnLoad && storage.isQuantized() ? unpackedBytes(weight) : bytes.value();
