@@ -162,6 +162,8 @@ std::vector<const GgmlType *> mixTypes(const RoledModel &model, const GgufMix &m
     WeightRole role = weight.role == Embedding && isTied ? Output : weight.role;
     if (role == Exact || role == Half)
       return findGgmlType(role == Half && usual->name != "f32" ? "f16" : "f32");
+    if (weight.isExpert && model.hasPackedExperts)
+      return fallBack(findGgmlType("mxfp4"), weight.rowLength);
     if (!usual->isQuantized())
       return usual;
     if (role == Output && weight.rowLength % usual->blockElements != 0)

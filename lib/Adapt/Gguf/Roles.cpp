@@ -85,7 +85,8 @@ RoledModel assignRoles(const Module &module) {
   const Graph &graph = module.forward;
   for (const Layer &layer : module.layers) {
     model.experts = std::max(model.experts, layer.experts);
-    model.isFalcon |= layer.type.starts_with("Falcon") && !layer.type.starts_with("Falcon_h");
+    model.isFalcon |= layer.type.starts_with("Falcon") && !layer.type.starts_with("FalconH");
+    model.hasPackedExperts |= layer.type.starts_with_insensitive("GptOss");
   }
   // The largest table is taken for the tokens', and its rows for the model's width.
   const Weight *table = nullptr;

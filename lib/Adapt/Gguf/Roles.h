@@ -42,6 +42,8 @@ struct RoledModel {
   /// The query heads that share a key head.
   int64_t groupSize = 1;
   bool isFalcon = false;
+  /// As gpt-oss is, it is converted with its experts in MXFP4, and they stay so.
+  bool hasPackedExperts = false;
 };
 
 RoledModel assignRoles(const Module &module);

@@ -119,8 +119,8 @@ int64_t Architecture::window(int64_t block) const {
   int64_t width = has(Window) ? size(Window, block) : rule->window;
   if (width > 0 && rule->fixedWindow > 0)
     width = rule->fixedWindow;
-  if (isListed && rule->period == 0)
-    return size(Pattern, block) != 0 ? width : 0;
+  if (isListed && size(Pattern, block) == 0)
+    return 0;
   int64_t period = has(Pattern) && !isListed ? size(Pattern) : rule->period;
   return period > 0 && block % period == (rule->startsFull ? 0 : period - 1) ? 0 : width;
 }

@@ -39,6 +39,7 @@ Flow BlockWriter::attend(int64_t outputWidth, bool isOwnCache) {
     body.helper("kv_cache",
                 window > 0 ? fmt::format("GgufCache(window={})", window) : "GgufCache()");
     body.line("k, v = kv_cache(k, v)");
+    body.hasCache = true;
   }
   // As in llama.cpp, the last two blocks with caches are the ones that lend them.
   if (model.firstSharingBlock < model.blocks &&
@@ -141,6 +142,7 @@ Flow BlockWriter::latentAttention(const Flow &input) {
   fitIf(forEachHead("attn_k_b", still) == latent);
   int64_t valueSize = forEachHead("attn_v_b", latent);
   title = "Latent";
+  body.hasCache = true;
   body.helper("kv_cache", fmt::format("GgufLatentCache({})", latent));
   body.helper("attend", "GgufAttention()");
   body.line("q = cat([attn_k_b(q), q_pe], dim=-1)");

@@ -121,7 +121,7 @@ static bool isFactor(StringRef name, const StoredTensor &tensor) {
 
 std::vector<const StoredTensor *> Body::declareRest() {
   NameScope names;
-  std::string written = text() + " blk input layer mmproj output param positions seq tokens x";
+  std::string written = text() + " doubt embedded note positions seq serving shared tokens x";
   SmallVector<StringRef> words;
   llvm::SplitString(written, words, " \n()[],.=:+-*/@");
   for (StringRef word : words)

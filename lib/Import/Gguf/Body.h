@@ -62,6 +62,8 @@ public:
   /// The path in this model of each weight.
   std::vector<std::pair<StringRef, const StoredTensor *>> paths() const;
 
+  bool hasCache = false;
+
 private:
   struct Slot {
     const StoredTensor *tensor;

@@ -58,9 +58,9 @@ public:
     writeProjector();
     writeHead(x);
     finish(root, "");
-    std::string name = model.name.str();
-    name[0] = llvm::toUpper(name[0]);
-    name = names.claim(name + "Model");
+    std::string words = model.name.str();
+    llvm::replace(words, '-', '_');
+    std::string name = names.claim(llvm::convertToCamelFromSnakeCase(words, true) + "Model");
     int64_t length = model.size("context_length");
     return fmt::format(
         "# Imported from the GGUF file of {}.\nimport zoo.gguf\n\ndim seq = {}\n\n"
@@ -152,6 +152,7 @@ private:
         fmt::format("input x\ninput positions\n{}{}", hasLayerEmbeddings ? "input embedded\n" : "",
                     shares ? "input shared\n" : "");
     std::vector<std::string> kinds;
+    bool hasCache = false;
     for (auto [index, body] : llvm::enumerate(blocks)) {
       BlockWriter writer(body, model, static_cast<int64_t>(index), width);
       bool isRun = std::cmp_less(index, model.blocks);
@@ -161,10 +162,14 @@ private:
         writer.write();
       else if (!isRun || !body.attempt([&] { writer.writeWithStreams(streams); }))
         body.line("output x");
+      hasCache |= body.hasCache;
       finish(body, "blk.*.", index, isRun);
       kinds.push_back(
           modelFor((isRun ? writer.title : "Prediction") + "Block", inputs + body.text()));
     }
+    // Only a model with a cache is served.
+    if (!hasCache)
+      root.line("cache none  # no block has one");
     root.line("kinds = {}", listWithRepeats(kinds));
     root.line("layer blk = [kind() for kind in kinds]");
     if (shares)

@@ -7,6 +7,7 @@ Flow BlockWriter::convolve(StringRef layer, const Flow &input) {
   ArrayRef<int64_t> shape = body.shapeOf(layer);
   int64_t kernel = shape.back();
   fitIf(kernel > 1 && llvm::product_of(shape.drop_back()) == input.width);
+  body.hasCache = true;
   std::string name =
       body.declare(layer, "GgufConv", fmt::format("{}, {}", input.width, kernel), input.width);
   return {fmt::format("{}({})", name, input.code), input.width};

@@ -1,5 +1,7 @@
 #include "Import/Gguf/TypeTable.h"
 
+#include "Import/Import.h"
+#include "Support/Limits.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -8,7 +10,12 @@ namespace willfit::gguf {
 
 void TypeTable::add(const std::string &path, size_t block, const GgmlType &type) {
   std::vector<const GgmlType *> &list = types[path];
-  list.resize(StringRef(path).contains('*') ? blocks : 1);
+  bool isInBlocks = StringRef(path).contains('*');
+  if (list.empty() && isInBlocks && ++namesInBlocks > MostNamesInBlocks)
+    refuse("the tensors of its blocks have more than {} different names", MostNamesInBlocks);
+  if (types.size() > limits::DictLength)
+    refuse("its tensors have more than {} different names", limits::DictLength);
+  list.resize(isInBlocks ? blocks : 1);
   list[block] = &type;
 }
 

@@ -16,7 +16,10 @@ public:
   std::string code() const;
 
 private:
+  static constexpr size_t MostNamesInBlocks = 256;
+
   size_t blocks;
+  size_t namesInBlocks = 0;
   /// Null for a block that has no such weight.
   std::map<std::string, std::vector<const GgmlType *>> types;
 };

@@ -57,18 +57,23 @@ GEMMA4 = PATTERN | {
     "attention.value_length_swa": 128,
 }
 
+
+def alike(names, keys):
+    return dict.fromkeys(names.split(), keys)
+
+
 RMS_NORMED = (
     "arcee deci ernie4_5 exaone exaone4 gemma hunyuan-dense internlm2 llama maincoder "
     "minicpm mistral3 olmo2 openelm plamo qwen2 qwen3 refact seed_oss smollm3 xverse bitnet"
 )
 LAYER_NORMED = "codeshell command-r falcon nemotron olmo stablelm starcoder starcoder2 phi2"
 KEYS = {
-    **dict.fromkeys(RMS_NORMED.split(), {}),
-    **dict.fromkeys(LAYER_NORMED.split(), LAYER_NORM),
-    **dict.fromkeys("bloom gpt2 jais jais2 mpt orion".split(), LAYER_NORM | WHOLE_HEADS),
-    **dict.fromkeys("gemma2 gemma3 llama/window olmo2/window phi3 plamo3".split(), WINDOW),
-    **dict.fromkeys("arctic grok minimax-m2 olmoe phimoe qwen3moe".split(), MOE),
-    **dict.fromkeys("bailingmoe bailingmoe2 deepseek hunyuan-moe qwen2moe".split(), SHARED),
+    **alike(RMS_NORMED, {}),
+    **alike(LAYER_NORMED, LAYER_NORM),
+    **alike("bloom gpt2 jais jais2 mpt orion", LAYER_NORM | WHOLE_HEADS),
+    **alike("gemma2 gemma3 llama/window olmo2/window phi3 plamo3", WINDOW),
+    **alike("arctic grok minimax-m2 olmoe phimoe qwen3moe", MOE),
+    **alike("bailingmoe bailingmoe2 deepseek hunyuan-moe qwen2moe", SHARED),
     **dict.fromkeys(["qwen2vl", "qwen3vl"], SECTIONS),
     **dict.fromkeys(["baichuan", "qwen"], WHOLE_HEADS),
     "afmoe": SHARED | WINDOW,
@@ -161,10 +166,10 @@ OPTIONAL = {
 }
 CASES = {name: (keys, OPTIONAL.get(name, "")) for name, keys in KEYS.items()}
 
-MIXED = "llama llama/deep llama/mixtral qwen2/odd phi3 falcon qwen2moe deepseek2 qwen35".split()
+MIXED = "llama llama/deep llama/mixtral qwen2/odd phi3 falcon qwen2moe deepseek2 qwen35"
 # A `+` stands for an importance matrix.
 MIXES = (
     "F16 Q8_0 Q6_K Q5_1 Q5_K_M Q5_K_S Q5_0 Q4_1 Q4_K_M IQ4_NL Q4_K_S Q4_0 MXFP4_MOE IQ4_XS Q3_K_L "
     "Q3_K_M IQ3_M IQ3_S Q3_K_S IQ3_XS IQ3_XXS+ Q2_K Q2_K_S IQ2_M IQ2_S IQ2_XS TQ2_0 IQ2_XXS TQ1_0 "
     "IQ1_M IQ1_S Q4_0+ Q5_0+ IQ4_XS+"
-).split()
+)

@@ -20,12 +20,13 @@ from architectures import CASES, CONTEXT, MIXED, MIXES, USUAL
 from headers import recorded, write_sparse
 
 RECORD = Path(__file__).with_name("recorded.json.xz")
+SWITCHES = "vocab mmap direct lock check extra host dry"
 
 
 class ModelParameters(ctypes.Structure):
     _fields_ = [
         ("pointers", ctypes.c_uint64 * 8),
-        *[(name, ctypes.c_bool) for name in "vocab mmap direct lock check extra host dry".split()],
+        *[(name, ctypes.c_bool) for name in SWITCHES.split()],
     ]
 
 
@@ -82,7 +83,7 @@ def measure(prefix, name, path):
     imatrix = Path(path).with_suffix(".dat")
     imatrix.write_bytes(struct.pack("<ii1siif", 1, 1, b"x", 1, 1, 1.0))
     case["mixes"] = {}
-    for mix in MIXES if name in MIXED else []:
+    for mix in MIXES.split() if name in MIXED.split() else []:
         flags = ["--dry-run", *(["--imatrix", imatrix] if mix.endswith("+") else [])]
         text = run("llama-quantize", *flags, path, mix.rstrip("+"))
         case["mixes"][mix] = float(re.search(r"quant size *= *([\d.]+)", text)[1])
