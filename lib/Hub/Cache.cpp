@@ -13,13 +13,18 @@ namespace willfit::hub {
 
 namespace fs = llvm::sys::fs;
 
-static constexpr std::chrono::hours RefreshAfter{24};
+bool isDueForRefresh(const llvm::Twine &path) {
+  constexpr std::chrono::hours RefreshAfter{24};
+  fs::file_status file;
+  return fs::status(path, file) ||
+         std::chrono::system_clock::now() - file.getLastModificationTime() > RefreshAfter;
+}
 
-static std::string folderIn(StringRef cache, const Name &name) {
+std::string folderIn(StringRef cache, const Name &name) {
   return fmt::format("{}/models--{}", cache, llvm::join(llvm::split(name.repository, '/'), "--"));
 }
 
-static std::string ownFolder(const Name &name) {
+std::string ownFolder(const Name &name) {
   return folderIn(assetsFolder() + "/willfit", name);
 }
 
@@ -27,8 +32,7 @@ static std::string ownRef(const Name &name) {
   return ownFolder(name) + "/refs/" + escapedRevision(name);
 }
 
-/// Empty if there is no such file.
-static std::string readRef(const llvm::Twine &path) {
+std::string readRef(const llvm::Twine &path) {
   auto file = llvm::MemoryBuffer::getFile(path);
   return file ? (*file)->getBuffer().trim().str() : "";
 }
@@ -42,11 +46,9 @@ static std::optional<std::string> snapshotIn(StringRef repository, StringRef com
 static std::optional<Snapshot> findOwnSnapshot(const Name &name) {
   std::string commit = readRef(ownRef(name));
   std::optional<std::string> folder = snapshotIn(ownFolder(name), commit);
-  fs::file_status ref;
-  if (!folder || fs::status(ownRef(name), ref))
+  if (!folder)
     return std::nullopt;
-  auto age = std::chrono::system_clock::now() - ref.getLastModificationTime();
-  return Snapshot{*folder, commit != name.revision && age > RefreshAfter};
+  return Snapshot{*folder, commit != name.revision && isDueForRefresh(ownRef(name))};
 }
 
 std::optional<Snapshot> findSnapshot(const Name &name) {
@@ -65,7 +67,7 @@ std::optional<Snapshot> findSnapshot(const Name &name) {
   return Snapshot{*theirs};
 }
 
-static llvm::Error replaceFile(const std::string &path, StringRef contents) {
+llvm::Error replaceFile(const std::string &path, StringRef contents) {
   if (std::error_code error = fs::create_directories(llvm::sys::path::parent_path(path)))
     return llvm::createFileError(path, error);
   return llvm::writeToOutput(path, [&](raw_ostream &out) {

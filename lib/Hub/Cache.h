@@ -19,6 +19,17 @@ constexpr auto ConfigFiles =
 constexpr auto QuantizationFiles =
     std::to_array<StringRef>({"quantize_config.json", "hf_quant_config.json"});
 
+/// How the fetcher's reason ends, for a repository that has none of `ConfigFiles`.
+constexpr StringRef WithoutConfig = "; name the model that it was made from";
+
+std::string folderIn(StringRef cache, const Name &name);
+std::string ownFolder(const Name &name);
+/// Empty if there is no such file.
+std::string readRef(const llvm::Twine &path);
+bool isDueForRefresh(const llvm::Twine &path);
+/// Whole or not at all.
+llvm::Error replaceFile(const std::string &path, StringRef contents);
+
 struct Snapshot {
   std::string folder;
   /// It is willfit's copy of a branch or a tag, which may have moved since.

@@ -48,6 +48,14 @@ std::string assetsFolder() {
   return pathIn("HF_ASSETS_CACHE", pathIn("HUGGINGFACE_ASSETS_CACHE", homeFolder() + "/assets"));
 }
 
+std::string llamaCacheFolder() {
+#ifdef __APPLE__
+  return pathIn("LLAMA_CACHE", expandPath("~/Library/Caches/llama.cpp"));
+#else
+  return pathIn("LLAMA_CACHE", pathIn("XDG_CACHE_HOME", expandPath("~/.cache")) + "/llama.cpp");
+#endif
+}
+
 StringRef offlineVariable() {
   StringRef name = variable("HF_HUB_OFFLINE").empty() ? "TRANSFORMERS_OFFLINE" : "HF_HUB_OFFLINE";
   return isSwitchedOn(name) ? name : "";

@@ -12,6 +12,8 @@ std::string variable(StringRef name);
 std::string hubCacheFolder();
 /// Where huggingface_hub has other libraries keep their files.
 std::string assetsFolder();
+/// Where llama.cpp kept its downloads, before it shared huggingface_hub's cache.
+std::string llamaCacheFolder();
 /// The variable that forbids the network, if one does.
 StringRef offlineVariable();
 /// With no `/` at its end.

@@ -15,6 +15,9 @@ enum class Reach : uint8_t { Anywhere, Cache };
 /// The name may lack its `org/`, as an adapter's base model may. An error is a whole message.
 llvm::Expected<std::string> resolve(StringRef model, Reach reach = Reach::Anywhere);
 
+/// Nothing is at the path, not even a broken link.
+bool isAbsent(StringRef path);
+
 /// The file that says what model a folder holds, if it has one.
 std::optional<std::string> findConfig(StringRef folder);
 

@@ -11,8 +11,7 @@ bool isNamePart(StringRef text) {
          text.trim("-.") == text && !text.contains("--") && !text.contains("..");
 }
 
-/// A mistyped path to one of these is not sent to the Hub.
-static bool endsLikeFile(StringRef text) {
+bool endsLikeFile(StringRef text) {
   static constexpr auto Endings =
       std::to_array<StringRef>({".wf", ".json", ".onnx", ".keras", ".h5", ".hdf5", ".py", ".ipynb",
                                 ".pt", ".pth", ".ckpt", ".bin", ".safetensors", ".gguf"});
@@ -37,9 +36,19 @@ bool isCommit(StringRef text) {
   return !text.empty() && text.size() <= 64 && llvm::all_of(text, llvm::isAlnum);
 }
 
-std::string escapedRevision(const Name &name) {
+bool isFileName(StringRef text) {
+  auto isPart = [](StringRef part) {
+    return !part.empty() && !part.starts_with(".") &&
+           llvm::none_of(part, [](unsigned char c) { return c < ' ' || c == '\\'; });
+  };
+  return text.size() <= 400 && llvm::all_of(llvm::split(text, '/'), isPart);
+}
+
+std::string escapedRevision(const Name &name) { return escapedPart(name.revision); }
+
+std::string escapedPart(StringRef text) {
   std::string escaped;
-  for (char c : name.revision)
+  for (char c : text)
     escaped += isNameCharacter(c) ? std::string(1, c) : "%" + llvm::toHex(StringRef(&c, 1));
   return escaped;
 }

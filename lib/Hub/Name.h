@@ -18,6 +18,11 @@ bool isNamePart(StringRef text);
 bool isRevision(StringRef text);
 /// What a cache or a server may give as a commit. It is safe in a path.
 bool isCommit(StringRef text);
+/// A file in a repository. It stays inside any folder that it is put in.
+bool isFileName(StringRef text);
+/// A mistyped path to one of these is not sent to the Hub.
+bool endsLikeFile(StringRef text);
+std::string escapedPart(StringRef text);
 /// The revision as one part of a URL or a path.
 std::string escapedRevision(const Name &name);
 

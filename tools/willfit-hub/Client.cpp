@@ -34,17 +34,17 @@ static std::string originOf(const std::string &address) {
 static size_t receiveHeader(const char *bytes, size_t /*one*/, size_t count, Response *response) {
   auto [name, value] = StringRef(bytes, count).split(':');
   if (name.equals_insensitive("x-repo-commit") || name.starts_with_insensitive("x-error-") ||
-      name.equals_insensitive("ratelimit") || name.equals_insensitive("retry-after"))
+      name.equals_insensitive("ratelimit") || name.equals_insensitive("retry-after") ||
+ name.equals_insensitive("content-range"))
     response->headers[name.lower()] = value.trim();
   return count;
 }
 
 static size_t receiveBody(const char *bytes, size_t /*one*/, size_t count, Response *response) {
-  response->isTooLarge = response->body.size() + count > limits::FileBytes;
-  if (response->isTooLarge)
-    return 0;
-  response->body.append(bytes, count);
-  return count;
+  size_t room = response->mostBytes - response->body.size();
+  response->isTooLarge = count > room;
+  response->body.append(bytes, std::min(count, room));
+  return response->isTooLarge ? 0 : count;
 }
 
 Client::Client(const Token &token) : endpointOrigin(originOf(endpoint())) {
@@ -62,15 +62,14 @@ Client::Client(const Token &token) : endpointOrigin(originOf(endpoint())) {
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_TIME, patienceSeconds);
   curl_easy_setopt(curl.get(), CURLOPT_LOW_SPEED_LIMIT, LeastBytesPerSecond);
   curl_easy_setopt(curl.get(), CURLOPT_USERAGENT, "willfit/" WILLFIT_VERSION);
-  curl_easy_setopt(curl.get(), CURLOPT_ACCEPT_ENCODING, "");
   curl_easy_setopt(curl.get(), CURLOPT_HEADERFUNCTION, receiveHeader);
   curl_easy_setopt(curl.get(), CURLOPT_WRITEFUNCTION, receiveBody);
   if (std::string certificates = variable("SSL_CERT_FILE"); !certificates.empty())
     curl_easy_setopt(curl.get(), CURLOPT_CAINFO, certificates.c_str());
 }
 
-Response Client::request(const std::string &url, const std::string &origin) {
-  Response response{.origin = origin, .isFromEndpoint = origin == endpointOrigin};
+Response Client::request(const std::string &url, const std::string &origin, size_t mostBytes) {
+  Response response{.origin = origin, .isFromEndpoint = origin == endpointOrigin, .mostBytes = mostBytes};
   std::array<char, CURL_ERROR_SIZE> detail{};
   curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER,
@@ -92,14 +91,18 @@ Response Client::request(const std::string &url, const std::string &origin) {
                                detail[0] ? detail.data() : curl_easy_strerror(result))};
 }
 
-Response Client::get(StringRef path) {
+Response Client::get(StringRef path, std::optional<Range> range) {
+  // A range of a compressed body would not be a range of the file.
+  curl_easy_setopt(curl.get(), CURLOPT_ACCEPT_ENCODING, range ? nullptr : "");
+  curl_easy_setopt(curl.get(), CURLOPT_RANGE,
+                   range ? fmt::format("{}-{}", range->begin, range->end - 1).c_str() : nullptr);
   std::string url = endpoint() + path.str();
   std::string commit;
   for (int redirects = 0; redirects <= MostRedirects; ++redirects) {
     std::string origin = originOf(url);
     if (origin.empty())
       throw FetchError{endpointOrigin + " redirects to what is not an HTTP address"};
-    Response response = request(url, origin);
+    Response response = request(url, origin, range ? range->end : limits::FileBytes);
     if (std::string said = response.headers.lookup("x-repo-commit");
         commit.empty() && isCommit(said))
       commit = said;

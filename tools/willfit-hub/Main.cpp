@@ -1,8 +1,11 @@
-// willfit-hub NAME[@REVISION]
+// willfit-hub NAME[@REVISION]                 fetches a model's small files into willfit's cache
+// willfit-hub NAME[@REVISION] --list          prints its commit, and its GGUF files
+// willfit-hub NAME[@REVISION] FILE BEGIN END  prints those bytes of a file
 //
-// Fetches a model's small files into willfit's cache, or prints why it cannot. `willfit` runs this,
-// so as never to load libcurl itself, nor to hold the user's token.
+// With status 1, it prints why it cannot. `willfit` runs this, so as never to load libcurl itself,
+// nor to hold the user's token.
 #include "Client.h"
+#include "Gguf.h"
 #include "Hub/Cache.h"
 #include "Refusal.h"
 #include "Support/Encoding.h"
@@ -50,7 +53,7 @@ public:
     if (files.empty())
       throw FetchError{last.headers.contains("x-error-code")
                            ? "it has no " + alternatives(ConfigFiles) +
-                                 "; name the model that it was made from"
+                                 WithoutConfig.str()
                            : explainRefusal(last, name, token)};
     for (StringRef file : QuantizationFiles)
       fetch(file);
@@ -116,16 +119,25 @@ private:
 
 int main(int argc, char **argv) {
   using namespace willfit::hub;
-  std::optional<Name> name = argc == 2 ? parseName(argv[1]) : std::nullopt;
-  if (!name || !isRevision(name->revision)) {
-    llvm::errs() << "usage: willfit-hub NAME[@REVISION]\n";
+  std::optional<Name> name = argc >= 2 ? parseName(argv[1]) : std::nullopt;
+  Range range;
+  bool lists = argc == 3 && llvm::StringRef(argv[2]) == "--list";
+  bool readsRange = argc == 5 && isFileName(argv[2]) && llvm::to_integer(argv[3], range.begin) &&
+                    llvm::to_integer(argv[4], range.end) && range.begin < range.end;
+  if (!name || !isRevision(name->revision) || (argc != 2 && !lists && !readsRange)) {
+    llvm::errs() << "usage: willfit-hub NAME[@REVISION] [--list | FILE BEGIN END]\n";
     return 2;
   }
   Token token = findToken();
   try {
     if (!offlineVariable().empty())
       throw FetchError{fmt::format("{} says to stay offline", offlineVariable())};
-    Download(*name, token).run();
+    if (lists)
+      llvm::outs() << listGgufFiles(*name, token);
+    else if (readsRange)
+      llvm::outs() << readRange(*name, token, argv[2], range);
+    else
+      Download(*name, token).run();
     return 0;
   } catch (const FetchError &error) {
     std::string message = error.message;
