@@ -30,6 +30,7 @@ private:
   const Flag &scenario;
   const Flag &stdinName;
   TrustFlag trust;
+  const Flag &projector;
   const FlagList &dims;
   const FlagList &lengths;
   /// In the order of `settingKinds`.

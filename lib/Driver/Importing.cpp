@@ -1,10 +1,13 @@
 #include "Driver/Importing.h"
 
 #include "Driver/ConfigTrace.h"
+#include "Driver/EngineFlags.h"
 #include "Driver/Files.h"
+#include "Driver/GgufModels.h"
 #include "Driver/Status.h"
 #include "Format/Formatter.h"
 #include "Hub/Hub.h"
+#include "Import/Gguf/Header.h"
 #include "Import/HuggingFace/Adapter.h"
 #include "Import/Import.h"
 #include "Recipe/RecipeSet.h"
@@ -72,6 +75,8 @@ static std::optional<std::string> translate(ForeignFile file, StringRef shownAs,
 }
 
 std::string settingCode(StringRef name, StringRef value) {
+  if (name == "engine")
+    return engineCode(value);
   bool isPath = value.find_first_of("()") == StringRef::npos &&
                 (value.contains('/') || value.ends_with(".json"));
   if (name != "lora" || !(isPath || (value != "None" && fs::exists(value))))
@@ -97,8 +102,29 @@ static bool isRecipe(StringRef path, StringRef bytes) {
          recipe::looksLikeRecipe(path, bytes);
 }
 
-ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName,
-                    StringRef projector) {
+static ModelText readGguf(const GgufFiles &files) {
+  auto mapped = llvm::MemoryBuffer::getFile(files.path, false, /*RequiresNullTerminator=*/false);
+  if (!mapped)
+    throw UsageError{fmt::format("cannot read `{}`: {}", files.path, mapped.getError().message())};
+  if (!gguf::isGguf((*mapped)->getBuffer()))
+    throw UsageError{
+        fmt::format("cannot import `{}`: `{}` is no GGUF file", files.name, files.path)};
+  ForeignFile file{
+      .path = files.path, .bytes = (*mapped)->getBuffer(), .projector = files.projector};
+  return {.text = *translate(file, files.name, RemoteCode::Refused),
+          .isImported = true,
+          .name = files.name};
+}
+
+ModelText readModel(StringRef argument, RemoteCode remoteCode, StringRef stdinName,
+                    const std::optional<std::string> &namedProjector) {
+  std::string projector = findProjector(namedProjector.value_or(""));
+  if (std::optional<GgufFiles> files = findGguf(argument, /*wantsProjector=*/!namedProjector)) {
+    files->projector = namedProjector ? projector : files->projector;
+    return readGguf(*files);
+  }
+  std::string plainName = hubNameOf(argument);
+  StringRef model = plainName;
   // A word with no `org/` is more likely a mistyped file or command than one of the oldest names.
   llvm::Expected<std::string> resolved =
       model.split('@').first.contains('/') ? hub::resolve(model) : model.str();
@@ -114,7 +140,9 @@ ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName,
       std::optional<std::string> text =
           translate({.path = path, .bytes = (*mapped)->getBuffer(), .projector = projector},
                     shownAs, remoteCode);
-      return {text ? *text : readInput(path), text.has_value()};
+      return {.text = text ? *text : readInput(path),
+              .isImported = text.has_value(),
+              .name = plainName};
     }
   std::string bytes = readInput(path);
   if (isRecipe(path == "-" ? stdinName : path, bytes))

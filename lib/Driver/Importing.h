@@ -12,13 +12,15 @@ struct ModelText {
   bool isImported = false;
   /// The text is then the recipe's own.
   bool isRecipe = false;
+  /// If it is not empty, the usual spelling of the argument.
+  std::string name = {};
 };
 
-/// A model file as it is, or another format as `import` writes it. `model` is a path, or a name
-/// on the Hugging Face Hub. `stdinName` stands for the path of `-`. `projector` is the path of a
-/// GGUF model's. Throws UsageError.
-ModelText readModel(StringRef model, RemoteCode remoteCode, StringRef stdinName = "",
-                    StringRef projector = "");
+/// A model file as it is, or another format as `import` writes it. `argument` is a path, or a
+/// name on the Hugging Face Hub or in Ollama. `stdinName` stands for the path of `-`.
+/// `namedProjector` replaces a GGUF model's own, and is empty for none. Throws UsageError.
+ModelText readModel(StringRef argument, RemoteCode remoteCode, StringRef stdinName = "",
+                    const std::optional<std::string> &namedProjector = {});
 
 /// The model that a recipe names.
 llvm::Expected<recipe::NamedModel> readNamedModel(StringRef model, RemoteCode remoteCode);

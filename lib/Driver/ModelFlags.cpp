@@ -1,5 +1,6 @@
 #include "Driver/Flags.h"
 
+#include "Driver/EngineFlags.h"
 #include "Driver/Files.h"
 #include "IR/Structure.h"
 #include "Recipe/ModelOfRecipe.h"
@@ -11,6 +12,7 @@ ModelFlags::ModelFlags(CommandLine &line)
     : line(line), inputs(line.operands("MODEL")), importFolders(importFoldersFlag(line)),
       scenario(line.flag("scenario", "NAME", "Analyse this scenario alone")),
       stdinName(stdinNameFlag(line)), trust(line),
+      projector(line.flag("mmproj", "FILE", "A GGUF model's multimodal projector")),
       dims(line.setting("D", "DIM=N", "The value of a dim")),
       lengths(line.setting(LengthDim, "N", "The length of a sequence: the same as -D seq=N")) {
   line.offerColour();
@@ -47,6 +49,9 @@ ModelOptions ModelFlags::readSeveral() const {
     sizes[dims.getPosition(index)] = {"-D", name.trim().str(), value.str()};
   }
   llvm::append_range(options.settings, llvm::make_second_range(sizes));
+  if (isGiven(projector))
+    options.settings.push_back(projectorFlag(projector));
+  takeEngines(options);
   if (options.inputs.empty())
     takeRecipeAsModel(options);
   line.requireModel(options.inputs);

@@ -29,6 +29,8 @@ struct ModelOptions {
   std::string solved = {};
   RemoteCode remoteCode = RemoteCode::Refused;
   bool takesRecipesOnly = false;
+  /// What each input says of the engine, where they differ. Otherwise it is among the settings.
+  std::vector<std::optional<SettingFlag>> enginesOfInputs = {};
 };
 
 /// What counts as a finding, and how findings are printed.

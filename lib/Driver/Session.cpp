@@ -1,6 +1,7 @@
 #include "Driver/Session.h"
 
 #include "Driver/Devices.h"
+#include "Driver/EngineFlags.h"
 #include "Driver/Files.h"
 #include "Driver/Importing.h"
 #include "Driver/Verify.h"
@@ -74,7 +75,9 @@ std::vector<Summary> summarize(Document &document, size_t depth) {
 
 std::unique_ptr<Document> Session::load(StringRef path) {
   std::string name = nameOf(path).str();
-  ModelText model = readModel(path, options.remoteCode, name);
+  ModelText model = readModel(path, options.remoteCode, name, projectorIn(options.settings));
+  if (!model.name.empty())
+    name = model.name;
   auto document = std::make_unique<Document>(options, sources);
   if (model.isRecipe)
     recipe::loadRecipe(document->workspace, name, model.text,

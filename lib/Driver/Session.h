@@ -41,6 +41,7 @@ public:
   void collect(Document &document);
   /// In place of `collect`: reports where they differ from what the document's comments expect.
   void verify(Document &document);
+  bool blamesFlag(const Diagnostic &diagnostic) const;
   /// Prints them, unless they go into a report's JSON, and gives the exit status.
   ExitStatus finish();
 
@@ -54,7 +55,6 @@ public:
 private:
   void gather(Document &document);
   std::vector<SettingSource> lowerFlags(Workspace &workspace, bool isOneOfMany);
-  bool blamesFlag(const Diagnostic &diagnostic) const;
   void printAnnotations() const;
 
   std::set<std::string> seen;

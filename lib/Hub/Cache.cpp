@@ -24,9 +24,7 @@ std::string folderIn(StringRef cache, const Name &name) {
   return fmt::format("{}/models--{}", cache, llvm::join(llvm::split(name.repository, '/'), "--"));
 }
 
-std::string ownFolder(const Name &name) {
-  return folderIn(assetsFolder() + "/willfit", name);
-}
+std::string ownFolder(const Name &name) { return folderIn(assetsFolder() + "/willfit", name); }
 
 static std::string ownRef(const Name &name) {
   return ownFolder(name) + "/refs/" + escapedRevision(name);

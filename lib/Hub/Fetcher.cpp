@@ -23,7 +23,8 @@ llvm::Expected<std::string> runFetcher(ArrayRef<StringRef> arguments) {
   llvm::sys::path::remove_filename(fetcher);
   llvm::sys::path::append(fetcher, FetcherName);
   if (!fs::can_execute(fetcher))
-    return refuse(fmt::format("`{}` is not beside `willfit`; build with libcurl installed", FetcherName));
+    return refuse(
+        fmt::format("`{}` is not beside `willfit`; build with libcurl installed", FetcherName));
   llvm::SmallString<128> output;
   if (std::error_code error = fs::createTemporaryFile("willfit", "", output))
     return refuse("a temporary file cannot be written: " + error.message());

@@ -10,14 +10,16 @@ namespace willfit::hub {
 
 std::string GgufName::text() const {
   return fmt::format("hf.co/{}{}{}", repository, revision == "main" ? "" : "@" + revision,
-                     !file.empty() ? "/" + file : tag.empty() ? "" : ":" + tag);
+                     !file.empty() ? "/" + file
+                     : tag.empty() ? ""
+                                   : ":" + tag);
 }
 
 static std::string withoutEscapes(StringRef text) {
   std::string plain;
   for (; !text.empty(); text = text.drop_front())
-    if (uint8_t byte = 0; text.size() > 2 && text[0] == '%' &&
-                          llvm::tryGetHexFromNibbles(text[1], text[2], byte)) {
+    if (uint8_t byte = 0;
+        text.size() > 2 && text[0] == '%' && llvm::tryGetHexFromNibbles(text[1], text[2], byte)) {
       plain += static_cast<char>(byte);
       text = text.drop_front(2);
     } else {

@@ -25,9 +25,9 @@ static llvm::Error refuseOffline(StringRef what) {
 
 static llvm::Error save(const std::string &path, StringRef contents) {
   if (llvm::Error error = replaceFile(path, contents))
-    return llvm::createStringError(
-        fmt::format("its files cannot be saved: {}; name another folder for them in HF_ASSETS_CACHE",
-                    llvm::toString(std::move(error))));
+    return llvm::createStringError(fmt::format(
+        "its files cannot be saved: {}; name another folder for them in HF_ASSETS_CACHE",
+        llvm::toString(std::move(error))));
   return llvm::Error::success();
 }
 
@@ -51,11 +51,13 @@ std::string GgufRepository::headerFolder() const {
 std::vector<std::pair<std::string, bool>> GgufRepository::wholeFilePrefixes() const {
   std::vector<std::pair<std::string, bool>> prefixes;
   std::string theirs = folderIn(hubCacheFolder(), name.name());
-  for (const std::string &each : {commit, readRef(theirs + "/refs/" + name.revision), name.revision})
+  for (const std::string &each :
+       {commit, readRef(theirs + "/refs/" + name.revision), name.revision})
     if (isCommit(each))
       prefixes.emplace_back(fmt::format("{}/snapshots/{}/", theirs, each), false);
   if (name.revision == "main")
-    prefixes.emplace_back(fmt::format("{}/{}_", llamaCacheFolder(), flattened(name.repository)), true);
+    prefixes.emplace_back(fmt::format("{}/{}_", llamaCacheFolder(), flattened(name.repository)),
+                          true);
   return prefixes;
 }
 
@@ -105,7 +107,6 @@ llvm::Expected<GgufRepository> GgufRepository::open(const GgufName &name) {
   if (repository.files.empty() && !lines)
     return lines.takeError();
   llvm::consumeError(lines.takeError());
-  repository.isWhole = false;
   return repository;
 }
 
@@ -140,7 +141,9 @@ llvm::Expected<std::string> GgufRepository::fetchHeader(StringRef file, HeaderMe
 llvm::Expected<std::string> GgufRepository::pathOf(ArrayRef<std::string> parts,
                                                    HeaderMeasure measure) const {
   for (const auto &place : wholeFilePrefixes()) {
-    auto pathIn = [&](StringRef part) { return place.first + (place.second ? flattened(part) : part.str()); };
+    auto pathIn = [&](StringRef part) {
+      return place.first + (place.second ? flattened(part) : part.str());
+    };
     if (llvm::all_of(parts, [&](StringRef part) { return fs::is_regular_file(pathIn(part)); }))
       return pathIn(parts[0]);
   }

@@ -28,8 +28,6 @@ public:
   llvm::Expected<std::string> pathOf(ArrayRef<std::string> parts, HeaderMeasure measure) const;
 
   std::vector<std::string> files;
-  /// The Hub gave the list, so no projector is missing from it.
-  bool isWhole = true;
 
 private:
   explicit GgufRepository(GgufName name) : name(std::move(name)) {}
@@ -38,7 +36,8 @@ private:
   std::string headerFolder() const;
   /// What goes before a file's name in each cache of whole files, and whether `/` becomes `_`.
   std::vector<std::pair<std::string, bool>> wholeFilePrefixes() const;
-  llvm::Expected<std::string> fetchHeader(StringRef file, HeaderMeasure measure, bool isFirst) const;
+  llvm::Expected<std::string> fetchHeader(StringRef file, HeaderMeasure measure,
+                                          bool isFirst) const;
 
   GgufName name;
   /// Empty if there is no list.

@@ -38,7 +38,8 @@ static SmallVector<StringRef> ollamaPartsOf(StringRef name) {
     parts.insert(parts.begin(), "registry.ollama.ai");
   auto isPart = [](StringRef part) {
     return !part.empty() && (llvm::isAlnum(part[0]) || part[0] == '_') &&
-           llvm::all_of(part, [](char c) { return llvm::isAlnum(c) || StringRef("_-.:").contains(c); });
+           llvm::all_of(part,
+                        [](char c) { return llvm::isAlnum(c) || StringRef("_-.:").contains(c); });
   };
   if (parts.size() != 4 || !llvm::all_of(parts, isPart))
     parts.clear();
@@ -50,7 +51,8 @@ bool isOllamaName(StringRef name) { return !ollamaPartsOf(name).empty(); }
 static std::vector<std::string> namesInFolder(StringRef folder) {
   std::vector<std::string> names;
   std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; entry != end && !error; entry.increment(error))
+  for (fs::directory_iterator entry(folder, error), end; entry != end && !error;
+       entry.increment(error))
     names.push_back(llvm::sys::path::filename(entry->path()).str());
   llvm::sort(names);
   return names;
@@ -61,7 +63,8 @@ static std::string manifestPathIn(StringRef store, ArrayRef<StringRef> parts) {
   std::string path = store.str() + "/manifests";
   for (StringRef part : parts) {
     std::vector<std::string> names = namesInFolder(path);
-    auto found = llvm::find_if(names, [&](StringRef each) { return each.equals_insensitive(part); });
+    auto found =
+        llvm::find_if(names, [&](StringRef each) { return each.equals_insensitive(part); });
     if (found == names.end())
       return "";
     path += "/" + *found;
@@ -85,24 +88,28 @@ static llvm::Expected<llvm::json::Object> readJsonObject(const std::string &path
     return llvm::createFileError(path, file.getError());
   std::string text = decodeText((*file)->getBuffer());
   if (!nestsDeeperThan(text, limits::JsonNesting))
-    if (auto json = llvm::expectedToOptional(llvm::json::parse(text)); json && json->getAsObject()) {
+    if (auto json = llvm::expectedToOptional(llvm::json::parse(text));
+        json && json->getAsObject()) {
       avoidIntegerOverflow(*json);
       return *json->getAsObject();
     }
   return llvm::createStringError(fmt::format("`{}` is not a JSON object", path));
 }
 
-static llvm::Error addOllamaLayer(OllamaModel &model, StringRef store, const llvm::json::Object &layer) {
+static llvm::Error addOllamaLayer(OllamaModel &model, StringRef store,
+                                  const llvm::json::Object &layer) {
   StringRef kind = layer.getString("mediaType").value_or("");
   StringRef digest = layer.getString("digest").value_or("");
   if (!kind.consume_front("application/vnd.ollama.image.") ||
       !llvm::is_contained({"model", "projector", "adapter", "params"}, kind))
     return llvm::Error::success();
   if (!digest.consume_front("sha256:") || digest.empty() || !llvm::all_of(digest, llvm::isHexDigit))
-    return llvm::createStringError(fmt::format("its manifest has no digest for its {} layer", kind));
+    return llvm::createStringError(
+        fmt::format("its manifest has no digest for its {} layer", kind));
   std::string blob = fmt::format("{}/blobs/sha256-{}", store, digest);
   if (!fs::is_regular_file(blob))
-    return llvm::createStringError(fmt::format("its {} layer is not at `{}`; pull it again", kind, blob));
+    return llvm::createStringError(
+        fmt::format("its {} layer is not at `{}`; pull it again", kind, blob));
   if (kind == "adapter") {
     model.adapters.push_back(blob);
   } else if (kind == "params") {
@@ -149,7 +156,8 @@ llvm::Expected<OllamaModel> findOllamaModel(StringRef name) {
     return alternatives(SmallVector<StringRef>(words.begin(), words.end()), conjunction);
   };
   if (!tags.empty())
-    return llvm::createStringError(fmt::format("it has that model only as {}", quoted(tags, "and")));
+    return llvm::createStringError(
+        fmt::format("it has that model only as {}", quoted(tags, "and")));
   return llvm::createStringError(fmt::format(
       "it is not in {}; pull it, or name the store in OLLAMA_MODELS", quoted(stores, "or")));
 }

@@ -2,6 +2,7 @@
 #include "Report/Report.h"
 
 #include "IR/Structure.h"
+#include "Report/QuantizationList.h"
 #include "Report/ServingReport.h"
 #include "Scenario/SettingKind.h"
 #include "Support/Text.h"
@@ -18,11 +19,14 @@ public:
   JsonWriter(raw_ostream &out, const SourceManager &sources, const WarningPolicy &warnings)
       : json(out, 2), sources(sources), warnings(warnings) {}
 
-  void write(ArrayRef<Diagnostic> diagnostics, ArrayRef<Summary> summaries) {
+  void write(ArrayRef<Diagnostic> diagnostics, ArrayRef<Summary> summaries,
+             const QuantizationList *list = nullptr) {
     json.object([&] {
       json.attribute("schema", 1);
       objects("diagnostics", diagnostics, [&](const Diagnostic &each) { diagnostic(each); });
       objects("scenarios", summaries, [&](const Summary &each) { scenario(each); });
+      if (list)
+        writeQuantizations(json, *list);
     });
   }
 
@@ -285,6 +289,13 @@ private:
 };
 
 } // namespace
+
+void printQuantizationsJson(raw_ostream &out, ArrayRef<Diagnostic> diagnostics,
+                            const QuantizationList &list, const SourceManager &sources,
+                            const WarningPolicy &warnings) {
+  JsonWriter(out, sources, warnings).write(diagnostics, {}, &list);
+  out << '\n';
+}
 
 void printJson(raw_ostream &out, ArrayRef<Diagnostic> diagnostics, ArrayRef<Summary> summaries,
                const SourceManager &sources, const WarningPolicy &warnings) {

@@ -35,7 +35,7 @@ static size_t receiveHeader(const char *bytes, size_t /*one*/, size_t count, Res
   auto [name, value] = StringRef(bytes, count).split(':');
   if (name.equals_insensitive("x-repo-commit") || name.starts_with_insensitive("x-error-") ||
       name.equals_insensitive("ratelimit") || name.equals_insensitive("retry-after") ||
- name.equals_insensitive("content-range"))
+      name.equals_insensitive("content-range"))
     response->headers[name.lower()] = value.trim();
   return count;
 }
@@ -69,7 +69,8 @@ Client::Client(const Token &token) : endpointOrigin(originOf(endpoint())) {
 }
 
 Response Client::request(const std::string &url, const std::string &origin, size_t mostBytes) {
-  Response response{.origin = origin, .isFromEndpoint = origin == endpointOrigin, .mostBytes = mostBytes};
+  Response response{
+      .origin = origin, .isFromEndpoint = origin == endpointOrigin, .mostBytes = mostBytes};
   std::array<char, CURL_ERROR_SIZE> detail{};
   curl_easy_setopt(curl.get(), CURLOPT_URL, url.c_str());
   curl_easy_setopt(curl.get(), CURLOPT_HTTPHEADER,

@@ -47,7 +47,8 @@ std::string readRange(const Name &name, const Token &token, StringRef file, Rang
   if (response.status != Partial)
     throw FetchError{explainRefusal(response, name, token)};
   if (!response.headers.lookup("content-range").starts_with(fmt::format("bytes {}-", range.begin)))
-    throw FetchError{fmt::format("{} sent another part of `{}` than was asked for", response.origin, file)};
+    throw FetchError{
+        fmt::format("{} sent another part of `{}` than was asked for", response.origin, file)};
   return response.body.substr(0, range.end - range.begin);
 }
 

@@ -52,8 +52,7 @@ public:
       last = fetch(file);
     if (files.empty())
       throw FetchError{last.headers.contains("x-error-code")
-                           ? "it has no " + alternatives(ConfigFiles) +
-                                 WithoutConfig.str()
+                           ? "it has no " + alternatives(ConfigFiles) + WithoutConfig.str()
                            : explainRefusal(last, name, token)};
     for (StringRef file : QuantizationFiles)
       fetch(file);

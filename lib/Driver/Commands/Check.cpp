@@ -28,6 +28,8 @@ struct CheckCommand : Command {
     if (verify && format != Format::Text && format != Format::Short)
       throw UsageError{"`--verify` reports as text; leave out `--format`"};
     ModelOptions model = modelFlags.readSeveral();
+    if (!model.enginesOfInputs.empty())
+      throw UsageError{"these models have different engines; check one at a time"};
     model.takesRecipesOnly = recipesOnly;
     Session session(model, {.format = format,
                             .warnings = warningFlags.read(),

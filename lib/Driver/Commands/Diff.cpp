@@ -1,9 +1,10 @@
 // `willfit diff`: two models, or one under two sets of settings.
 #include "Driver/Candidates.h"
 #include "Driver/Command.h"
+#include "Driver/EngineFlags.h"
 #include "Driver/Files.h"
 #include "Driver/Session.h"
-#include "Hub/Name.h"
+#include "Hub/GgufName.h"
 #include "Report/Comparison.h"
 #include "Support/Text.h"
 
@@ -43,9 +44,10 @@ struct Side {
 /// `MODEL` or `MODEL:SCENARIO`. A file whose own name has a colon wins.
 Side parseSide(StringRef input, const ModelOptions &options) {
   auto [path, scenario] = input.rsplit(':');
-  bool namesScenario = !scenario.empty() && !llvm::sys::fs::exists(input) && path != "zoo" &&
-                       (path.starts_with("zoo:") || llvm::sys::fs::exists(path) ||
-                        (path.contains('/') && hub::parseName(path)));
+  bool namesScenario =
+      !scenario.empty() && !llvm::sys::fs::exists(input) && path != "zoo" &&
+      (path.starts_with("zoo:") || llvm::sys::fs::exists(path) ||
+       (path.contains('/') && hub::parseName(path) && hub::quantizationOf(scenario).empty()));
   return namesScenario ? Side{path.str(), scenario.str()} : Side{input.str(), options.scenario};
 }
 
@@ -65,6 +67,9 @@ std::array<Side, 2> parseSides(const ModelOptions &options,
       llvm::erase_if(side.settings, isLayout);
     llvm::append_range(side.settings, own);
   }
+  for (auto [side, engine] : llvm::zip(sides, options.enginesOfInputs))
+    if (engine)
+      side.settings.insert(side.settings.begin(), *engine);
   return sides;
 }
 
@@ -129,7 +134,11 @@ struct DiffCommand : Command {
     bool hasFigures = true;
     for (auto [side, name] : llvm::zip(sides, differences.models)) {
       name = session.nameOf(side.path).str();
-      if (const Document *first = sides[0].document.get(); first && side.path == sides[0].path) {
+      bool isLikeFirst = side.path == sides[0].path &&
+                         projectorIn(side.settings) == projectorIn(sides[0].settings);
+      // Swapped and not copied, since the analyses point into the flags.
+      current.settings.swap(side.settings);
+      if (const Document *first = sides[0].document.get(); first && isLikeFirst) {
         // Standard input and pipes can be read only once.
         side.document = std::make_unique<Document>(current, session.sources);
         side.document->workspace.loadLike(first->workspace);
@@ -137,8 +146,6 @@ struct DiffCommand : Command {
         side.document = session.load(side.path);
       }
       current.scenario = side.scenario;
-      // Swapped and not copied, since the analyses point into the flags.
-      current.settings.swap(side.settings);
       session.analyze(*side.document);
       dropVerdicts(*side.document);
       session.collect(*side.document);

@@ -1,6 +1,7 @@
 // `willfit fit`: the largest batch or dim that fits, and the layouts that would.
 #include "Driver/Command.h"
 #include "Driver/Files.h"
+#include "Driver/Quantizations.h"
 #include "Driver/Session.h"
 #include "Support/Text.h"
 
@@ -150,6 +151,9 @@ bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &
 
 ExitStatus runFit(FitOptions &options) {
   Session session(options.model, {options.format, options.warnings});
+  if (std::optional<ExitStatus> status =
+          listQuantizations(session, options.style, options.outputPath))
+    return *status;
   std::unique_ptr<Document> document = session.load(options.model.inputs.front());
   takePlanFlag(options, document->workspace);
   session.analyze(*document);

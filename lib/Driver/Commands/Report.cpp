@@ -1,6 +1,7 @@
 // `willfit report`: the figures of each scenario.
 #include "Driver/Command.h"
 #include "Driver/Files.h"
+#include "Driver/Quantizations.h"
 #include "Driver/Session.h"
 #include "Driver/Terminal.h"
 
@@ -43,6 +44,8 @@ struct ReportCommand : Command {
                             .requiresFit = requireFlag.read(),
                             .outputPath = outputPath,
                             .version = line.version});
+    if (std::optional<ExitStatus> status = listQuantizations(session, style, outputPath))
+      return *status;
     std::unique_ptr<Document> document = session.load(model.inputs.front());
     session.analyze(*document);
     session.collect(*document);

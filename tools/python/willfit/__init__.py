@@ -3,7 +3,7 @@
 >>> print(willfit.analyze(model, "f32[-1, 3, 224, 224]", batch=64, mode="train", device="t4"))
 """
 
-from ._api import Settings, analyze, fits, max_batch, max_batches, serving_limits
+from ._api import Settings, analyze, fits, max_batch, max_batches, quantizations, serving_limits
 from ._errors import Diagnostic, TraceError, WillfitError, WillfitWarning
 from ._result import Device, Layer, Result, Serving
 
@@ -21,5 +21,6 @@ __all__ = [
     "fits",
     "max_batch",
     "max_batches",
+    "quantizations",
     "serving_limits",
 ]

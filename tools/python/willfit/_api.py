@@ -1,4 +1,4 @@
-"""`analyze`, `fits`, `max_batch` and `max_batches`."""
+"""`analyze`, `fits`, `max_batch`, `max_batches` and `quantizations`."""
 
 import json
 import os
@@ -21,6 +21,7 @@ class Settings(ScenarioSettings, total=False):
     """A scenario's settings, as docs/settings.md has them, and a few of the command's flags."""
 
     dims: Mapping[str, int]
+    mmproj: str | os.PathLike[str] | None
     scenario: str | None
     depth: int | Literal["full"] | None
     trust_remote_code: bool
@@ -69,6 +70,9 @@ class Question:
         diagnostics = [record(Diagnostic, each) for each in report["diagnostics"]]
         errors = [each for each in diagnostics if each.severity == "error"]
         errors = [each for each in errors if each.code not in VERDICTS]
+        if "quantizations" in report and not errors:
+            names = ", ".join(each["name"] for each in report["quantizations"])
+            raise WillfitError(f"name one quantization ({names}), or ask `quantizations`")
         if errors or not report["scenarios"]:
             raise WillfitError("\n".join(map(str, errors)) or "there are no figures", diagnostics)
         if len(report["scenarios"]) > 1:
@@ -233,3 +237,19 @@ def serving_limits(
         warn_of_doubts(scenario)
     limits = scenario["serving"]["limits"]
     return {name: each["safe" if safe else "expected"] for name, each in limits.items()}
+
+
+def quantizations(repository: str, **settings: "Unpack[Settings]") -> list[dict[str, Any]]:
+    """The GGUF models of a repository on the Hub, the largest first, as the JSON report has them.
+
+    With a device or a budget, each has its `verdict` and its `longest_context`.
+    """
+    is_judged = settings.get("device") is not None or settings.get("budget") is not None
+    question = pose_search(repository, None, settings)
+    report = json.loads(question.ask("fit" if is_judged else "report", "--format=json"))
+    diagnostics = [record(Diagnostic, each) for each in report["diagnostics"]]
+    if errors := [each for each in diagnostics if each.severity == "error"]:
+        raise WillfitError("\n".join(map(str, errors)), diagnostics)
+    if "quantizations" not in report:
+        raise WillfitError(f"`{repository}` is not a whole repository of GGUF files")
+    return list(report["quantizations"])
