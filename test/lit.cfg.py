@@ -31,6 +31,7 @@ config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
 # online must also name a server of its own.
 config.environment["HF_HUB_OFFLINE"] = "1"
 config.environment["HF_ENDPOINT"] = "none://"
+config.environment["OLLAMA_MODELS"] = str(build / "test" / "no-ollama")
 config.environment["HF_HOME"] = str(build / "test" / "no-huggingface")
 # A sanitizer's usual status, 1, is one of willfit's own.
 config.environment["ASAN_OPTIONS"] = "exitcode=99"

@@ -27,9 +27,9 @@ void joinPastedCommand(std::vector<std::string> &arguments) {
   if (arguments.end() - first < 3 || arguments[1] == "import" || arguments[1] == "fmt")
     return;
   std::vector<std::string> words(++first, arguments.end());
-  if (commands::looksLikeCommand(words[0]) || !commands::looksLikeCommand(llvm::join(words, " ")))
-    if (words[0] != "llama-server")
-      return;
+  if (!commands::startsCommand(words[0]) || llvm::sys::fs::is_directory(words[0]) ||
+      (isPastedCommand(words[0]) && StringRef(words[0]).contains(' ')))
+    return;
   arguments.erase(first, arguments.end());
   arguments.push_back(commands::joinWords(words));
 }
@@ -70,9 +70,10 @@ static std::vector<std::string> readVllmConfig(StringRef path) try {
   for (const recipe::Entry &entry : file.root().entries) {
     llvm::json::Value value = jsonOfYaml(*entry.value);
     std::string option = "--" + entry.name;
-    // vLLM passes over a switch that is false, and so leaves it at its default.
-    if (value.getAsNull() || value.getAsBoolean() == false)
+    if (value.getAsNull())
       continue;
+    if (value.getAsBoolean() == false)
+      option = "--no-" + entry.name;
     if (value.getAsObject())
       llvm::raw_string_ostream(option) << '=' << value;
     else if (!value.getAsArray() && !value.getAsBoolean())

@@ -14,6 +14,9 @@ static StringRef programNameOf(StringRef word) {
 
 /// What may stand before a program and leaves its arguments alone.
 static bool isWrapper(StringRef word) {
+  static const llvm::Regex Interpreter("^!?python[0-9.]*$");
+  if (Interpreter.match(programNameOf(word)))
+    return true;
   return llvm::is_contained({"$", "%", "sudo", "env", "export", "nohup", "exec", "time", "setsid",
                              "uv", "uvx", "poetry", "pixi", "conda", "numactl", "taskset", "nice",
                              "srun"},
@@ -35,6 +38,10 @@ static std::optional<Program> programOf(StringRef word) {
   return name == "ollama" ? std::optional(Program::Ollama) : std::nullopt;
 }
 
+bool startsCommand(StringRef word) {
+  return isAssignment(word) || isWrapper(word) || isContainerTool(word) || programOf(word);
+}
+
 bool looksLikeCommand(StringRef text) {
   SmallVector<StringRef> words;
   std::string plain = plainText(text.take_front(MostCommandBytes));
@@ -43,9 +50,9 @@ bool looksLikeCommand(StringRef text) {
     return false;
   if (words.size() == 1)
     return words[0] == "llama-server";
-  return isAssignment(words[0]) || isContainerTool(words[0]) || words[0] == "$" ||
-         llvm::any_of(words, [](StringRef word) {
-           return programOf(word) || word.starts_with("--") || word.contains("vllm-openai");
+  // Another program's command is one too, so that its error does not quote its secrets.
+  return startsCommand(words[0]) || llvm::any_of(llvm::drop_begin(words), [](StringRef word) {
+           return programOf(word) || (word.size() > 1 && word[0] == '-');
          });
 }
 
@@ -172,8 +179,7 @@ static ArrayRef<Word> skipToProgram(Launch &launch, ArrayRef<Word> words) {
       assign(launch, words[0]);
     else if (programOf(text) || isContainerTool(text))
       return words;
-    else if (isWrapper(text) || programNameOf(text).ltrim('!').starts_with("python") ||
-             text.ends_with("$"))
+    else if (isWrapper(text) || text.ends_with("$"))
       isWrapped |= !text.ends_with("$");
     else if (!isWrapped)
       break;

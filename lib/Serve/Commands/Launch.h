@@ -25,6 +25,7 @@ struct Launch {
   Word outside(const Word &path) const;
 };
 
+bool startsCommand(StringRef word);
 /// Whether the text is meant as a command, though perhaps a broken one, and not as a name or code.
 bool looksLikeCommand(StringRef text);
 /// Throws CommandError.

@@ -21,7 +21,8 @@ const Dialect &vllmDialect() {
     api-server-count|-asc= headless disable-frontend-multiprocessing disable-fastapi-docs
     enable-offline-docs enable-request-id-headers enable-prompt-tokens-details
     enable-server-load-tracking enable-force-include-usage enable-tokenizer-info-endpoint
-    shutdown-timeout=
+    shutdown-timeout= enable-per-request-metrics fingerprint-mode= fingerprint-value=
+    data-parallel-supervisor-port= cohere-format= cohere-is-reasoning-model
 
     uvicorn-log-level= disable-uvicorn-access-log disable-access-log-for-endpoints= log-config-file=
     max-log-len= disable-log-requests enable-log-requests disable-log-stats enable-log-outputs

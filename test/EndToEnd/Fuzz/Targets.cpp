@@ -8,8 +8,11 @@
 #include "Report/Annotations.h"
 #include "Report/Dump.h"
 #include "Report/Report.h"
+#include "Serve/Commands/Command.h"
+#include "Serve/Commands/Pasted.h"
 #include "Server/Server.h"
 #include "Support/Text.h"
+#include "Syntax/Parser.h"
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/JSON.h>
@@ -212,11 +215,32 @@ static void fuzzServer(StringRef bytes) {
           "the server caught an exception that nothing should throw");
 }
 
+static void fuzzCommand(StringRef bytes) try {
+  commands::looksLikeCommand(bytes);
+  commands::Pasted pasted = commands::readCommand(
+      bytes, [](StringRef path) { return std::vector<std::string>{"--max-num-seqs", path.str()}; });
+  SourceManager sources;
+  Diagnostics diagnostics;
+  ast::File owner;
+  parseExpression(sources.add("", pasted.engine.text), owner, diagnostics);
+  require(!diagnostics.has(Diag::Syntax), "the call has a syntax error");
+  doubtsOfOtherArgs(pasted.engine);
+  Settings asked;
+  asked.engine = pasted.engine;
+  asked.engine->set("model", pasted.model.text);
+  Deployment deployment;
+  deployment.options = pasted.engine;
+  require(!commandWords(asked, deployment).empty(), "there is no command to run");
+} catch (const commands::CommandError &error) {
+  require(!error.message.empty(), "a refusal has no reason");
+}
+
 const FuzzTarget &findTarget(StringRef name) {
   static constexpr auto Targets = std::to_array<FuzzTarget>({
       {"language", fuzzLanguage, true},
       {"formatter", fuzzFormatter, true},
       {"server", fuzzServer, true},
+      {"command", fuzzCommand, true},
       {"huggingface", [](StringRef bytes) { fuzzImporter("config.json", bytes); }, true},
       {"keras", [](StringRef bytes) { fuzzImporter("model.json", bytes); }, true},
       {"archive", [](StringRef bytes) { fuzzImporter("model.keras", bytes); }, false},

@@ -78,6 +78,11 @@ def server() -> Iterator[bytes]:
         yield "".join(f"Content-Length: {len(line)}\r\n\r\n{line}" for line in lines).encode()
 
 
+def command() -> Iterator[bytes]:
+    cases = (TESTS / "Serve" / "Commands" / "Inputs" / "pasted.txt").read_text()
+    yield from (case.split("\n=> ")[0].encode() for case in cases.split("\n\n"))
+
+
 def huggingface() -> Iterator[bytes]:
     cases = json.loads((TESTS / "Import" / "HuggingFace" / "Inputs" / "measured.json").read_text())
     # Those without flags have the sizes of released models.
@@ -117,7 +122,7 @@ def gguf() -> Iterator[bytes]:
 
 SEEDS = {
     make.__name__: make
-    for make in (language, formatter, server, huggingface, keras, archive, onnx, gguf)
+    for make in (language, formatter, server, command, huggingface, keras, archive, onnx, gguf)
 }
 
 
@@ -132,6 +137,7 @@ def dictionary_of(target: str) -> str:
     """The words that the code under test looks for, and the language's own."""
     folder = {
         "server": "Server",
+        "command": "Serve/Commands",
         "huggingface": "Import/HuggingFace",
         "keras": "Import/Keras",
         "onnx": "Import/Onnx",

@@ -12,6 +12,9 @@ import sys
 import threading
 from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import unquote
+
+from gguf_models import gguf_files
 
 TOKEN = "hf_secret"
 MAIN, OLD = "a" * 40, "b" * 40
@@ -87,16 +90,46 @@ class Handler(BaseHTTPRequestHandler):
             return False
         return True
 
+    def list_files(self, name: str, token: str) -> None:
+        if self.misbehaves(name, "", token):
+            return
+        if name == "unlisted-GGUF":
+            self.reply(404)
+            return
+        files = [{"rfilename": file} for file in [*gguf_files(name), "../up-Q2_K.gguf", "README"]]
+        self.reply(200, json.dumps({"sha": MAIN, "siblings": files}).encode())
+
+    def send_gguf(self, name: str, header: bytes) -> None:
+        """Endless weights follow the header, so a client that read them all would hang."""
+        if self.server is hub:
+            self.reply(302, Location=address(cdn.socket) + self.path)
+            return
+        first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+        print(f"range: {first}-{last}", file=sys.stderr, flush=True)
+        if name == "whole-GGUF":
+            self.reply(200, header, Content_Length=str(1 << 50))
+            while True:
+                self.wfile.write(bytes(1 << 16))
+        body = (header if name == "short-GGUF" else header.ljust(last + 1, b"\0"))[first : last + 1]
+        first += name == "shifted-GGUF"
+        self.reply(206 if body else 416, body, Content_Range=f"bytes {first}-{last}/*")
+
     def do_GET(self) -> None:
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
         who = "cdn" if self.server is cdn else "hub"
         print(f"{who}: {self.path}{' with a token' if token else ''}", file=sys.stderr, flush=True)
+        if self.path.startswith("/api/"):
+            self.list_files(self.path.split("/")[4], token)
+            return
         _, _, name, _, revision, file = self.path.split("/", 5)
         if self.misbehaves(name, file, token):
             return
         commit = REVISIONS.get(revision)
         if not commit:
             self.reply(404, X_Error_Code="RevisionNotFound")
+            return
+        if header := gguf_files(name).get(unquote(file)):
+            self.send_gguf(name, header)
             return
         body = files_of(name, commit).get(file)
         if name == "mirrored" or self.server is cdn:
