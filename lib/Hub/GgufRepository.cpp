@@ -96,7 +96,8 @@ llvm::Expected<GgufRepository> GgufRepository::open(const GgufName &name) {
                 : runFetcher({name.repository + "@" + name.revision, "--list"});
   // A list that cannot be fetched again serves for another day.
   if ((lines && repository.readList(*lines)) || hasList) {
-    llvm::consumeError(save(path, lines ? *lines : cached));
+    if (hasList || !repository.files.empty())
+      llvm::consumeError(save(path, lines ? *lines : cached));
     llvm::consumeError(lines.takeError());
     return repository;
   }

@@ -1,5 +1,6 @@
 #include "Serve/Commands/Command.h"
 
+#include "IR/Structure.h"
 #include "Serve/Commands/Dialect.h"
 #include "Support/Text.h"
 
@@ -145,6 +146,14 @@ int64_t integerOr(const EngineSettings &engine, StringRef name, int64_t fallback
   return number && *number >= 0 ? *number : fallback;
 }
 
+/// The deployment's options are then only what Ollama would choose by itself.
+bool isLeftToOllama(const Settings &asked) {
+  return asked.batch == 1 && !asked.dims.contains(LengthDim.str()) &&
+         llvm::all_of(asked.engine->options, [](const EngineOption &option) {
+           return option.name == "preset" || option.name == "model";
+         });
+}
+
 /// `ollama run` takes no options. Some are the server's variables, and the rest a request's.
 Strings ollamaWords(const ModelName &model, const EngineSettings &engine, Strings variables) {
   std::string name = model.isOllama && !model.text.starts_with("-") ? model.text.str()
@@ -204,7 +213,7 @@ std::vector<std::string> commandWords(const Settings &asked, const Deployment &d
   OtherArgs others(engine);
   limitVisibleGpus(others.variables, integerOr(engine, "gpus", 0));
   if (textOf(engine, "preset") == "ollama")
-    return ollamaWords(model, engine, others.variables);
+    return ollamaWords(model, isLeftToOllama(asked) ? *asked.engine : engine, others.variables);
   Strings words = isVllm ? Strings{"vllm", "serve"} : Strings{"llama-server"};
   llvm::append_range(words, isVllm ? vllmModelWords(model) : llamaModelWords(model));
   for (const EngineOption &option : engine.options)

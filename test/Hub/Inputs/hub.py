@@ -32,6 +32,7 @@ def files_of(name: str, commit: str) -> dict[str, bytes]:
     index = {"unet": ["diffusers", "UNet"], "checker": [None, None], "../up": ["a", "B"]}
     special = {
         "gguf": {"model.gguf": b"weights"},
+        "plain": {},
         "pipeline": {"model_index.json": json.dumps(index).encode(), "unet/config.json": b"{}"},
         "portal": {"config.json": b"<html>Log in</html>"},
         "huge": {"config.json": HUGE},
