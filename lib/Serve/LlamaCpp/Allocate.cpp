@@ -10,13 +10,14 @@ public:
 
   int64_t take(int64_t wanted) {
     int64_t bytes = padded(wanted, alignment);
+    size.mostBytes = checkedAdd(size.bytes, bytes);
     Hole *best = nullptr;
     for (Hole &hole : holes)
       if (hole.bytes >= bytes && (!best || hole.bytes <= best->bytes))
         best = &hole;
     if (!best) {
       end = checkedAdd(end, bytes);
-      size = std::max(size, end);
+      size.bytes = std::max(size.bytes, end);
       return end - bytes;
     }
     int64_t offset = best->offset;
@@ -44,7 +45,7 @@ public:
       holes.insert(next, freed);
   }
 
-  int64_t size = 0;
+  ComputeSize size;
 
 private:
   struct Hole {
@@ -59,7 +60,7 @@ private:
 
 } // namespace
 
-std::vector<int64_t> allocate(GgmlGraph &graph, int host) {
+std::vector<ComputeSize> allocate(GgmlGraph &graph, int host) {
   std::vector<ComputeBuffer> buffers(host, ComputeBuffer(128));
   buffers.emplace_back(32);
   std::vector<int64_t> offsets(graph.nodes.size());
@@ -94,7 +95,7 @@ std::vector<int64_t> allocate(GgmlGraph &graph, int host) {
       buffers[parent.device].give(offsets[source.index], parent.bytes);
     }
   }
-  std::vector<int64_t> sizes;
+  std::vector<ComputeSize> sizes;
   llvm::transform(buffers, std::back_inserter(sizes), std::mem_fn(&ComputeBuffer::size));
   return sizes;
 }

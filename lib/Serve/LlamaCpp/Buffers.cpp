@@ -20,7 +20,8 @@ void forEachResident(const Plan &plan, function_ref<void(const Resident &)> visi
   };
   for (auto [tensor, device] : llvm::zip(network.tensors, placement.tensors)) {
     if (device == Absent ||
-        (tensor.original != Absent && placement.tensors[tensor.original] == device))
+        (tensor.original != Absent && placement.tensors[tensor.original] == device &&
+         !network.habits.loadsTiedHeadTwice))
       continue;
     bool isProjector = tensor.part == FileTensor::Part::Projector;
     bool isMatrix = tensor.elements > tensor.rowLength && !isProjector;
@@ -54,8 +55,10 @@ Buffers sizeBuffers(const Plan &plan) {
   });
   buffers.devices[host].output = 4 * plan.network.vocabulary * plan.options.sequences;
   schedule(plan, buffers.graph);
-  for (auto [device, bytes] : llvm::zip(buffers.devices, allocate(buffers.graph, host)))
-    device.compute = bytes;
+  for (auto [device, size] : llvm::zip(buffers.devices, allocate(buffers.graph, host))) {
+    device.compute = size.bytes;
+    device.moreCompute = size.mostBytes - size.bytes;
+  }
   for (int index : buffers.graph.order)
     if (const Node &node = buffers.graph.nodes[index]; node.device != host) {
       DeviceBuffers &device = buffers.devices[node.device];

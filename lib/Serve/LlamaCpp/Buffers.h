@@ -14,6 +14,8 @@ struct DeviceBuffers {
   int64_t states = 0;
   int64_t output = 0;
   int64_t compute = 0;
+  /// What the ceiling adds to that.
+  int64_t moreCompute = 0;
   /// CUDA's pool, which is in no buffer and grows as kernels borrow from it.
   int64_t scratch = 0;
   int64_t mostScratch = 0;

@@ -8,6 +8,8 @@ namespace {
 constexpr int64_t F16Bytes = 2;
 constexpr int64_t F32Bytes = 4;
 constexpr int64_t I64Bytes = 8;
+/// The side of the Hadamard matrix for values. That for keys is as large as their heads allow.
+constexpr int64_t ValueTurnSize = 64;
 
 class GraphBuilder {
 public:
@@ -171,13 +173,20 @@ private:
     }
   }
 
-  Operand turned(Operand tensor, int &matrix, int64_t size) {
-    return {compute("hadamard", graph.nodes[tensor.index].bytes,
-                    {input(matrix, "inp_rot", F32Bytes * size * size), tensor})};
+  /// `tensor` may be a part of a fused projection.
+  Operand contiguous(Operand tensor, int64_t width) {
+    int64_t bytes = F32Bytes * width * plan.tokens;
+    return graph.nodes[tensor.index].bytes > bytes ? Operand{compute("cont", bytes, tensor)}
+                                                   : tensor;
+  }
+  Operand turned(Operand tensor, int64_t width, int &matrix, int64_t size) {
+    Operand whole = contiguous(tensor, width);
+    return {compute("hadamard", graph.nodes[whole.index].bytes,
+                    {input(matrix, "inp_rot", F32Bytes * size * size), whole})};
   }
   bool isTurned(const GgmlType &type, const CacheLayer &cache, int64_t headSize) const {
     return options.release.turnsQuantizedCaches && type.isQuantized() && cache.valueWidth > 0 &&
-           headSize % 64 == 0;
+           headSize % ValueTurnSize == 0;
   }
 
   /// Writes the new keys and values to their cells, and gives the queries.
@@ -186,10 +195,11 @@ private:
     for (size_t index = 0; index < step->operands.size(); ++index)
       parts.push_back(operand(index));
     if (isTurned(*options.keyType, cache, cache.keyHeadSize))
-      for (Operand &part : llvm::MutableArrayRef(parts).take_front(2))
-        part = turned(part, shared.keyTurn, cache.keyHeadSize & -cache.keyHeadSize);
+      for (auto [part, width] :
+           llvm::zip(parts, std::array{step->heads * cache.keyHeadSize, cache.keyWidth}))
+        part = turned(part, width, shared.keyTurn, cache.keyHeadSize & -cache.keyHeadSize);
     if (parts.size() > 2 && isTurned(*options.valueType, cache, cache.valueHeadSize))
-      parts[2] = turned(parts[2], shared.valueTurn, 64);
+      parts[2] = turned(parts[2], cache.valueWidth, shared.valueTurn, ValueTurnSize);
     expand(parts[0].index);
     if (parts.size() > 2 && !network.hasWindows())
       expand(parts[2].index);
@@ -204,9 +214,8 @@ private:
       write(parts[1], shared.keyCells, 1);
     if (parts.size() > 2) {
       // Transposed values are written an element at a time, from a contiguous tensor.
-      int64_t bytes = F32Bytes * cache.valueWidth * plan.tokens;
-      if (!plan.usesFlashAttention && graph.nodes[parts[2].index].bytes > bytes)
-        parts[2] = {compute("cont", bytes, parts[2])};
+      if (!plan.usesFlashAttention)
+        parts[2] = contiguous(parts[2], cache.valueWidth);
       write(parts[2], shared.valueCells, std::max<int64_t>(plan.widestValues, 1));
     }
     return parts[0];
@@ -264,9 +273,11 @@ private:
       if (!options.offloadsCaches)
         placed(node, placement.host);
     }
-    if (isTurned(*options.valueType, cache, cache.valueHeadSize))
-      node = turned({node}, shared.valueTurn, 64).index;
     expand(node);
+    if (isTurned(*options.valueType, cache, cache.valueHeadSize))
+      node = compute(
+          "hadamard", bytesOf(*step),
+          {input(shared.valueTurn, "inp_rot", F32Bytes * ValueTurnSize * ValueTurnSize), {node}});
     return node;
   }
 

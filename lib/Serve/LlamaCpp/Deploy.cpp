@@ -145,7 +145,7 @@ private:
   int64_t ceilingOf(const Buffers &buffers) const {
     int64_t most = 0;
     for (const DeviceBuffers &gpu : gpusOf(buffers))
-      most = std::max(most, gpu.total() + gpu.mostScratch);
+      most = std::max(most, gpu.total() + gpu.moreCompute + gpu.mostScratch);
     return capacity.driverBytes + cuda.most + most;
   }
 
@@ -187,8 +187,8 @@ private:
         options.checkpoints, host.states + (options.keepsWholeWindows ? 0 : host.windowedCaches));
     int64_t copies = snapshots + std::max<int64_t>(options.promptCacheBytes, 0);
     // The CPU's kernels convert activations into a work buffer, which is no larger than they are.
-    result.need = {host.total(), host.total(), host.total() + host.compute + copies,
-                   "llama.cpp's buffers"};
+    result.need = {host.total(), host.total(),
+                   host.total() + host.moreCompute + host.compute + copies, "llama.cpp's buffers"};
     if (copies > 0)
       result.assumptions.push_back(
           fmt::format("The ceiling has {} for the copies of prompts that the server keeps; "

@@ -58,10 +58,23 @@ static StringRef expertRoleOf(StringRef name) {
   return "down";
 }
 
+/// An import names its root after the architecture.
+static Habits habitsOf(StringRef type) {
+  auto isOneOf = [&](std::initializer_list<StringRef> names) {
+    return llvm::any_of(names, [&](StringRef name) { return type.starts_with(name); });
+  };
+  return {.addsToResidualAfterMixer = isOneOf({"Lfm2"}),
+          .addsToResidualAfterFeed = isOneOf({"Lfm2", "Phi3"}),
+          .loadsTiedHeadTwice = isOneOf({"Gemma3n", "Gemma4"}),
+          .keepsLastBlock = isOneOf({"Qwen35", "Qwen3_5"}),
+          .repeatsDeltaHeads = isOneOf({"Qwen3next"})};
+}
+
 IdVector<LayerId, int> listTensors(const Module &module, Network &network) {
   using Part = FileTensor::Part;
   network.isFromFile =
       llvm::any_of(module.layers, [](const Layer &layer) { return layer.path == "token_embd"; });
+  network.habits = habitsOf(module.layers[RootLayer].type);
   IdVector<LayerId, int> blockOf = numberBlocks(module, network);
   const GgmlType *half = findGgmlType("f16");
   for (auto [index, weight] : llvm::enumerate(module.weights)) {

@@ -56,7 +56,15 @@ struct GgmlGraph {
 
 GgmlGraph buildGraph(const Plan &plan);
 void schedule(const Plan &plan, GgmlGraph &graph);
-/// The size of each device's compute buffer.
-std::vector<int64_t> allocate(GgmlGraph &graph, int host);
+
+struct ComputeSize {
+  int64_t bytes = 0;
+  /// Where the last few tensors happen to lie decides whether the logits can reuse the blocks'
+  /// room, and a small difference in a graph moves them. This is the size if they cannot.
+  int64_t mostBytes = 0;
+};
+
+/// For each device.
+std::vector<ComputeSize> allocate(GgmlGraph &graph, int host);
 
 } // namespace willfit::llamacpp

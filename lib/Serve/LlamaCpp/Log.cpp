@@ -33,10 +33,11 @@ std::vector<LogLine> logOf(const Plan &plan, const Buffers &buffers) {
     auto isOfKind = [&](const CacheLayer &cache) { return (cache.window > 0) == isWindowed; };
     const std::vector<CacheLayer> &caches = plan.network.caches;
     if (auto first = llvm::find_if(caches, isOfKind); first != caches.end())
-      addBuffers(
-          isWindowed ? &DeviceBuffers::windowedCaches : &DeviceBuffers::fullCaches, "KV", "CPU",
-          fmt::format("{}{} cells, {} in all", isWindowed ? "SWA: " : "", plan.cellsOf(*first),
-                      counted(llvm::count_if(caches, isOfKind), "layer")));
+      addBuffers(isWindowed ? &DeviceBuffers::windowedCaches : &DeviceBuffers::fullCaches, "KV",
+                 "CPU",
+                 fmt::format("{}{} cells; the model has {}", isWindowed ? "SWA: " : "",
+                             plan.cellsOf(*first),
+                             counted(llvm::count_if(caches, isOfKind), "such layer")));
   }
   addBuffers(&DeviceBuffers::states, "RS", "CPU");
   addBuffers(&DeviceBuffers::compute, "compute", pinned);

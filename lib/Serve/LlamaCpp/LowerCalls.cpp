@@ -243,13 +243,16 @@ void Lowering::lowerScan(const Call &call, ArrayRef<ValueId> inputs) {
   Step scan{Step::Kind::Fresh, "scan", source, elementsOf(call.outputs.front())};
   for (ValueId input : inputs)
     scan.operands.push_back(operandOf(input));
-  if (module.layers[call.layer].type.contains("DeltaRule"))
-    for (size_t index : {0, 1})
-      scan.operands[index] = add({Step::Kind::Fresh,
-                                  "l2_norm",
-                                  source,
-                                  elementsOf(inputs[index]),
-                                  {scan.operands[index]}});
+  if (module.layers[call.layer].type.contains("DeltaRule")) {
+    for (size_t index : {0, 1}) {
+      Operand &part = scan.operands[index];
+      part = add({Step::Kind::Fresh, "l2_norm", source, elementsOf(inputs[index]), {part}});
+      if (network.habits.repeatsDeltaHeads && elementsOf(inputs[index]) < scan.elements)
+        part = add({Step::Kind::Fresh, "repeat", source, scan.elements, {part}});
+    }
+    for (Operand gate : ArrayRef(scan.operands).drop_front(3))
+      reshapeProductUnder(gate);
+  }
   scan.operands.push_back(openLoad);
   openScan = add(scan);
   for (ValueId output : call.outputs)

@@ -36,7 +36,7 @@ Network Lowering::run() {
       index = call.end;
   }
   finish();
-  selectOutputs(module, network);
+  selectOutputs(network);
   return std::move(network);
 }
 
@@ -242,50 +242,6 @@ void Lowering::attend(const Operation &operation, Operand queries, int cache) {
   bind(result, add({Step::Kind::Fresh, "cont", &operation, elements, {expanded}}));
 }
 
-/// ggml sorts whole rows, and then gathers the best.
-void Lowering::lowerTopK(const Operation &operation) {
-  Operand scores = operandOf(operation.operands.front());
-  Operand order =
-      add({Step::Kind::Fresh, "argsort", &operation, elementsOf(operation.operands[0]), {scores}});
-  bind(operation.results[1], viewOf(order));
-  bind(operation.results[0], add({Step::Kind::Fresh,
-                                  "get_rows",
-                                  &operation,
-                                  elementsOf(operation.results[0]),
-                                  {viewOf(scores), viewOf(order)}}));
-}
-
-/// The product that `operand` is, or is an activation of.
-std::optional<Operand> Lowering::gateInput(Operand operand) const {
-  const Step *step = &network.steps[operand.index];
-  if (step->kind == Step::Kind::InPlace && step->operands.size() == 1 && step->weights.empty()) {
-    operand = step->operands.front();
-    step = &network.steps[operand.index];
-  }
-  bool isBiased = step->kind == Step::Kind::InPlace && step->name == "add" &&
-                  step->operands.size() == 1 &&
-                  network.steps[step->operands.front().index].kind == Step::Kind::Product;
-  return step->kind == Step::Kind::Product || isBiased ? std::optional(operand) : std::nullopt;
-}
-
-/// `act(gate) * up` is one step, which reuses neither.
-bool Lowering::lowerGate(const Operation &operation) {
-  if (operation.info.name != "mul" || operation.operands.size() != 2)
-    return false;
-  ValueId result = operation.results.front();
-  Step step{Step::Kind::Fresh, "glu", &operation, elementsOf(result)};
-  for (ValueId operand : operation.operands) {
-    std::optional<Operand> input = isActive(operand) && elementsOf(operand) == step.elements
-                                       ? gateInput(operandOf(operand))
-                                       : std::nullopt;
-    if (!input)
-      return false;
-    step.operands.push_back(*input);
-  }
-  bind(result, add(step));
-  return true;
-}
-
 void Lowering::lowerPlain(const Operation &operation) {
   const OpInfo &info = operation.info;
   ValueId result = operation.results.front();
@@ -316,7 +272,7 @@ void Lowering::lowerPlain(const Operation &operation) {
     return;
   if (info.name == "topk" && first.is(Meaning::Kind::Active))
     return lowerTopK(operation);
-  if (lowerGate(operation))
+  if (lowerGate(operation) || lowerInlineNorm(operation, step.operands))
     return;
   if (isLookup) {
     step.kind = Step::Kind::Lookup;
@@ -328,13 +284,12 @@ void Lowering::lowerPlain(const Operation &operation) {
     step.kind = Step::Kind::Norm;
   } else if ((info.is(OpClass::Pointwise) && !isCopy) || info.name == "softmax") {
     step.kind = Step::Kind::InPlace;
-    // llama.cpp adds the residual to a branch, where PyTorch adds the branch to the residual.
-    if (!network.isFromFile && info.name == "add" && step.operands.size() == 2 &&
-        step.operands[0].index < lastNorm.index && step.operands[1].index >= lastNorm.index)
-      std::swap(step.operands[0], step.operands[1]);
+    arrangeOperands(step);
   }
-  // The experts' shares are worked out before the experts.
-  step.isEager = info.name == "gather";
+  // The experts' shares are worked out before the experts, and their sum before what follows.
+  step.isEager =
+      isLookup || info.name == "gather" ||
+      (info.name == "sum" && !step.operands.empty() && stepOf(step.operands[0]).name == "mul");
   Operand made = add(step);
   for (ValueId value : operation.results)
     bind(value, value == result ? made : viewOf(made));

@@ -56,11 +56,16 @@ private:
   void lowerStore(const Operation &operation);
   bool lowerCacheUse(const Operation &operation);
   void attend(const Operation &operation, Operand queries, int cache);
+  void lowerPlain(const Operation &operation);
+  void finish();
+
+  // LowerIdioms.cpp
   void lowerTopK(const Operation &operation);
   bool lowerGate(const Operation &operation);
-  void lowerPlain(const Operation &operation);
   std::optional<Operand> gateInput(Operand operand) const;
-  void finish();
+  bool lowerInlineNorm(const Operation &operation, ArrayRef<Operand> operands);
+  void arrangeOperands(Step &step);
+  void reshapeProductUnder(Operand operand);
 
   // LowerCalls.cpp
   void countOperations();

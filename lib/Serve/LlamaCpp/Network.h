@@ -92,6 +92,19 @@ struct Step {
   bool isSelected = false;
 };
 
+/// Where llama.cpp's code for an architecture differs from the usual, in ways that move bytes.
+struct Habits {
+  /// It adds a branch to the residual, and not the residual to the branch.
+  bool addsToResidualAfterMixer = false;
+  bool addsToResidualAfterFeed = false;
+  /// It loads a tied head before the embedding, and so a second time even on the host.
+  bool loadsTiedHeadTwice = false;
+  /// It keeps the last block's result for every token, for its own draft head.
+  bool keepsLastBlock = false;
+  /// The delta rule's queries and keys are repeated for each head of its values.
+  bool repeatsDeltaHeads = false;
+};
+
 struct Network {
   std::vector<FileTensor> tensors;
   std::vector<CacheLayer> caches;
@@ -107,6 +120,7 @@ struct Network {
   int64_t vocabulary = 0;
   /// It has llama.cpp's own names, so it was written in llama.cpp's order of operations too.
   bool isFromFile = false;
+  Habits habits;
 
   bool hasWindows() const {
     return llvm::any_of(caches, [](const CacheLayer &cache) { return cache.window > 0; });
@@ -118,13 +132,13 @@ struct Network {
   int expertBlocks() const;
 };
 
-/// The block that each layer is in. Fills in `blocks`, `isFromFile` and `tensors`.
+/// The block that each layer is in. Fills in `blocks`, `isFromFile`, `habits` and `tensors`.
 IdVector<LayerId, int> listTensors(const Module &module, Network &network);
 /// As a GGUF file would have it: `blk.3.ffn_up_exps.weight`.
 std::string fileNameOf(const Module &module, const Network &network, const FileTensor &tensor);
 
 Network lowerNetwork(const Module &module);
 /// Moves the choice of the outputs' rows to where llama.cpp makes it.
-void selectOutputs(const Module &module, Network &network);
+void selectOutputs(Network &network);
 
 } // namespace willfit::llamacpp

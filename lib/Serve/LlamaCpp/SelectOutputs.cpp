@@ -6,22 +6,14 @@
 
 namespace willfit::llamacpp {
 
-/// Qwen3.5 keeps the last block's result for every token, for its own draft head.
-static bool keepsLastBlock(const Module &module) {
-  return llvm::any_of(module.layers, [](const Layer &layer) {
-    return StringRef(layer.path).ends_with("ssm_alpha") ||
-           StringRef(layer.path).ends_with("in_proj_a");
-  });
-}
-
 /// The last step that has a row for every token.
-static int lastWholeStep(const Module &module, Network &network) {
+static int lastWholeStep(Network &network) {
   std::vector<Step> &steps = network.steps;
   auto isMixer = [](const Step &step) {
     return step.kind == Step::Kind::Attention || step.kind == Step::Kind::StoreState;
   };
   auto mixer = std::find_if(steps.rbegin(), steps.rend(), isMixer);
-  if (mixer == steps.rend() || keepsLastBlock(module)) {
+  if (mixer == steps.rend() || network.habits.keepsLastBlock) {
     auto norm = std::find_if(steps.rbegin(), mixer,
                              [](const Step &step) { return step.kind == Step::Kind::Norm; });
     if (norm == mixer || norm->operands.empty())
@@ -38,9 +30,9 @@ static int lastWholeStep(const Module &module, Network &network) {
   return projection == steps.end() ? network.result : static_cast<int>(projection - steps.begin());
 }
 
-void selectOutputs(const Module &module, Network &network) {
+void selectOutputs(Network &network) {
   std::vector<Step> &steps = network.steps;
-  int last = lastWholeStep(module, network);
+  int last = lastWholeStep(network);
   auto head = std::find_if(steps.rbegin(), steps.rend(), [&](const Step &step) {
     return step.kind == Step::Kind::Product && step.elements == steps[network.result].elements;
   });
