@@ -146,7 +146,8 @@ void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> 
   llvm::append_range(run.module.outputs, run.module.calls[RootCall].outputs);
   if (run.diagnostics.hasErrors() || evaluator.hasMetUnknown)
     return;
-  if (!decoder.hasCaches()) {
+  // A server of embeddings never decodes.
+  if (!decoder.hasCaches() && !(settings.isEnginePass && settings.engine->has("embeddings"))) {
     run.diagnostics
         .report(Diag::InvalidSetting, settings.range,
                 "`mode = generate` needs a model with a `cache`, and this has none")

@@ -57,6 +57,7 @@ private:
                       .source = step->source,
                       .bytes = bytes,
                       .sources = SmallVector<Operand, 4>(sources),
+                      .rows = rows(),
                       .canBeInPlace = canBeInPlace,
                       .isWorthOffloading = rows() >= LeastOffloadedRows});
   }
@@ -228,8 +229,11 @@ private:
     bool isHalf = plan.usesFlashAttention && options.release.isLean;
     Operand mask =
         input(shared.mask, "inp_kq_mask", checkedMultiply(elements, isHalf ? F16Bytes : F32Bytes));
+    graph.nodes[mask.index].rows = plan.tokens;
     if (plan.usesFlashAttention && !isHalf)
       shared.mask = compute("kq_mask_f16", F16Bytes * elements, mask);
+    if (plan.usesFlashAttention)
+      graph.nodes[shared.mask].dtype = DType::F16;
     return {shared.mask};
   }
 

@@ -14,6 +14,20 @@ namespace {
 
 constexpr int64_t GiB = 1024 * MiB;
 
+struct Usage {
+  int64_t context;
+  int64_t bytes;
+};
+
+/// The context that would take `bytes`, on the line between the two, rounded down.
+int64_t interpolate(Usage low, Usage high, int64_t bytes, int64_t multiple) {
+  double share =
+      static_cast<double>(bytes - low.bytes) / static_cast<double>(high.bytes - low.bytes);
+  int64_t context =
+      low.context + static_cast<int64_t>(share * static_cast<double>(high.context - low.context));
+  return std::max(context / multiple * multiple, low.context);
+}
+
 class Deployer {
 public:
   Deployer(Module &module, const Settings &asked)
@@ -59,6 +73,10 @@ public:
 
 private:
   bool hasGpus() const { return placement.host > 0; }
+  bool areLayersLeftToFit() const {
+    return options.fitsItself && !options.gpuLayers && options.overrides.empty() &&
+           options.hostExpertBlocks == 0 && !given.has("tensor_split");
+  }
   ArrayRef<DeviceBuffers> gpusOf(const Buffers &buffers) const {
     return ArrayRef(buffers.devices).drop_back();
   }
@@ -87,6 +105,9 @@ private:
   }
 
   int64_t trainedContext() const {
+    // Without a cache, only the ubatch bears on memory.
+    if (asked.contextLength <= 0 && network.caches.empty() && network.states.empty())
+      return options.batch;
     if (asked.contextLength <= 0)
       throw Failure{.id = Diag::InvalidSetting,
                     .message = "this model does not say what context it was trained for",
@@ -119,12 +140,8 @@ private:
     int64_t atMost = mostUsed(buffersAt(most));
     if (atMost <= room())
       return most;
-    int64_t context = least;
-    if (atLeast < room()) {
-      double share = static_cast<double>(room() - atLeast) / static_cast<double>(atMost - atLeast);
-      context += static_cast<int64_t>(share * static_cast<double>(most - least));
-      context = std::max(context / multiple * multiple, least);
-    }
+    int64_t context =
+        atLeast < room() ? interpolate({least, atLeast}, {most, atMost}, room(), multiple) : least;
     result.caveats.push_back(
         fmt::format("No context is set, so llama.cpp's `--fit` shortens it from {} to {}{} tokens.",
                     formatDigits(most), context > least ? "about " : "", formatDigits(context)));
@@ -177,9 +194,27 @@ private:
         formatBytes(cuda.expected), formatBytes(cuda.least), formatBytes(cuda.most),
         capacity.driverBytes > 0 ? ", and the driver " + formatBytes(capacity.driverBytes) : "",
         formatBytes(fullest.scratch), formatBytes(fullest.mostScratch)));
-    if (capacity.bytes > 0 &&
-        capacity.driverBytes + cuda.expected + fullest.total() > capacity.bytes)
+    int64_t free = room() + options.fitMarginBytes;
+    if (capacity.bytes > 0 && mostUsed(buffers) > free && !areLayersLeftToFit()) {
       result.refusal = "cudaMalloc failed: out of memory";
+      result.longestLength = longestContext(context, mostUsed(buffers), free) / options.streams();
+    }
+  }
+
+  /// Past its windows, memory is convex in the context, so a chord errs on the short side.
+  int64_t longestContext(int64_t context, int64_t used, int64_t free) const {
+    int64_t least = CellPadding * options.streams();
+    int64_t atLeast = mostUsed(buffersAt(least));
+    if (atLeast > free)
+      return 0;
+    while (used > free) {
+      context =
+          std::min(interpolate({least, atLeast}, {context, used}, free, least), context - least);
+      if (context <= least)
+        return least;
+      used = mostUsed(buffersAt(context));
+    }
+    return context;
   }
 
   void needOfHost(const DeviceBuffers &host) {
@@ -220,10 +255,12 @@ private:
     }
     if (options.gpuLayers)
       return;
-    result.options.set("n_gpu_layers", std::ssize(placement.units));
-    bool isLeftToFit = options.fitsItself && options.overrides.empty() &&
-                       options.hostExpertBlocks == 0 && !given.has("tensor_split");
-    if (isLeftToFit && capacity.bytes > 0 && mostUsed(buffers) > room())
+    // A file may have blocks for a draft head, which llama.cpp counts though it does not load them.
+    if (options.isOllama || options.release.isTooOld)
+      result.options.set("n_gpu_layers", int64_t{999});
+    else
+      result.options.set("n_gpu_layers", std::string("all"));
+    if (areLayersLeftToFit() && capacity.bytes > 0 && mostUsed(buffers) > room())
       result.caveats.push_back(fmt::format(
           "This is with every layer on the GPU. Unless `n_gpu_layers` is set, {} keeps {} free by "
           "moving layers to the host, and runs more slowly.",
@@ -239,7 +276,8 @@ private:
     bool hasProjector = network.has(FileTensor::Part::Projector);
     bool loadsProjector = options.loadsProjector && (options.offloadsProjector || !hasGpus());
     doubtIf(loadsProjector && hasProjector,
-            "the projector's compute buffer, which grows with its images, is not counted");
+            "the projector's compute buffer, which grows with its images, is not counted "
+            "(`no_mmproj=True` serves text alone)");
     doubtIf(loadsProjector && !hasProjector && given.has("mmproj"), "the projector is not counted");
     doubtIf(given.has("model_draft"), "the draft model and its buffers are not counted");
     doubtIf(given.has("lora"), "the adapters of `lora` are not counted");
@@ -251,7 +289,7 @@ private:
             "a cache is read by something other than attention, whose buffers are not counted");
     doubtIf(!plan.hasFlashKernel && plan.usesFlashAttention,
             "the usual CUDA build has no flash attention for these heads and cache types");
-    // Before Turing, large products expand their quantized weights for cuBLAS.
+    // There, large products expand their quantized weights for cuBLAS.
     doubtIf(hasGpus() && asked.device && asked.device->capability == 70,
             "on Volta, the f16 copies of quantized weights in CUDA's scratch pool are not counted");
   }

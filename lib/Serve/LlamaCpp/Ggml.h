@@ -27,6 +27,9 @@ struct Node {
   int64_t bytes = 0;
   SmallVector<Operand, 4> sources = {};
   int device = Absent;
+  /// For reports. Without rows it is so many bytes.
+  int64_t rows = 0;
+  DType dtype = DType::F32;
   bool canBeInPlace = false;
   bool isOutput = false;
   /// It has enough rows to be worth copying its weights from the host.

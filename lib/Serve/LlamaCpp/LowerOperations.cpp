@@ -128,6 +128,10 @@ void Lowering::lower(size_t index) {
 void Lowering::lowerView(const Operation &operation) {
   ValueId base = operation.operands.front();
   Meaning meaning = meaningOf(base);
+  // The parts are made contiguous, all in one tensor.
+  if (operation.info.name == "unbind" && meaning.is(Meaning::Kind::Active))
+    meaning.operand =
+        add({Step::Kind::Fresh, "cont", &operation, elementsOf(base), {meaning.operand}});
   for (ValueId result : operation.results) {
     meanings[result] = meaning;
     if (meaning.is(Meaning::Kind::Active) && !meaning.operand.isView)
@@ -291,6 +295,14 @@ void Lowering::lowerPlain(const Operation &operation) {
       isLookup || info.name == "gather" ||
       (info.name == "sum" && !step.operands.empty() && stepOf(step.operands[0]).name == "mul");
   Operand made = add(step);
+  // Gemma's embeddings for each layer are scaled as soon as they are looked up, through a view.
+  if (isLookup && made.index > 0 && step.elements > network.steps.front().elements)
+    made = add({.kind = Step::Kind::Fresh,
+                .name = "scale",
+                .source = &operation,
+                .elements = step.elements,
+                .operands = {made},
+                .isEager = true});
   for (ValueId value : operation.results)
     bind(value, value == result ? made : viewOf(made));
 }

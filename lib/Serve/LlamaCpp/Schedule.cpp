@@ -73,7 +73,9 @@ static void copyBetweenSplits(const Plan &plan, GgmlGraph &graph) {
                                   .source = graph.nodes[index].source,
                                   .bytes = original.bytes,
                                   .sources = {{source}},
-                                  .device = device});
+                                  .device = device,
+                                  .rows = original.rows,
+                                  .dtype = original.dtype});
         order.push_back(copy->second);
         if (plan.placement.isPipelined) {
           pipelined.push_back(copy->second);

@@ -97,6 +97,9 @@ std::vector<Saving> savings(const Module &module, const Settings &asked,
   if (hasGpus && options.loadsProjector && options.offloadsProjector &&
       network.has(FileTensor::Part::Projector))
     offer({{"no_mmproj_offload", true}}, "images are encoded on the CPU");
+  if (options.loadsProjector && network.has(FileTensor::Part::Projector) &&
+      !asked.engine->has("mmproj"))
+    offer({{"no_mmproj", true}}, "it takes no images");
   constexpr int64_t SmallUbatch = 128;
   if (options.ubatch > SmallUbatch)
     offer({{options.isOllama ? "batch_size" : "ubatch_size",

@@ -52,10 +52,12 @@ void selectOutputs(Network &network) {
         steps.push_back({.kind = Step::Kind::SelectOutputs,
                          .name = "get_rows",
                          .source = step.source,
-                         .elements = steps[operand.index].elements,
+                         .elements = operand.isView
+                                         ? std::min(steps[operand.index].elements, step.elements)
+                                         : steps[operand.index].elements,
                          .operands = {operand},
                          .isSelected = true});
-      operand.index = place->second;
+      operand = {place->second, operand.isView && operand.index > last};
     }
     step.isSelected = true;
     moved[last + 1 + static_cast<int>(offset)] = static_cast<int>(steps.size());

@@ -1,7 +1,7 @@
 // One device's part of ggml's graph, in the typed IR, for the reports and the timeline.
 #include "Serve/LlamaCpp/Buffers.h"
 
-#include <llvm/ADT/DenseMap.h>
+#include <map>
 
 namespace willfit::llamacpp {
 namespace {
@@ -59,10 +59,13 @@ private:
     return graph.values.add({type, graph.storages.add(storage)});
   }
 
-  ValueId addStorage(int64_t bytes, Role role, const Operation &source, StringRef name) {
-    const TensorType *&type = types[bytes];
-    if (!type)
-      type = &module.types.emplace_back(DType::U8, Size(bytes));
+  ValueId addStorage(int64_t bytes, Role role, const Operation &source, StringRef name,
+                     int64_t rows = 0, DType dtype = DType::U8) {
+    const TensorType *&type = types[{bytes, rows, static_cast<int>(dtype)}];
+    if (int64_t column = rows * info(dtype).bits / 8; !type)
+      type = rows > 0 && bytes % column == 0
+                 ? &module.types.emplace_back(dtype, Shape{rows, bytes / column})
+                 : &module.types.emplace_back(DType::U8, Size(bytes));
     return addValue({bytes, role, {}, source.range, source.call, name}, type);
   }
 
@@ -80,7 +83,7 @@ private:
     } else {
       values[index] =
           addStorage(node.bytes, node.kind == Node::Kind::Input ? Role::Input : Role::Activation,
-                     *node.source, node.name);
+                     *node.source, node.name, node.rows, node.dtype);
       liveBytes += node.bytes;
       peakBytes = std::max(peakBytes, liveBytes);
     }
@@ -96,7 +99,7 @@ private:
   int device;
   Graph graph;
   std::vector<ValueId> values;
-  llvm::DenseMap<int64_t, const TensorType *> types;
+  std::map<std::tuple<int64_t, int64_t, int>, const TensorType *> types;
   int64_t liveBytes = 0;
   int64_t peakBytes = 0;
 };

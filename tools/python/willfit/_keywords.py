@@ -9,7 +9,7 @@ class ScenarioSettings(TypedDict, total=False):
     model: str | None
     recipe: values.Paths
     gpus: int | None
-    mode: Literal["infer", "train", "generate"] | None
+    mode: Literal["infer", "train", "generate", "serve"] | None
     batch: int | None
     runtime: Literal["cuda", "cpu", "graph", "tensorflow"] | None
     dtype: values.DType
@@ -28,6 +28,7 @@ class ScenarioSettings(TypedDict, total=False):
     context_length: int | None
     new_tokens: int | None
     cache_dtype: values.DType
+    engine: values.Code
     optimizer: values.Constructor
     loss: values.Constructor
     kernels: values.Code
