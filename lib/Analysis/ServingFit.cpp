@@ -80,6 +80,8 @@ public:
     for (const Dial &dial : redeploy.dials(given))
       if (dial.name != LengthDim)
         turnBack(dial, given, "");
+    // What needs no other weights comes first.
+    std::ranges::stable_partition(found, &Remedy::isCommand);
     return std::move(found);
   }
 
@@ -142,7 +144,7 @@ private:
       step = safe;
     Settings turned = from;
     int64_t value = dial.turn(turned, step);
-    return offer(turned, fmt::format("{}{} {}", otherCosts, dial.label, value));
+    return offer(turned, fmt::format("{}{}: {}", otherCosts, dial.label, value));
   }
 
   bool offer(const Settings &changed, std::string cost) {

@@ -107,7 +107,7 @@ void printServingSolution(raw_ostream &out, const Summary &summary, const Report
                      describeNeed(summary, summary.fit->expectedBytes, style));
   printDeployment(out, summary, style);
   if (best)
-    printCommand(out, answer.command, fmt::format(" ({} {})", answer.label, *best));
+    printCommand(out, answer.command, fmt::format(" ({}: {})", answer.label, *best));
   else
     printWorkingCommand(out, summary);
 }
