@@ -81,10 +81,11 @@ static void printDials(raw_ostream &out, const Summary &summary) {
               {""},
               {""}});
   for (const DialAnswer &answer : summary.dials)
-    rows.add(
-        {answer.label.str(), shown(answer.safe), shown(answer.expected),
-         answer.option.empty() ? "" : spellOption(*summary.analysis.settings.engine, answer.option),
-         answer.limit});
+    rows.add({answer.label.str(), shown(answer.safe), shown(answer.expected),
+              answer.option.empty() || answer.option == "gpus"
+                  ? ""
+                  : spellOption(*summary.analysis.settings.engine, answer.option),
+              answer.limit});
   out << '\n';
   rows.printText(out);
 }

@@ -122,8 +122,13 @@ bool answerForEveryCard(Summary &summary, const Workspace &workspace, const FitO
 bool answerForEngine(Summary &summary, Workspace &workspace, const FitOptions &options) {
   std::string unknown = findUnknown(summary.analysis, options);
   summary.dials = solveDials(workspace.program, summary.analysis);
-  std::ranges::stable_partition(summary.dials,
-                                [&](const DialAnswer &answer) { return answer.name == unknown; });
+  // Unless one was asked for, the first that has an answer leads.
+  bool isAskedFor = options.namesUnknown || (options.plansLayouts && !options.gpus);
+  auto leading = llvm::find_if(summary.dials, [&](const DialAnswer &answer) {
+    return isAskedFor ? answer.name == unknown : answer.expected && answer.name != "gpus";
+  });
+  if (leading != summary.dials.end())
+    std::rotate(summary.dials.begin(), leading, leading + 1);
   summary.solution = summary.dials.front().solution();
   if (summary.fit->verdict > Verdict::Likely)
     summary.remedies = findRemedies(workspace, summary.analysis);

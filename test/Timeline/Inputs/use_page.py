@@ -116,6 +116,8 @@ with Browser() as browser:
         assert highest() == 440_000 + 10 * 4440
         choose("#scenario", 1)
         assert highest() == 440_000 + 20 * 4440
+    with visit("served"):
+        assert browser.run("document.querySelector('#batch-section').offsetHeight") == 0
     with visit("hostile"):
         browser.click("#chart", 0.3)
         browser.click("#icicle .cell:nth-child(2)")
