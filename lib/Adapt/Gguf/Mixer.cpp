@@ -183,6 +183,7 @@ std::vector<const GgmlType *> mixTypes(const RoledModel &model, const GgufMix &m
     return fallBack(type, weight.rowLength);
   };
   std::vector<const GgmlType *> types;
+  types.reserve(model.weights.size());
   for (const RoledWeight &weight : model.weights)
     types.push_back(choose(weight));
   return types;

@@ -14,7 +14,7 @@ constexpr StringRef KnownNames =
     "afmoe apertus arcee arctic baichuan bailingmoe bailingmoe2 bitnet bloom chatglm codeshell "
     "cohere2 command-r dbrx deci deepseek deepseek2 dots1 ernie4_5 ernie4_5-moe exaone exaone-moe "
     "exaone4 falcon falcon-h1 gemma gemma2 gemma3 gemma3n gemma4 glm4 glm4moe gpt-oss gpt2 gptneox "
-    "gptoss granite granitehybrid granitemoe grok hunyuan-dense hunyuan-moe internlm2 jais jais2 "
+    "gptoss granite granitehybrid granitemoe hunyuan-dense hunyuan-moe internlm2 jais jais2 "
     "jamba kimi-linear lfm2 lfm2moe llama llama4 maincoder mamba mamba2 mimo2 minicpm minicpm3 "
     "minimax-m2 mistral3 mistral4 mpt nemotron nemotron_h nemotron_h_moe olmo olmo2 olmoe openelm "
     "orion phi2 phi3 phimoe plamo plamo3 qwen qwen2 qwen2moe qwen2vl qwen3 qwen35 qwen35moe "

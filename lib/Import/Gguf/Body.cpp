@@ -140,6 +140,7 @@ std::vector<const StoredTensor *> Body::declareRest() {
 
 std::vector<std::pair<StringRef, const StoredTensor *>> Body::paths() const {
   std::vector<std::pair<StringRef, const StoredTensor *>> all;
+  all.reserve(tensors.size());
   for (const auto &[name, slot] : tensors)
     all.emplace_back(slot.path, slot.tensor);
   return all;

@@ -79,6 +79,8 @@ def measure(prefix, name, path):
     text = run("llama-fit-params", "-m", path, "-fitp", "on", "-c", str(CONTEXT), "-fa", "on")
     figures = map(int, re.search(r"Host (\d+) (\d+) (\d+)", text).groups())
     case |= dict(zip(["model_mib", "context_mib", "compute_mib"], figures, strict=True))
+    # This build's sum has the compute buffer twice; its log has it once.
+    case["compute_mib"] /= 2
     # Any entry makes it one, in the older of its formats.
     imatrix = Path(path).with_suffix(".dat")
     imatrix.write_bytes(struct.pack("<ii1siif", 1, 1, b"x", 1, 1, 1.0))
