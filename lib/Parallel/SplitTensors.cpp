@@ -213,6 +213,11 @@ private:
            !operation.info.is(OpClass::Normalization);
   }
 
+  /// A rotation views a head's features as pairs, and merging those leaves the heads apart.
+  static bool isWithinHead(const Strand &strand, int64_t features) {
+    return strand.heads > 1 && features <= strand.features / strand.heads;
+  }
+
   /// Notes the number of heads where a view makes them, and where one merges them again.
   bool hasHeadsAfter(const Operation &operation, Flow &flow) {
     if (!operation.info.has(trait::Reshapes))
@@ -221,7 +226,7 @@ private:
     const Shape &shape = graph.typeOf(operation.results[0]).shape;
     int64_t after = lastAxis(operation.results[0]).value();
     if (after >= before || after == 0 || before % after != 0 || shape.size() < 2)
-      return flow.hasHeads && after <= before;
+      return flow.hasHeads && (after <= before || isWithinHead(strands[flow.strand], after));
     Size stated = shape.end()[-2];
     bool isStated =
         stated.isConstant() && stated.value() > 0 && before / after % stated.value() == 0;

@@ -105,8 +105,9 @@ std::vector<Saving> savingsOf(const Module &module, const Settings &asked) {
   bool isSized = options.cacheBytes || options.blockCount;
   offer(hasWholeCard && !isSized && options.utilization < HighShare, "gpu_memory_utilization",
         HighShare, "leaves less of the card for anything else");
-  offer(hasWholeCard && options.utilization > HighShare, "gpu_memory_utilization",
-        options.release.utilization(), "leaves room for the context and CUDA graphs");
+  double roomy = roomyUtilization(options);
+  offer(options.card.totalBytes > 0 && roomy < options.utilization, "gpu_memory_utilization", roomy,
+        "leaves room for the context and CUDA graphs");
   int64_t sequences = std::max(FewSequences, options.requests);
   offer(options.sequences > sequences, "max_num_seqs", sequences,
         fmt::format("runs at most {} requests at once", sequences));

@@ -122,6 +122,15 @@ static Card cardOf(const Settings &asked) {
           StringRef(device.product).contains_insensitive("a100")};
 }
 
+double roomyUtilization(const Options &options) {
+  auto free = static_cast<double>(options.card.freeBytes);
+  auto outside = static_cast<double>(contextMemory(options).upper +
+                                     (options.release.chargesGraphs() ? 0 : GiB));
+  double share = std::min(options.release.utilization() * free, free - outside) /
+                 static_cast<double>(std::max<int64_t>(options.card.totalBytes, 1));
+  return std::max(std::floor((share * 1000) + 1e-6), 1.0) / 1000;
+}
+
 namespace {
 
 class OptionReader {
@@ -162,13 +171,11 @@ private:
 
   void readUtilization() {
     constexpr StringRef Option = "gpu_memory_utilization";
-    const Card &card = options.card;
     options.utilization = engine.real(Option, 0.001, 1).value_or(options.release.utilization());
-    if (engine.has(Option) || card.freeBytes == card.totalBytes)
+    // A budget is for the whole process, so the share must leave room for the rest.
+    if (engine.has(Option) || !asked.budget || asked.capacity().driverBytes > 0)
       return;
-    // A budget is a part of the card, and vLLM is to take its usual share of that part.
-    double share = static_cast<double>(card.freeBytes) / static_cast<double>(card.totalBytes);
-    options.utilization = std::max(std::floor(options.utilization * share * 1000), 1.0) / 1000;
+    options.utilization = roomyUtilization(options);
     written.set(Option, options.utilization);
   }
 

@@ -88,6 +88,9 @@ DType readDType(const Settings &asked);
 int64_t readImageLimit(const EngineSettings &engine);
 std::optional<QuantizeSettings> readQuantization(const Settings &asked);
 
+/// The usual share of what is free, or less if that leaves too little for what lies outside it.
+double roomyUtilization(const Options &options);
+
 struct Outline;
 
 /// `written` gains the options that vLLM would not choose by itself.
