@@ -247,8 +247,9 @@ private:
     int64_t heads = strands[strand].heads;
     if (heads == 0 || !operation.info.is(OpClass::View))
       return strand;
-    int64_t before = graph.typeOf(operation.operands[0]).numel().value();
-    int64_t after = graph.typeOf(operation.results[0]).numel().value();
+    // In bytes, since a complex number's parts are no repeats.
+    int64_t before = graph.typeOf(operation.operands[0]).bytes().value();
+    int64_t after = graph.typeOf(operation.results[0]).bytes().value();
     return before > 0 && after > before ? addStrand({heads * (after / before)}) : strand;
   }
 
@@ -302,6 +303,8 @@ private:
     if (ValueId weight = weightOperand(operation))
       return visitProduct(operation, weight);
     const Layer *separable = separableAround(operation);
+    // A buffer that held no data takes the form of what is written into it.
+    bool fills = operation.effect == Effect::Overwrite && !factsOf(operation.operands[0]).isData;
     bool isData = false;
     Flow flow;
     for (ValueId value : operation.operands) {
@@ -330,7 +333,7 @@ private:
     }
     if (flow.region == Whole)
       return;
-    if (!separable)
+    if (!separable && !fills)
       return spread(operation, flow);
     for (ValueId result : operation.results)
       put(result, flow);

@@ -132,7 +132,7 @@ private:
     if (expandsLatent(outline, operation)) {
       // A prefill expands the cached context too, a chunk at a time.
       constexpr int64_t MostContext = 65'536;
-      int64_t context = std::max(8 * options.length, 4 * 16 * options.sequences);
+      int64_t context = std::max(8 * options.length, options.sequences * 4 * 16);
       launch.scratchBytes += launch.bytes / outline.rows * std::min(context, MostContext);
     }
   }

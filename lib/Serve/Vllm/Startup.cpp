@@ -166,6 +166,7 @@ Deployment deploy(Module &module, const Settings &asked) {
   Startup startup(module, asked, deployment.options);
   Capacity capacity = asked.capacity();
   std::vector<Need> needs;
+  needs.reserve(startup.workers.size());
   for (const Worker &worker : startup.workers)
     needs.push_back(needOf(startup, worker, capacity));
   // A stage that cannot start comes first, and then the one that limits the pool.

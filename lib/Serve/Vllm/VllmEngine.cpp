@@ -16,6 +16,8 @@ public:
     pass.dims["images"] = vllm::readImageLimit(*asked.engine) > 0 ? 1 : 0;
     pass.dtype = vllm::readDType(asked);
     pass.quantize = vllm::readQuantization(asked);
+    // vLLM's attention is fused on every card, where PyTorch's is not.
+    pass.device.reset();
     pass.lora.reset();
     pass.parallel.reset();
     if (int64_t gpus = vllm::readLayout(asked).tensor; gpus > 1) {
