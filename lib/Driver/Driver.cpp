@@ -24,9 +24,6 @@ static const CommandKind *findCommand(std::vector<std::string> &arguments) {
   if (llvm::is_contained({"--help", "-h", "--version"}, first))
     return nullptr;
   auto names = llvm::to_vector(llvm::map_range(commandKinds(), std::mem_fn(&CommandKind::name)));
-  if (llvm::is_contained({"vllm", "llama-server", "llama-cli", "ollama", "docker"}, first))
-    throw UsageError{
-        fmt::format("put `--` before `{}`, and willfit's own flags before that", first)};
   if (const StringRef *found = llvm::find(names, first); found != names.end())
     return &commandKinds()[found - names.begin()];
   if (first.find_first_of("-./:") == StringRef::npos && !llvm::sys::fs::exists(first) &&
@@ -103,9 +100,9 @@ int runDriver(ArrayRef<const char *> arguments, StringRef version) {
   ExitStatus status = CannotRun;
   reportingFailure([&] {
     std::vector<std::string> words(arguments.begin(), arguments.end());
+    joinPastedCommand(words);
     completeSwitches(words);
     const CommandKind *kind = findCommand(words);
-    joinPastedCommand(words);
     std::deque<llvm::cl::SubCommand> listed;
     for (const CommandKind &each : commandKinds())
       listed.emplace_back(each.name, each.help);

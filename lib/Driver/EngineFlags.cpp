@@ -23,6 +23,13 @@ bool isPastedCommand(StringRef argument) {
 
 void joinPastedCommand(std::vector<std::string> &arguments) {
   auto first = llvm::find(arguments, "--");
+  // Else the engine's flags would be taken for willfit's, and a complaint would quote their values.
+  for (auto word = arguments.begin() + 1; first - word > 1; ++word)
+    if ((*word == "vllm" && word[1] == "serve") || (*word == "ollama" && word[1] == "run") ||
+        (*word == "docker" && word[1] == "run") ||
+        (word->ends_with("llama-server") && word[-1] != "--engine" && word[1].starts_with('-')))
+      throw UsageError{
+          fmt::format("put `--` before `{}`, and willfit's own flags before that", *word)};
   // After `import --script`, the words are the script's.
   if (arguments.end() - first < 3 || arguments[1] == "import" || arguments[1] == "fmt")
     return;

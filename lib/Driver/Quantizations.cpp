@@ -38,7 +38,7 @@ static void analyseQuantization(Session &session, std::unique_ptr<Document> docu
 }
 
 std::optional<ExitStatus> listQuantizations(Session &session, const ReportStyle &style,
-                                            StringRef outputPath) {
+                                            StringRef outputPath, StringRef unanswered) {
   const ModelOptions &options = session.options;
   std::optional<GgufShelf> shelf =
       mayServe(options.settings) ? GgufShelf::openWhole(options.inputs.front()) : std::nullopt;
@@ -48,6 +48,9 @@ std::optional<ExitStatus> listQuantizations(Session &session, const ReportStyle 
   if (format == Format::Sarif || format == Format::Github)
     throw UsageError{
         "a list of quantizations has no such format; name one, as in `org/repo:Q4_K_M`"};
+  if (!unanswered.empty())
+    throw UsageError{fmt::format("`{}` needs one quantization; name it, as in `{}:Q4_K_M`",
+                                 unanswered, shelf->name.repository)};
   QuantizationList list{shelf->name.repository};
   for (const hub::Quantization &quantization : shelf->quantizations) {
     QuantizationRow &row = list.rows.emplace_back(
@@ -72,6 +75,8 @@ std::optional<ExitStatus> listQuantizations(Session &session, const ReportStyle 
     if (format == Format::Json)
       return printQuantizationsJson(out, session.diagnostics, list, session.sources,
                                     session.reporting.warnings);
+    if (llvm::any_of(session.diagnostics, std::mem_fn(&Diagnostic::isError)))
+      return;
     if (format == Format::Csv)
       return quantizationTable(list, style, /*isRaw=*/true).printCsv(out);
     if (format == Format::Markdown)

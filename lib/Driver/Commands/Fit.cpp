@@ -154,10 +154,19 @@ bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &
                                               : solution.expected > 0;
 }
 
+/// A list of quantizations is for one card, and for the length.
+StringRef flagForOneModel(const FitOptions &options) {
+  if (options.triesEveryCard)
+    return "--device all";
+  if (llvm::any_of(options.model.settings, [](const auto &each) { return each.flag == "--gpus"; }))
+    return "--gpus";
+  return options.namesUnknown && options.model.solved != "seq" ? "--solve" : "";
+}
+
 ExitStatus runFit(FitOptions &options) {
   Session session(options.model, {options.format, options.warnings});
   if (std::optional<ExitStatus> status =
-          listQuantizations(session, options.style, options.outputPath))
+          listQuantizations(session, options.style, options.outputPath, flagForOneModel(options)))
     return *status;
   std::unique_ptr<Document> document = session.load(options.model.inputs.front());
   takePlanFlag(options, document->workspace);

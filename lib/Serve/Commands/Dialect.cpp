@@ -126,7 +126,7 @@ std::string Dialect::longNameOf(StringRef written) const {
 static bool isOption(StringRef word) {
   StringRef name = word.split('=').first;
   return name.size() > 1 && name[0] == '-' && !llvm::isDigit(name[1]) && name[1] != '.' &&
-         !name.contains(' ');
+         !name.contains(' ') && name.split('.').first != "--";
 }
 
 static bool takesSeveral(StringRef name) {
