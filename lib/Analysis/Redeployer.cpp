@@ -25,7 +25,7 @@ Trial Redeployer::operator()(const Settings &asked) try {
   Deployment deployment = deploy(base.specialization->module, asked, pass);
   DeviceFit fit =
       judgeDeployment(deployment, asked, base.doubtsOfPass == 0 && deployment.doubts.empty());
-  return {fit.verdict, fit.expectedBytes, commandWords(asked, deployment)};
+  return {std::move(fit), commandWords(asked, deployment)};
 } catch (const Failure &) {
   return {};
 }
@@ -43,7 +43,7 @@ int64_t Redeployer::furthestStep(const Dial &dial, const Settings &from, Verdict
       dial.turn(turned, step);
       entry->second = (*this)(turned);
     }
-    return entry->second.verdict <= wanted;
+    return entry->second.verdict() <= wanted;
   };
   // Few steps are layouts, some of which a model refuses, so none says anything of the others.
   constexpr int64_t MostToScan = 16;

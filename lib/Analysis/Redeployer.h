@@ -7,10 +7,12 @@
 namespace willfit {
 
 struct Trial {
-  Verdict verdict = Verdict::No;
-  /// 0 if the engine or the model refuses the settings on any card.
-  int64_t expectedBytes = 0;
+  /// Nothing if the engine or the model refuses the settings on any card.
+  std::optional<DeviceFit> fit = {};
   std::vector<std::string> command = {};
+
+  Verdict verdict() const { return fit ? fit->verdict : Verdict::No; }
+  int64_t expectedBytes() const { return fit ? fit->expectedBytes : 0; }
 };
 
 class Redeployer {

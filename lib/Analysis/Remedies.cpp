@@ -6,6 +6,7 @@
 #include "Analysis/Remedies.h"
 
 #include "Analysis/Levers.h"
+#include "Analysis/Redeployer.h"
 #include "Analysis/ServingFit.h"
 #include "IR/Structure.h"
 #include "Recipe/Follow.h"
@@ -226,6 +227,8 @@ private:
   }
 
   std::optional<DeviceFit> judgeAnew(const Settings &settings) const {
+    if (analysis.deployment)
+      return Redeployer(workspace.program, analysis)(settings).fit;
     Diagnostics ignored;
     std::unique_ptr<Analysis> other = analyze(workspace.program, settings, ignored);
     return other->isComplete ? judge(*other) : std::nullopt;

@@ -46,7 +46,7 @@ static DialAnswer solveDial(Redeployer &redeploy, const Dial &dial, const Settin
           .expected = valueAt(expected),
           .possible = valueAt(possible),
           .limit = expected == dial.steps ? dial.limit : "",
-          .expectedBytes = tried[best].expectedBytes,
+          .expectedBytes = tried[best].expectedBytes(),
           .command = tried[best].command};
 }
 
@@ -102,14 +102,16 @@ private:
     return cost;
   }
 
-  bool works(const Savings &chosen) { return redeploy(applied(chosen)).verdict <= Verdict::Likely; }
+  bool works(const Savings &chosen) {
+    return redeploy(applied(chosen)).verdict() <= Verdict::Likely;
+  }
 
   /// The mildest savings that are enough together, less those that the rest can do without.
   void combine() {
     Savings chosen;
     for (const Saving &saving : savings) {
       chosen.push_back(&saving);
-      if (redeploy(applied(chosen)).expectedBytes == 0)
+      if (redeploy(applied(chosen)).expectedBytes() == 0)
         chosen.pop_back();
       else if (chosen.size() > 1 && works(chosen))
         break;
@@ -149,10 +151,11 @@ private:
 
   bool offer(const Settings &changed, std::string cost) {
     Trial trial = redeploy(changed);
-    if (trial.verdict > Verdict::Likely)
+    if (trial.verdict() > Verdict::Likely)
       return false;
-    Remedy remedy{
-        .cost = std::move(cost), .verdict = trial.verdict, .expectedBytes = trial.expectedBytes};
+    Remedy remedy{.cost = std::move(cost),
+                  .verdict = trial.verdict(),
+                  .expectedBytes = trial.expectedBytes()};
     for (StringRef name : {"engine", "quantize", "dtype", "parallel", "batch", "seq"})
       remedy.record(name, given, changed);
     remedy.command = std::move(trial.command);

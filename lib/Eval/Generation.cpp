@@ -129,10 +129,12 @@ void generateAside(Specialization &run, const Settings &settings, ArrayRef<Argum
 void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> prompt) {
   Evaluator &evaluator = run.evaluator;
   Decoder &decoder = *evaluator.decoder;
+  StringRef mode = nameOf(settings.isEnginePass ? Mode::Serve : Mode::Generate);
   std::optional<size_t> symbol = run.module.sizes.findSymbol(LengthDim);
   if (!symbol) {
-    run.diagnostics.report(Diag::InvalidSetting, settings.range,
-                           "`mode = generate` needs `dim seq`, the length of the prompt");
+    run.diagnostics.report(
+        Diag::InvalidSetting, settings.range,
+        fmt::format("`mode = {}` needs `dim seq`, the length of the prompt", mode));
     return;
   }
   Size promptLength = run.module.sizes.symbols()[*symbol].size;
@@ -150,7 +152,7 @@ void generate(Specialization &run, const Settings &settings, ArrayRef<Argument> 
   if (!decoder.hasCaches() && !(settings.isEnginePass && settings.engine->has("embeddings"))) {
     run.diagnostics
         .report(Diag::InvalidSetting, settings.range,
-                "`mode = generate` needs a model with a `cache`, and this has none")
+                fmt::format("`mode = {}` needs a model with a `cache`, and this has none", mode))
         .note({}, "in its attention, declare `cache keys` and write `k = keys.append(k)`");
     return;
   }
