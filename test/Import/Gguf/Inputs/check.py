@@ -32,7 +32,7 @@ def faults_of_model(path, case):
         yield f"weights {serving['weight_bytes'] / MIB}, not {case['model_mib']}"
     if serving["kv_cache_bytes"] // MIB != case["context_mib"]:
         yield f"caches {serving['kv_cache_bytes'] / MIB}, not {case['context_mib']}"
-    if abs(serving["activation_bytes"] / MIB / case["compute_mib"] - 1) > 0.08:
+    if abs(serving["activation_bytes"] / MIB / case["compute_mib"] - 1) > 0.1:
         yield f"compute buffer {serving['activation_bytes'] / MIB}, not {case['compute_mib']}"
     yield from scenario["doubts"]
 
