@@ -1,5 +1,6 @@
 #include "Driver/Candidates.h"
 
+#include "Driver/EngineFlags.h"
 #include "Scenario/SettingKind.h"
 #include "Support/Encoding.h"
 #include "Support/JsonGuards.h"
@@ -75,7 +76,7 @@ struct Axis {
       else if (!takesCode(name) && StringRef("\"'").contains(text[0]) && text.back() == text[0])
         values.emplace_back(text.drop_front().drop_back().str());
       else
-        values.emplace_back(text.str());
+        values.emplace_back(name == "engine" ? engineCode(text) : text.str());
     }
   }
 
