@@ -17,12 +17,22 @@ const Analysis &Redeployer::analysisOfPass(const Settings &asked, const Settings
   return *others.emplace_front(analyze(program, asked, ignored));
 }
 
+Deployment Redeployer::deployOn(const Analysis &base, const Settings &asked, const Settings &pass) {
+  if (&base != &original || asked.engine->name != original.settings.engine->name)
+    return deploy(base.specialization->module, asked, pass);
+  if (!rehearsal)
+    rehearsal = engineOf(asked).rehearse(base.specialization->module);
+  Deployment deployment = rehearsal(asked, pass);
+  llvm::append_range(deployment.doubts, doubtsOfOtherArgs(*asked.engine));
+  return deployment;
+}
+
 Trial Redeployer::operator()(const Settings &asked) try {
   Settings pass = passOf(asked);
   const Analysis &base = analysisOfPass(asked, pass);
   if (!base.isComplete)
     return {};
-  Deployment deployment = deploy(base.specialization->module, asked, pass);
+  Deployment deployment = deployOn(base, asked, pass);
   DeviceFit fit =
       judgeDeployment(deployment, asked, base.doubtsOfPass == 0 && deployment.doubts.empty());
   return {std::move(fit), commandWords(asked, deployment)};

@@ -29,9 +29,11 @@ public:
 
 private:
   const Analysis &analysisOfPass(const Settings &asked, const Settings &pass);
+  Deployment deployOn(const Analysis &base, const Settings &asked, const Settings &pass);
 
   const Program &program;
   const Analysis &original;
+  Rehearsal rehearsal;
   std::deque<std::unique_ptr<Analysis>> others;
 };
 

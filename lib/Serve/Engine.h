@@ -99,6 +99,8 @@ struct Saving {
   std::string cost;
 };
 
+using Rehearsal = std::function<Deployment(const Settings &asked, const Settings &pass)>;
+
 /// `asked` is the scenario as it was given. If it sets `seq`, that is the length of a request,
 /// unless an option says so; `batch` is how many such requests must fit at once. A bad option, or
 /// one that the engine would refuse for this model on any card, throws `Failure`.
@@ -114,6 +116,13 @@ public:
   /// Tensors are already split by the pass's `parallel`. This may be called many times for one
   /// module, to which it may add only types and strings.
   virtual Deployment deploy(Module &module, const Settings &asked, const Settings &pass) const = 0;
+  /// `deploy` for a search, with the work that no option changes done once. It may leave out
+  /// `gpus`, `log` and `longestLength`, and a part of a ceiling that is over the capacity already.
+  virtual Rehearsal rehearse(Module &module) const {
+    return [this, &module](const Settings &asked, const Settings &pass) {
+      return deploy(module, asked, pass);
+    };
+  }
   /// The first is what `fit` answers by default.
   virtual std::vector<Dial> dials(const Module &module, const Settings &asked,
                                   const Deployment &present) const = 0;

@@ -18,7 +18,7 @@ public:
         weightNodes(network.tensors.size(), Absent) {}
 
   GgmlGraph run() {
-    graph.nodes.reserve((2 * network.steps.size()) + network.tensors.size());
+    graph.nodes.reserve(2 * (network.steps.size() + network.tensors.size()));
     for (const Step &each : network.steps) {
       step = &each;
       nodeOfStep.push_back(build());
@@ -84,7 +84,7 @@ private:
 
   /// Appends whatever `root` needs that is not yet in the order.
   void expand(int root) {
-    isReached.resize(graph.nodes.size());
+    isReached.resize(graph.nodes.capacity());
     SmallVector<std::pair<int, size_t>, 32> path;
     auto visit = [&](int node) {
       if (!std::exchange(isReached[node], 1))

@@ -30,10 +30,10 @@ int64_t interpolate(Usage low, Usage high, int64_t bytes, int64_t multiple) {
 
 class Deployer {
 public:
-  Deployer(Module &module, const Settings &asked)
-      : module(module), asked(asked), given(*asked.engine), network(lowerNetwork(module)),
-        options(readOptions(asked)), placement(place(module, network, options, given)),
-        capacity(asked.capacity()),
+  Deployer(Module &module, const Network &network, const Settings &asked, bool isRehearsal)
+      : module(module), asked(asked), given(*asked.engine), network(network),
+        isRehearsal(isRehearsal), options(readOptions(asked)),
+        placement(place(module, network, options, given)), capacity(asked.capacity()),
         cuda(contextBytes({asked.device ? asked.device->capability : 0})) {
     result.options = given;
   }
@@ -49,8 +49,11 @@ public:
     auto load = [](const DeviceBuffers &device) { return device.total() + device.scratch; };
     ArrayRef used = ArrayRef(buffers.devices).take_front(count);
     result.fullest = std::ranges::max_element(used, {}, load) - used.begin();
-    for (int device = 0; device < count; ++device)
-      result.gpus.push_back(describeDevice(module, plan, buffers, device));
+    if (!isRehearsal) {
+      for (int device = 0; device < count; ++device)
+        result.gpus.push_back(describeDevice(module, plan, buffers, device));
+      result.log = logOf(plan, buffers);
+    }
     const DeviceBuffers &fullest = buffers.devices[result.fullest];
     result.gpuCount = count;
     result.weightBytes = fullest.model + fullest.projector;
@@ -60,7 +63,6 @@ public:
     result.maxConcurrency = static_cast<double>(options.sequences);
     result.hostBytes = hasGpus() ? buffers.devices.back().total() : 0;
     result.title = "llama.cpp " + options.release.name;
-    result.log = logOf(plan, buffers);
     if (hasGpus())
       needOfGpu(context, buffers);
     else
@@ -106,7 +108,7 @@ private:
 
   int64_t trainedContext() const {
     // Without a cache, only the ubatch bears on memory.
-    if (asked.contextLength <= 0 && network.caches.empty() && network.states.empty())
+    if (asked.contextLength <= 0 && !network.generates())
       return options.batch;
     if (asked.contextLength <= 0)
       throw Failure{.id = Diag::InvalidSetting,
@@ -172,7 +174,8 @@ private:
     need = {cuda.least + mostUsed(leastBuffers ? *leastBuffers : buffers),
             capacity.driverBytes + cuda.expected + fullest.total() + fullest.scratch,
             ceilingOf(buffers), "llama.cpp's buffers, CUDA's scratch pool and the CUDA context"};
-    if (options.release.isUncertain) {
+    bool isSettled = isRehearsal && !leastBuffers && need.upperBytes > capacity.bytes;
+    if (options.release.isUncertain && !isSettled) {
       Options other = options;
       other.release.isLean = !other.release.isLean;
       int64_t length = leastBuffers ? std::min(context, options.fitLeastContext) : context;
@@ -197,7 +200,8 @@ private:
     int64_t free = room() + options.fitMarginBytes;
     if (capacity.bytes > 0 && mostUsed(buffers) > free && !areLayersLeftToFit()) {
       result.refusal = "cudaMalloc failed: out of memory";
-      result.longestLength = longestContext(context, mostUsed(buffers), free) / options.streams();
+      if (!isRehearsal)
+        result.longestLength = longestContext(context, mostUsed(buffers), free) / options.streams();
     }
   }
 
@@ -323,7 +327,8 @@ private:
   Module &module;
   const Settings &asked;
   const EngineSettings &given;
-  Network network;
+  const Network &network;
+  bool isRehearsal;
   Options options;
   Placement placement;
   Capacity capacity;
@@ -335,6 +340,15 @@ private:
 
 } // namespace
 
-Deployment deploy(Module &module, const Settings &asked) { return Deployer(module, asked).run(); }
+Deployment deploy(Module &module, const Settings &asked) {
+  return Deployer(module, lowerNetwork(module), asked, false).run();
+}
+
+Rehearsal rehearse(Module &module) {
+  return
+      [&module, network = lowerNetwork(module)](const Settings &asked, const Settings & /*pass*/) {
+        return Deployer(module, network, asked, true).run();
+      };
+}
 
 } // namespace willfit::llamacpp

@@ -5,6 +5,7 @@
 namespace willfit::llamacpp {
 
 Deployment deploy(Module &module, const Settings &asked);
+Rehearsal rehearse(Module &module);
 std::vector<Dial> dials(const Module &module, const Settings &asked, const Deployment &present);
 std::vector<Saving> savings(const Module &module, const Settings &asked, const Deployment &present);
 

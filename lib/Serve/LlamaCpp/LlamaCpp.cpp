@@ -35,6 +35,7 @@ public:
                     const Settings & /*pass*/) const override {
     return llamacpp::deploy(module, asked);
   }
+  Rehearsal rehearse(Module &module) const override { return llamacpp::rehearse(module); }
   std::vector<Dial> dials(const Module &module, const Settings &asked,
                           const Deployment &present) const override {
     return llamacpp::dials(module, asked, present);

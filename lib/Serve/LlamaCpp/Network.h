@@ -122,6 +122,7 @@ struct Network {
   bool isFromFile = false;
   Habits habits;
 
+  bool generates() const { return !caches.empty() || !states.empty(); }
   bool hasWindows() const {
     return llvm::any_of(caches, [](const CacheLayer &cache) { return cache.window > 0; });
   }

@@ -100,7 +100,9 @@ Plan::Plan(const Network &network, const Options &options, const Placement &plac
                  CellPadding)),
       batch(std::min(options.batch, askedContext)), ubatch(std::min(options.ubatch, batch)),
       tokens(padded(ubatch, options.sequences)),
-      outputs(options.release.isLean && !options.givesEmbeddings ? options.sequences : tokens),
+      outputs(options.release.isLean && !options.givesEmbeddings && network.generates()
+                  ? options.sequences
+                  : tokens),
       hasFlashKernel(hasKernelFor(network, options)) {
   context = sequenceContext * options.streams();
   usesFlashAttention =

@@ -48,6 +48,7 @@ static void copyBetweenSplits(const Plan &plan, GgmlGraph &graph) {
   std::vector<int> split;
   std::vector<int> pipelined;
   llvm::DenseMap<std::pair<int, int>, int> copies;
+  order.reserve(2 * graph.order.size());
   size_t splitStart = 0;
   for (int index : graph.order) {
     int device = graph.nodes[index].device;
