@@ -3,6 +3,7 @@
 #include "Analysis/IdleSizes.h"
 #include "Analysis/Leaks.h"
 #include "Analysis/Neighbours.h"
+#include "Analysis/Regions.h"
 #include "Analysis/Serving.h"
 #include "Analysis/TraceToFlags.h"
 #include "Analysis/Verdict.h"
@@ -60,6 +61,10 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
     module.caveats.push_back(settings.device->caveat);
   if (analysis.pass)
     return deployRanks(analysis, diagnostics);
+  if (!settings.isCompileSet && module.hasCompiledSpan())
+    analysis.settings.compile = {"Compile()", settings.range};
+  if (settings.compiles())
+    markRegions(module, settings, diagnostics);
   settings.runtime->rewriteForward(module);
   if (settings.parallel)
     splitTensors(module, *settings.parallel, diagnostics);

@@ -283,14 +283,20 @@ Evaluator::Flow Evaluator::runWith(Frame &frame, const Instruction &scope) {
   Object context = frame.take(scope.operands[0]);
   std::optional<DType> dtype = builder.modes.autocast;
   bool isAutocast = false;
+  std::optional<bool> compiles;
   llvm::SaveAndRestore grad(builder.modes.gradEnabled);
   llvm::SaveAndRestore caches(builder.modes.cachesCasts);
   reporter.attempt(scope.range, [&] {
     const Record *record = context.shared<Record>();
-    if (!record || record->arguments.takes("lr") || record->name() == "steps" ||
-        record->name() == "ema")
+    if (!record ||
+        !llvm::is_contained({"no_grad", "inference_mode", "enable_grad", "autocast", "compiled"},
+                            record->name()))
       context.reject("what follows `with`", "`no_grad()` or `autocast(...)`");
     const Arguments &a = record->arguments;
+    if (record->name() == "compiled") {
+      compiles = a.flag("enabled");
+      return Object();
+    }
     isAutocast = record->name() == "autocast";
     if (!isAutocast) {
       builder.modes.gradEnabled = record->name() == "enable_grad";
@@ -306,10 +312,13 @@ Evaluator::Flow Evaluator::runWith(Frame &frame, const Instruction &scope) {
   });
   Flow flow = Flow::Next;
   auto body = [&] { flow = run(frame, scope.regions[0]); };
+  size_t begin = builder.graph.operations.size();
   if (isAutocast)
     underAutocast(dtype, body);
   else
     body();
+  if (compiles && !builder.isMuted)
+    builder.module.compiledSpans.push_back({begin, builder.graph.operations.size(), *compiles});
   if (frame.function.isStep)
     step->leaveAutocast();
   return flow;

@@ -173,8 +173,10 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
     interned.push_back(intern(type));
   Operation operation{.effect = effect,
                       .isBackward = at.isBackward,
+                      .isRecomputed = at.isRecomputed,
                       .library = kernel.library,
                       .kernel = at.kernel,
+                      .region = at.region,
                       .call = at.call,
                       .range = at.range,
                       .info = kernel.info,
@@ -219,6 +221,7 @@ SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &f
                                        ArrayRef<Tensor> operands) {
   Operation operation = original;
   operation.kernel = at.kernel;
+  operation.isRecomputed = at.isRecomputed;
   operation.results.clear();
   for (auto [id, operand] : llvm::zip(operation.operands, operands))
     id = operand ? operand->value : ValueId();

@@ -127,6 +127,8 @@ struct Origin {
   Role role = Role::Activation;
   uint32_t kernel = 0;
   bool isBackward = false;
+  bool isRecomputed = false;
+  uint32_t region = 0;
 
   /// Takes the place in the source of an operation or a storage.
   void moveTo(const auto &located) {

@@ -125,10 +125,15 @@ struct Operation {
   bool isTracked = false;
   /// It works out a gradient, unlike a checkpoint's recomputation.
   bool isBackward = false;
+  /// It is a checkpoint's recomputation.
+  bool isRecomputed = false;
   Library library = Library::None;
   /// Not zero if it is a step inside one of PyTorch's kernels. What such a kernel allocates and
   /// frees again is scratch.
   uint32_t kernel = 0;
+  /// Not zero if `torch.compile` takes it. Each graph that is compiled has a number, which the
+  /// operations of its backward pass share.
+  uint32_t region = 0;
   CallId call;
   SourceRange range;
   OpInfo info = {};
@@ -141,6 +146,8 @@ struct Operation {
   Size scratch = 0;
   /// What cuDNN is expected to borrow for the call, if there is room.
   Size workspace = 0;
+  /// For a compiler's kernel, where each thing that it fused was written.
+  ArrayRef<SourceRange> fusedFrom = {};
 
   /// The phase that starts here; empty if none does.
   StringRef phase() const { return effect == Effect::Phase ? info.name : StringRef(); }
@@ -149,6 +156,7 @@ struct Operation {
 /// For a rewrite, which has no handles to do it.
 inline Operation releaseAfter(const Operation &user, ValueId value) {
   return {.effect = Effect::Release,
+          .region = user.region,
           .call = user.call,
           .range = user.range,
           .info = {"release"},

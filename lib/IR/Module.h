@@ -77,6 +77,13 @@ struct CacheUse {
   bool isFixed = false;
 };
 
+/// Operations of the forward graph that `with compiled(...)` encloses.
+struct CompiledSpan {
+  size_t begin;
+  size_t end;
+  bool isEnabled = true;
+};
+
 struct CheckedType {
   const TensorType *type = nullptr;
   Size bytes;
@@ -116,6 +123,9 @@ struct Module {
   /// The root's call is a prefill, and decoding steps may follow it.
   bool isGeneration = false;
   std::vector<CacheUse> caches;
+  std::vector<CompiledSpan> compiledSpans;
+  /// Each is before the operation of that index.
+  std::vector<std::pair<size_t, SourceRange>> graphBreaks;
   bool hasQuantizedWeights = false;
   /// Why a real run could pass any ceiling. Each is a clause, and stops the verdict `fits`.
   std::vector<std::string> doubts;
@@ -126,6 +136,9 @@ struct Module {
   void addCaveat(StringRef text) {
     if (!llvm::is_contained(caveats, text))
       caveats.push_back(text.str());
+  }
+  bool hasCompiledSpan() const {
+    return llvm::any_of(compiledSpans, [](const CompiledSpan &span) { return span.isEnabled; });
   }
   /// All that a caller holds by holding the output.
   std::vector<ValueId> returned() const {

@@ -5,6 +5,7 @@
 #include "Device/Allocator.h"
 #include "IR/Target.h"
 #include "Memory/Accounting.h"
+#include "Runtime/Compile/CompileOptions.h"
 
 namespace willfit {
 
@@ -29,6 +30,8 @@ struct Workload {
   /// replace them, and its gradients until just before the next backward pass.
   std::optional<SmallVector<Size, 1>> keptOutputs = {};
   std::optional<ArrayRef<StorageId>> keptGradients = {};
+  /// Null if it runs eagerly.
+  const CompileOptions *compiled = nullptr;
 };
 
 struct Expectation {

@@ -4,6 +4,7 @@
 
 #include "IR/Module.h"
 #include "Memory/Liveness.h"
+#include "Runtime/Compile/CompileOptions.h"
 
 namespace willfit {
 
@@ -33,6 +34,8 @@ public:
   /// What one GPU runs in place of `step`; nothing if that is the same. By default, quantized
   /// weights are expanded for the kernels that need it.
   virtual std::optional<Graph> rewriteStep(Module &module, const Graph &step) const;
+  /// Nothing if `torch.compile` has no bearing on it.
+  virtual std::optional<CompiledBackend> compiledBackend() const { return std::nullopt; }
 
   /// The peak that the framework's own statistics would show, if that is more than the tensors and
   /// the kernels' scratch; otherwise zero.

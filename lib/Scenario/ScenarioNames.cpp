@@ -13,6 +13,7 @@ ArrayRef<ScenarioName> scenarioNames() {
       {"generating", [](const Settings &s) -> Object { return s.mode == Mode::Generate; }},
       {"serving",
        [](const Settings &s) { return s.isEnginePass ? Object(s.engine->name) : Object(None()); }},
+      {"compiling", [](const Settings &s) -> Object { return s.compiles(); }},
       {"padding", [](const Settings &s) -> Object { return s.padding; }},
       {"packing", [](const Settings &s) -> Object { return s.packs(); }},
       {"use_cache", [](const Settings &s) -> Object { return s.keepsCaches(); }},

@@ -154,6 +154,17 @@ ArrayRef<SettingKind> settingKinds() {
        .values = "[`DDP(n)`, `ZeRO(n)`, `FSDP(n)`, `Tensor(n)`, `Pipeline(n)`, "
                  "`ExpertParallel(n)`, `Context(n)`](parallel.md), alone or in a list",
        .byDefault = "one GPU"},
+      {.name = "compile",
+       .type = compileType(),
+       .whereIdle =
+           [](const Settings &settings) {
+             return settings.mode == Mode::Serve
+                        ? underAnEngine(settings)
+                        : withRuntimeUnless(settings.runtime->compiledBackend().has_value(),
+                                            settings);
+           },
+       .help = "Run the model under torch.compile",
+       .values = "a switch, or [`Compile(...)`](compile.md) with `torch.compile`'s arguments"},
       {.name = "attention",
        .type = attentionType(),
        .whereIdle = underAnEngine,

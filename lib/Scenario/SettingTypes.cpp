@@ -235,6 +235,26 @@ SettingType kernelsType() {
   return type;
 }
 
+SettingType compileType() {
+  return {
+      .form = SettingForm::Code,
+      .placeholder = "on|off|Compile(...)",
+      .read =
+          [](Settings &settings, const SettingValue &given) {
+            settings.compile = readCompile(given);
+            settings.isCompileSet = true;
+          },
+      .json = [](const Settings &settings) -> json::Value {
+        if (!settings.compile || settings.compile->text == "Compile()")
+          return settings.compile.has_value();
+        return validUtf8(settings.compile->text);
+      },
+      .python = "bool | str | None",
+      .isValue = [](StringRef word) { return isSwitchWord(word) || word.starts_with("Compile("); },
+      .words = {"on", "off"},
+      .isCall = [](const Signature &call) { return llvm::is_contained(CompileCalls, call.name); }};
+}
+
 SettingType optimizerType() {
   return {.form = SettingForm::Code,
           .placeholder = "OPTIMIZER(...)",

@@ -77,5 +77,6 @@ SettingType parallelType();
 SettingType trainerType();
 SettingType objectiveType();
 SettingType kernelsType();
+SettingType compileType();
 
 } // namespace willfit

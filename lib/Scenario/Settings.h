@@ -79,6 +79,19 @@ struct OffloadSettings {
   size_t tensorsBehind = 0;
 };
 
+struct CompileSettings {
+  std::string text;
+  SourceRange range;
+  CompileOptions options = {};
+  /// Each is compiled by itself. With none, it is the model's call, or what the model marks.
+  std::vector<Selector> layers = {};
+  bool coversLoss = false;
+  bool coversOptimizer = false;
+  bool needsOneGraph = false;
+  /// What was asked for and is not followed, each as a noun.
+  std::vector<std::string> uncounted = {};
+};
+
 struct RecipeName {
   std::string path;
   SourceRange range;
@@ -160,6 +173,9 @@ struct Settings {
   std::optional<QuantizeSettings> quantize;
   std::optional<KernelSettings> kernels;
   std::optional<ParallelSettings> parallel;
+  std::optional<CompileSettings> compile;
+  /// Otherwise a `with compiled()` in the model turns it on.
+  bool isCompileSet = false;
 
   std::vector<RecipeName> recipes;
   /// The processes that the recipes are launched on; 0 if that is not said.
@@ -172,6 +188,9 @@ struct Settings {
 
   bool isTraining() const { return mode == Mode::Train; }
   bool isCheckpointing() const { return isTraining() && !checkpoint.empty(); }
+  bool compiles() const {
+    return compile && mode != Mode::Serve && !isEnginePass && runtime->compiledBackend();
+  }
   bool packs() const { return packing && mode != Mode::Generate; }
   /// transformers turns `use_cache` off when it checkpoints.
   bool keepsCaches() const { return mode == Mode::Generate || (useCache && !isCheckpointing()); }

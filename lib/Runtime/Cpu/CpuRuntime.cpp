@@ -21,6 +21,7 @@ public:
   const Kernels &kernels() const override { return own; }
   Lifetimes lifetimes() const override { return {.countsScalars = true}; }
   bool hasDeviceMemory() const override { return false; }
+  std::optional<CompiledBackend> compiledBackend() const override { return CompiledBackend::Cpu; }
   std::unique_ptr<Bounds> bounds(const Workload &workload) const override {
     return std::make_unique<HostBounds>(workload);
   }

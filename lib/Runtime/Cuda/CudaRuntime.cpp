@@ -110,6 +110,7 @@ public:
     std::optional<Graph> expanding = expandQuantizedWeights(module, copying ? *copying : step);
     return expanding ? std::move(expanding) : std::move(copying);
   }
+  std::optional<CompiledBackend> compiledBackend() const override { return CompiledBackend::Cuda; }
   std::unique_ptr<Bounds> bounds(const Workload &workload) const override {
     return std::make_unique<ReplayedBounds>(workload);
   }

@@ -13,6 +13,7 @@ constexpr auto ParallelCalls = std::to_array<StringRef>(
     {"DDP", "ZeRO", "FSDP", "Tensor", "Pipeline", "ExpertParallel", "Context"});
 constexpr auto OffloadCalls = std::to_array<StringRef>({"Offload"});
 constexpr auto ObjectiveCalls = std::to_array<StringRef>({"DPO", "KTO", "ORPO", "GRPO"});
+constexpr auto CompileCalls = std::to_array<StringRef>({"Compile"});
 constexpr auto EngineCalls = std::to_array<StringRef>({"VLLM", "LlamaCpp"});
 constexpr auto KernelCalls =
     std::to_array<StringRef>({"liger", "Liger", "cut_cross_entropy", "ChunkedLoss", "LoRAKernels"});
@@ -22,6 +23,8 @@ bool isOptimizer(const Signature &signature);
 OptimizerSettings readOptimizer(const SettingValue &given);
 OffloadSettings readOffload(const SettingValue &given);
 ObjectiveSettings readObjective(const SettingValue &given);
+/// Nothing if the value switches it off.
+std::optional<CompileSettings> readCompile(const SettingValue &given);
 EngineSettings readEngine(const SettingValue &given);
 KernelSettings readKernels(const SettingValue &given);
 LoraSettings readLora(const SettingValue &given);

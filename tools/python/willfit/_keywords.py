@@ -21,6 +21,7 @@ class ScenarioSettings(TypedDict, total=False):
     lora: values.Code
     quantize: values.Code
     parallel: values.Code
+    compile: bool | str | None
     attention: Literal["sdpa", "eager", "flash"] | None
     padding: bool | None
     packing: bool | None
