@@ -2,6 +2,7 @@
 #include "Export/Export.h"
 
 #include "Export/Classes.h"
+#include "Export/Compiling.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -66,13 +67,32 @@ private:
       if (isUpcast && !weight.isBuffer && module.forward.typeOf(weight.value).dtype == DType::F32)
         line(fmt::format("{0}.data = {0}.data.float()",
                          inModel(weight.owner) + memberAccess(weight.name)));
+    bool isWholeCompiled = settings.compiles() && !compileLayers();
     if (!checkpointed.empty()) {
       needs.helpers.insert("recompute");
-      line(fmt::format("for layer in [{}]:",
-                       joinMapped(checkpointed, [&](LayerId layer) { return inModel(layer); })));
+      forEachLayer(checkpointed);
       line("recompute(layer, preserve_rng_state)", 2);
     }
-    line(settings.isTraining() ? "return model.train()" : "return model.eval()");
+    std::string ready = settings.isTraining() ? "model.train()" : "model.eval()";
+    line("return " + (isWholeCompiled ? compileCall(*settings.compile, ready) : ready));
+  }
+
+  void forEachLayer(ArrayRef<LayerId> layers) {
+    line(fmt::format("for layer in [{}]:",
+                     joinMapped(layers, [&](LayerId layer) { return inModel(layer); })));
+  }
+
+  /// False if it is the whole model that is compiled.
+  bool compileLayers() {
+    std::vector<LayerId> layers = compiledLayers(analysis);
+    if (double budget = settings.compile->options.activationMemoryBudget; budget < 1)
+      line(fmt::format("torch._functorch.config.activation_memory_budget = {:#}", budget));
+    if (layers.empty())
+      return settings.runsStep;
+    forEachLayer(layers);
+    // `layer.compile()` would skip one of PyTorch's own layers.
+    line("layer.forward = " + compileCall(*settings.compile, "layer.forward"), 2);
+    return true;
   }
 
   /// Integers are zero, which is a valid index; masks are true, which is their worst case.
@@ -117,6 +137,9 @@ private:
                                                           : "next(iter(inputs.values()))");
                          },
                          " + "));
+    if (settings.compiles() && settings.compile->coversLoss)
+      text +=
+          "\n\n" + wrapped("compute_loss = " + compileCall(*settings.compile, "compute_loss"), 0);
   }
 
   void makeOptimizers() {
@@ -193,9 +216,11 @@ std::string preamble(const Analysis &analysis, const Needs &needs, StringRef cod
       fmt::format("\"\"\"{} as a PyTorch module, written by `willfit export`.\"\"\"\n\n",
                   analysis.module().layers[RootLayer].type);
   text += ifUsed("math.", "import math") +
-          ifUsed("OrderedDict(", "from collections import OrderedDict");
+          ifUsed("OrderedDict(", "from collections import OrderedDict") +
+          ifUsed("nullcontext()", "from contextlib import nullcontext");
   text += (needs.readsCurrent ? "from types import SimpleNamespace\n" : "") +
           std::string("from typing import Any\n\nimport torch\n");
+  text += ifUsed("torch._functorch.", "import torch._functorch.config");
   text += ifUsed("F.", "import torch.nn.functional as F") + "from torch import nn\n" +
           ifUsed("= lambda *inputs", "from torch.utils.checkpoint import checkpoint");
   if (!needs.constants.empty())

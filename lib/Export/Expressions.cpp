@@ -240,6 +240,11 @@ std::string ForwardWriter::builtinCall(const Builtin &callee, const Expr *piped,
         .id = Diag::Untranslated, .message = "a placeholder cannot be exported", .range = range};
   if (name == "routed" || name == "keep_in_f32" || name == "separable")
     return "None";
+  if (name == "graph_break")
+    return "torch._dynamo.graph_break()";
+  // A scenario that compiles it is refused.
+  if (name == "compiled")
+    return "nullcontext()";
   if (name == "solve_triangular")
     return "torch.linalg.solve_triangular(" + joined(0) + ")";
   if (name == "delta_rule_scan" || name == "pack_padded_sequence") {

@@ -2,7 +2,7 @@
 """A differential test: seeded random models and settings, in willfit and in real PyTorch.
 
     fuzz.py [--seed N] [--count N] [--within PERCENT] [--require PERCENT] [--events]
-            [--keep DIR] [--record FILE]
+            [--keep DIR] [--record FILE] [--compile [--skip-kernels]]
 
 Model N depends on its number alone, so `--seed N --count 1` runs it again.
 """
@@ -26,6 +26,7 @@ from oracle import (
     evaluate,
     first_difference,
     misses,
+    offer_skipping_kernels,
     print_difference,
 )
 
@@ -123,6 +124,19 @@ def random_case(number: int) -> Case:
     return Case("-", flags, model.source())
 
 
+def compiled_case(number: int) -> Case:
+    """The same model at a larger batch, where the activations set the peak."""
+    case = random_case(number)
+    rng = random.Random(f"compiled {number}")
+    at = case.flags.index("--batch") + 1
+    case.flags[at] = str(int(case.flags[at]) * (128 if INPUTS[0] in str(case.source) else 16))
+    budgets = [f"activation_memory_budget={budget}" for budget in (0.0, 0.3, 0.6)]
+    arguments = [rng.choice(budgets)] * ("--loss" in case.flags and rng.random() < 0.15)
+    arguments += ["layers=['block*']"] * (rng.random() < 0.1)
+    case.flags += ["--compile", f"Compile({', '.join(arguments)})"]
+    return case
+
+
 def needs_another_processor(case: Case) -> bool:
     """willfit assumes that oneDNN runs a `bf16` LSTM, which it does only with AVX-512."""
     is_affected = "LSTM(" in (case.source or "") and "bf16" in case.flags
@@ -147,6 +161,8 @@ def main() -> int:
     parser.add_argument("--events", action="store_true", help="show any event that differs")
     parser.add_argument("--keep", type=Path, help="write the models that miss to this folder")
     parser.add_argument("--record", type=Path, help="add the measured figures to this JSON list")
+    parser.add_argument("--compile", action="store_true", help="run each under torch.compile")
+    offer_skipping_kernels(parser)
     options = parser.parse_args()
     torch.set_num_threads(1)
     errors: list[float] = []
@@ -154,7 +170,7 @@ def main() -> int:
     number = options.seed - 1
     while len(errors) < options.count:
         number += 1
-        case = random_case(number)
+        case = compiled_case(number) if options.compile else random_case(number)
         if needs_another_processor(case):
             print(f"{number}: skipped, as this processor has no bf16 LSTM kernel")
             continue

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Hold the Hugging Face importer against transformers itself, on shrunken configs.
 
-    huggingface.py [--only REGEX] [--record FILE] [--events]
+    huggingface.py [--only REGEX] [--record FILE] [--events] [--compile [--skip-kernels]]
 
 The exit status is 1 if a count differs, or a peak by more than --within percent.
 """
@@ -21,7 +21,7 @@ import torch
 import transformers
 from huggingface_cases import Config, cases
 from measure import Measurement, measure
-from oracle import NOT_JUDGED, Case, RefusedError, misses, print_difference
+from oracle import NOT_JUDGED, Case, RefusedError, misses, offer_skipping_kernels, print_difference
 
 BATCH, SEQ = 3, 48
 
@@ -94,6 +94,16 @@ def call_inputs(settings: Config, batch: int = BATCH, seq: int = SEQ) -> dict[st
     return inputs
 
 
+def compiled(model: Any, settings: Config) -> Any:
+    """As the `compile` setting says, if there is one. Its `layers` can only be the blocks."""
+    if "layers=" not in settings.get("compile", ""):
+        return torch.compile(model) if "compile" in settings else model
+    for layer in model.modules():
+        if isinstance(layer, transformers.GradientCheckpointingLayer):
+            layer.compile()
+    return model
+
+
 def run(config: Config, settings: Config | None) -> Measurement:
     if settings is None:
         with torch.device("meta"):
@@ -105,7 +115,7 @@ def run(config: Config, settings: Config | None) -> Measurement:
     if "checkpoint" in settings:
         model.gradient_checkpointing_enable({"use_reentrant": False, "preserve_rng_state": False})
     scenario: Any = types.SimpleNamespace(
-        make_model=lambda **_: model,
+        make_model=lambda **_: compiled(model, settings),
         example_inputs=lambda _: inputs_of(model, is_training) | call_inputs(settings),
         example_targets=lambda _: [],
         make_optimizers=lambda _: [torch.optim.SGD(model.parameters())],
@@ -149,11 +159,14 @@ def main() -> int:
     parser.add_argument("--within", type=float, default=0, help="the error allowed, in percent")
     parser.add_argument("--record", type=Path, help="write the measured figures, for hold.py")
     parser.add_argument("--events", action="store_true", help="compare every event too")
+    parser.add_argument("--compile", action="store_true", help="run each under torch.compile")
+    offer_skipping_kernels(parser)
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     transformers.logging.set_verbosity_error()
     records, held = [], 0
-    for stem, config, settings in cases():
+    for stem, config, plain in cases():
+        settings = plain | {"compile": "Compile()"} if plain and options.compile else plain
         name = " ".join([stem, *(f"{key}={value}" for key, value in (settings or {}).items())])
         if not re.search(options.only, name):
             continue

@@ -19,7 +19,7 @@ from typing import Any
 import peft
 import torch
 import transformers
-from huggingface import build, flags_of, inputs_of, judge
+from huggingface import build, compiled, flags_of, inputs_of, judge
 from huggingface_cases import FAMILIES, Config
 from measure import Measurement, measure
 from oracle import NOT_JUDGED, Case
@@ -109,7 +109,7 @@ def run(config: Config | None, lora: Config, settings: Config, flags: list[str])
         scenario.compute_loss = lambda output, *_: output.loss
     adapted = peft.get_peft_model(model, peft.LoraConfig(**lora)).train(is_training)
     trained = [weight for weight in adapted.parameters() if weight.requires_grad]
-    scenario.make_model = lambda **_: adapted
+    scenario.make_model = lambda **_: compiled(adapted, settings)
     scenario.make_optimizers = lambda _: [torch.optim.SGD(trained)]
     return measure(scenario, PLAIN | settings, "cpu")
 

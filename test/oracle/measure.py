@@ -113,6 +113,14 @@ class Step:
         with record_function("step"):
             self.train() if self.is_training else self.infer()
 
+    def compile(self) -> None:
+        """Runs the step that compiles, and keeps nothing of it but the optimizer's state."""
+        torch.compiler.reset()
+        self.run()
+        self.model.zero_grad()
+        self.kept = None
+        gc.collect()
+
 
 def has_kernel(node: Any, device: torch.device) -> bool:
     if not node.name.startswith("aten::"):
@@ -182,6 +190,8 @@ def measure(exported: ModuleType, settings: dict[str, Any], device: str) -> Meas
     """Figures under the names that `willfit report --format json` gives them."""
     gc.collect()
     step = Step(exported, settings, device)
+    if settings.get("compile"):
+        step.compile()
     parameters = list(step.model.parameters())
 
     def state() -> list[torch.Tensor]:
@@ -225,6 +235,8 @@ def measure_program(exported: ModuleType, settings: dict[str, Any], device: str)
     gc.collect()
     options = {"preserve_rng_state": False} if settings.get("checkpoint") else {}
     model = exported.make_model(**options).to(device)
+    if settings.get("compile"):
+        raise ValueError("a compiled `step` cannot be measured apart from its compilation")
     if hasattr(exported, "current"):
         exported.current.device = torch.device(device)
     figures = {

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Hold willfit's prediction against a real PyTorch run of the same scenario.
 
-    oracle.py MODEL [--torch-device cuda] [--trace] [willfit's scenario flags]
+    oracle.py MODEL [--torch-device cuda] [--trace] [--skip-kernels] [willfit's scenario flags]
 
 The exit status is 0 if the figures agree, 1 if they do not, and 2 if either side cannot run.
 """
@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch._functorch.config
 from measure import Event, Measurement, measure, measure_program
 
 WILLFIT = os.environ.get("WILLFIT", str(Path(__file__).parents[2] / "build/bin/willfit"))
@@ -72,8 +73,11 @@ class Case:
         return events
 
     def measure(self, settings: dict[str, Any], device: str) -> Measurement:
-        exported = types.ModuleType("exported")
-        with warnings.catch_warnings():
+        # Dynamo imports the module whose globals a function reads.
+        exported = sys.modules["exported"] = types.ModuleType("exported")
+        # An exported model may set the budget, which is global.
+        budget = torch._functorch.config.patch(activation_memory_budget=1.0)
+        with warnings.catch_warnings(), budget:
             warnings.simplefilter("ignore")
             exec(compile(self.willfit("export"), "<exported>", "exec"), exported.__dict__)
             run = measure if hasattr(exported, "example_inputs") else measure_program
@@ -144,12 +148,25 @@ def print_difference(case: Case, measured: Measurement) -> None:
         print(f"  predicted {describe(difference[0])}\n  measured  {describe(difference[1])}")
 
 
+class SkipKernels(argparse.Action):
+    def __call__(self, *_: Any) -> None:  # type: ignore[override]
+        from inductor import skip_kernel_builds
+
+        skip_kernel_builds()
+
+
+def offer_skipping_kernels(parser: argparse.ArgumentParser) -> None:
+    about = "under `compile`, do not build Inductor's CPU kernels, which allocate nothing"
+    parser.add_argument("--skip-kernels", action=SkipKernels, nargs=0, help=about)
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(usage=__doc__, allow_abbrev=False)
     parser.add_argument("model")
     parser.add_argument("--torch-device", default="cpu", help="where PyTorch runs: cpu or cuda")
     parser.add_argument("--within", type=float, default=0, help="the error allowed, in percent")
     parser.add_argument("--trace", action="store_true", help="print every event of both sides")
+    offer_skipping_kernels(parser)
     options, flags = parser.parse_known_args()
     if not any(flag.startswith("--runtime") for flag in flags):
         flags += ["--runtime", options.torch_device.partition(":")[0]]
