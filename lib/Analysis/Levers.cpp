@@ -35,12 +35,14 @@ public:
     } else if (given.isTraining()) {
       addFusedOptimizer();
       addFusedLosses();
+      addCompiling();
       addCheckpoints();
       addEightBitOptimizer();
       addSteppingInBackward();
       addOffloading();
       addAdapters();
     } else {
+      addCompiling();
       addCacheDType();
       addQuantizedLoads();
     }
@@ -204,6 +206,20 @@ private:
     else if (canCut)
       offer({present.ligerText, "cut_cross_entropy"}, "a loss that makes no logits");
     addSaving(std::move(lever));
+  }
+
+  /// Not for generation, whose growing cache would have it compile again and again.
+  void addCompiling() {
+    if (given.compile || !given.runtime->compiledBackend() || given.mode == Mode::Generate)
+      return;
+    if (std::optional<Settings> other = read("compile", "True"))
+      addSaving({.steps = {{{"compile"},
+                            CompilingCost.str(),
+                            [value = other->compile](Settings &settings) {
+                              settings.compile = value;
+                              settings.isCompileSet = true;
+                            }}},
+                 .mayCostMemory = true});
   }
 
   void addEightBitOptimizer() {

@@ -28,6 +28,7 @@ struct Lever {
 };
 
 constexpr int FewestWeightBits = 4;
+constexpr StringRef CompilingCost = "torch.compile, which takes time to start";
 constexpr StringRef OptimizerPart = "optimizer";
 
 struct Levers {

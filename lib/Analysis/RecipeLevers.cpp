@@ -22,6 +22,8 @@ static Lever leverOf(recipe::Saving saving, std::vector<recipe::KeyChange> keys)
     return described("half-precision arithmetic", {.weightBits = 16, .mayCostMemory = true});
   case recipe::Saving::FusedOptimizer:
     return described("an update with no temporaries", {.part = OptimizerPart});
+  case recipe::Saving::Compiling:
+    return described(CompilingCost, {.mayCostMemory = true});
   case recipe::Saving::Checkpointing:
     return described("the forward pass is recomputed");
   case recipe::Saving::EightBitOptimizer:

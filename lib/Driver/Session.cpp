@@ -67,6 +67,7 @@ std::vector<Summary> summarize(Document &document, size_t depth) {
   std::vector<Summary> summaries;
   for (const std::unique_ptr<Analysis> &analysis : document.analyses) {
     Summary &summary = summaries.emplace_back(workspace.program, *analysis, depth);
+    summary.eagerPeakBytes = eagerPeakOf(workspace.program, *analysis);
     if (summary.fit && summary.fit->verdict > Verdict::Likely)
       summary.remedies = findRemedies(workspace, *analysis);
   }

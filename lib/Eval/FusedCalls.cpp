@@ -162,10 +162,12 @@ Tensor FusedCalls::headLoss(Instance &layer, Arguments &inputs, RunPlain runPlai
     part.values.front() = rows;
     return runPlain(part).tensor("the result of the head");
   };
+  fused::Chunking chunking{kernels.chunks, settings.compiles() && settings.compile->coversLoss &&
+                                               !settings.compile->layers.empty()};
   if (fusion.loss == FusedLoss::ChunkedHead)
-    return fused::chunkedHeadLoss(inputs.input(), project, kernels.chunks, kernels.labelled);
+    return fused::chunkedHeadLoss(inputs.input(), project, chunking, kernels.labelled);
   if (fusion.loss == FusedLoss::ChunkedLogits)
-    return fused::chunkedLogitsLoss(inputs.input(), project, kernels.chunks);
+    return fused::chunkedLogitsLoss(inputs.input(), project, chunking);
 
   // The others read the head's weight, and never call it.
   fused::Head head{inputs.input(), layer.weight("weight"), layer.weight("bias"),

@@ -20,6 +20,11 @@ void chooseObjective(Workspace &workspace, Settings &settings) {
   Trainer trainer = settings.effectiveTrainer();
   if (!settings.isTraining() || (trainer == Trainer::None && settings.evalBatch == 0))
     return;
+  // torchtune compiles each block and the loss, and never the whole model.
+  if (trainer == Trainer::Torchtune && settings.compile && settings.compile->layers.empty()) {
+    settings.compile->layers = {{"blocks", settings.compile->range}};
+    settings.compile->coversLoss = true;
+  }
   ObjectiveSettings objective = settings.objective.value_or(ObjectiveSettings());
   const ObjectiveModels &models = LossModels[static_cast<size_t>(trainer)];
   StringRef model = models[static_cast<size_t>(objective.kind)];

@@ -16,6 +16,7 @@ enum class Saving : uint8_t {
   FlashAttention,
   HalfPrecision,
   FusedOptimizer,
+  Compiling,
   Checkpointing,
   EightBitOptimizer,
   Offloading,

@@ -70,6 +70,8 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
   if (settings.isTraining())
     addIfSet(settings.kernels);
   addIfSet(settings.parallel);
+  if (settings.compiles())
+    addIfSet(settings.compile);
   return parts;
 }
 

@@ -192,6 +192,8 @@ private:
          {"peak_with_scratch_bytes", memory.peakWithScratchBytes},
          {"host_peak_bytes", analysis.worst().hostBytes},
          {"moved_bytes", analysis.worst().training ? analysis.worst().training->movedBytes : 0}});
+    if (summary.eagerPeakBytes)
+      json.attribute("eager_peak_bytes", *summary.eagerPeakBytes);
     json.attribute("peak_phase", memory.peakPhase);
     json.attributeObject("peak", [&] { peak(summary); });
     json.attribute("gpus", analysis.deployment          ? analysis.deployment->gpuCount

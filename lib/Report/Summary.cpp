@@ -230,6 +230,17 @@ static void estimateClassically(Summary &summary) {
   add(summary.opSumHighBytes, summary.opSumBytes / 10);
 }
 
+std::optional<int64_t> eagerPeakOf(const Program &program, const Analysis &analysis) {
+  if (!analysis.settings.compiles())
+    return std::nullopt;
+  Settings settings = analysis.settings;
+  settings.compile.reset();
+  settings.isCompileSet = true;
+  Diagnostics ignored;
+  std::unique_ptr<Analysis> eager = analyze(program, std::move(settings), ignored);
+  return eager->isComplete ? std::optional(eager->worst().memory.peakBytes) : std::nullopt;
+}
+
 Summary::Summary(const Program &program, const Analysis &analysis, size_t depth)
     : analysis(analysis), formula(peakFormula(program, analysis)), fit(judge(analysis)) {
   RowBuilder builder(analysis, depth);

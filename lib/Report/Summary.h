@@ -88,10 +88,15 @@ struct Summary {
   std::optional<Solution> solution;
   /// Under `mode = serve`. The first is that of `solution`.
   std::vector<DialAnswer> dials;
+  /// For a compiled run, the peak of the same one with no compiler.
+  std::optional<int64_t> eagerPeakBytes;
   std::vector<Remedy> remedies;
   std::optional<Plan> plan;
   std::vector<CardAnswer> cards;
 };
+
+/// Nothing unless the run is compiled.
+std::optional<int64_t> eagerPeakOf(const Program &program, const Analysis &analysis);
 
 /// What a storage counts as in the breakdown of the peak.
 StringRef kindOf(Role role, bool isTraining);

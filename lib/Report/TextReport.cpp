@@ -155,6 +155,14 @@ private:
     if (memory.peakWithScratchBytes > memory.peakBytes)
       out << fmt::format("  {} with known kernel scratch\n",
                          style.bytes(memory.peakWithScratchBytes));
+    if (std::optional<int64_t> eager = summary.eagerPeakBytes) {
+      int64_t change = memory.peakBytes - *eager;
+      out << fmt::format("  compiling {} {} ({:.1f}%) against an eager peak of {}\n",
+                         change > 0 ? "costs" : "saves", style.bytes(std::abs(change)),
+                         100 * static_cast<double>(std::abs(change)) /
+                             static_cast<double>(std::max<int64_t>(*eager, 1)),
+                         style.bytes(*eager));
+    }
     if (settings.offload && analysis.worst().training)
       out << fmt::format("  {} on the host at most, and {} moved in each step\n",
                          style.bytes(analysis.worst().hostBytes),

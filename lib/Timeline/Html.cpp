@@ -4,6 +4,7 @@
 #include "Timeline/Page.h"
 #include "Timeline/Timeline.h"
 
+#include <llvm/ADT/SetVector.h>
 #include <llvm/ADT/StringMap.h>
 #include <llvm/Support/JSON.h>
 
@@ -61,6 +62,7 @@ public:
     writeReserved();
     writeTensors();
     writeOperations();
+    writeFusions();
     writeLayers();
     writeBatches();
     json.attributeArray("strings", [&] {
@@ -180,6 +182,22 @@ private:
           row({moment.index,
                intern(operation->effect == Effect::Release ? "a free" : operation->info.name),
                indexOf(layerOf(module, operation->call)), intern(operation->range)});
+      });
+    });
+  }
+
+  /// For each of a compiler's kernels, the lines that it stands for.
+  void writeFusions() {
+    json.attributeArray("fusions", [&] {
+      const Operation *last = nullptr;
+      forEachMoment(analysis, [&](const Moment &moment) {
+        const Operation *operation = timeline.operationAt(moment);
+        if (std::exchange(last, operation) == operation || operation->fusedFrom.empty())
+          return;
+        llvm::SmallSetVector<size_t, 8> fused;
+        for (SourceRange range : operation->fusedFrom)
+          fused.insert(intern(range));
+        row({moment.index, llvm::json::Array(fused)});
       });
     });
   }

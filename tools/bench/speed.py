@@ -112,11 +112,13 @@ def single_questions(folder: Path, tracker_seconds: float | None) -> list[bool]:
     spread.append("[Tensor(8, sequence=True), Pipeline(16), FSDP(8)]")
     large = willfit("report", *spread)
     alone = willfit("report", *llama[:5])
+    compiled = willfit("report", *resnet, "--compile", repeats=101).seconds / small.seconds
     fit_small = willfit("fit", *resnet, repeats=41).seconds / small.seconds
     fit_large = willfit("fit", *spread, repeats=7).seconds / large.seconds
     return [
         target("ResNet-50 training with a verdict", small.seconds * 1000, most * 1000, "ms"),
         target("  its memory", small.mib, 30, "MiB"),
+        target("  compiled, against eager", compiled, 3, "x"),
         target("  fit, against report", fit_small, 5, "x"),
         target("Llama-3.1-405B training with a verdict", alone.seconds * 1000, 100, "ms"),
         target("  checkpointed on 1,024 GPUs", large.seconds * 1000, 100, "ms"),

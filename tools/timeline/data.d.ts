@@ -46,6 +46,8 @@ interface Scenario {
   reserved: [from: number, bytes: number][];
   tensors: Tensor[];
   operations: [from: number, name: number, layer: number, place: number][];
+  /** A compiler's kernel, by the moment that it starts at, with the places that it stands for. */
+  fusions: [from: number, places: number[]][];
   /** The root is first, and is the only one without a parent. */
   layers: [path: string, type: number, parent: number][];
   table: LayerRow[];

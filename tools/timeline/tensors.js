@@ -28,6 +28,23 @@ export function showLegend(step, moment) {
   byId("legend").replaceChildren(...rows);
 }
 
+/** The lines that the running kernel stands for, if a compiler made it.
+ * @param {import("./step.js").Step} step @param {number} moment */
+function showFusion(step, moment) {
+  const { operations, fusions, places } = step.data;
+  const start = operations.findLast(([from]) => from <= moment)?.[0];
+  const lines = fusions.find(([from]) => from === start)?.[1] ?? [];
+  // It keeps its room between kernels, so that the table below does not jump.
+  byId("fused").hidden = fusions.length === 0;
+  byId("fused-count").textContent =
+    lines.length === 0
+      ? "No compiled kernel runs here"
+      : `This kernel fuses ${lines.length} ${lines.length === 1 ? "line" : "lines"}`;
+  byId("fused-lines").replaceChildren(
+    ...lines.map((place) => element("li", "", places[place].join("  "))),
+  );
+}
+
 /** @param {import("./step.js").Step} step @param {number} moment */
 export function showTensors(step, moment) {
   const { bands, strings, places, peakMoment } = step.data;
@@ -37,6 +54,7 @@ export function showTensors(step, moment) {
   byId("live-summary").textContent =
     `${formatDigits(step.totals[moment])} bytes in ${formatDigits(live.length)} ` +
     `${live.length === 1 ? "tensor" : "tensors"}, ${step.describe(moment)}`;
+  showFusion(step, moment);
   const headers = ["Size", "Kind", "Layer", "Name or operator", "Shape", "Source"].map(
     (title, column) => element("th", column === 0 ? "number" : "", title),
   );

@@ -25,15 +25,22 @@ static Tensor chooseRows(const Tensor &input, const Tensor &indices) {
       .make({input.dtype(), {indices.size(0), input.size(1)}});
 }
 
-static void addCrossEntropy(Tensor &total, const Tensor &logits) {
-  Builder &builder = logits.builder();
-  Tensor labels = fresh(builder, "labels", {DType::I64, logits.size(0)});
-  Tensor loss = call("cross_entropy", builder, {{to(logits, DType::F32)}, {labels}}).tensor("");
+/// `score` gives the logits of the rows.
+static void addCrossEntropy(Tensor &total, const Tensor &rows, Projection score, bool isCompiled) {
+  Builder &builder = rows.builder();
+  Tensor labels = fresh(builder, "labels", {DType::I64, rows.size(0)});
+  size_t begin = builder.graph.operations.size();
+  Tensor loss =
+      call("cross_entropy", builder, {{to(score(rows), DType::F32)}, {labels}}).tensor("");
+  if (isCompiled && !builder.isMuted)
+    builder.module.compiledSpans.push_back({begin, builder.graph.operations.size()});
   total = total ? total + loss : loss;
 }
 
 /// Nothing is recomputed, so every chunk's log-probabilities last until the backward pass.
-Tensor chunkedHeadLoss(const Tensor &hidden, Projection project, int64_t chunks, double labelled) {
+Tensor chunkedHeadLoss(const Tensor &hidden, Projection project, Chunking chunking,
+                       double labelled) {
+  auto [chunks, isCompiled] = chunking;
   Size tokens = hidden.size(0) * hidden.size(1);
   Tensor rows =
       chooseRows(reshape(hidden, {tokens, hidden.size(2)}),
@@ -41,19 +48,21 @@ Tensor chunkedHeadLoss(const Tensor &hidden, Projection project, int64_t chunks,
   Tensor total;
   for (int64_t index = 0; index < chunks; ++index)
     if (Size count = pieceOf(rows.size(0), chunks, index); count > 0)
-      addCrossEntropy(total, project(narrow(rows, 0, count)));
+      addCrossEntropy(total, narrow(rows, 0, count), project, isCompiled);
   return total;
 }
 
 /// All the logits are made first, in the model's precision.
-Tensor chunkedLogitsLoss(const Tensor &hidden, Projection project, int64_t chunks) {
+Tensor chunkedLogitsLoss(const Tensor &hidden, Projection project, Chunking chunking) {
+  auto [chunks, isCompiled] = chunking;
   SmallVector<Tensor> pieces;
   for (int64_t index = 0; index < chunks; ++index)
     if (Size count = pieceOf(hidden.size(1), chunks, index); count > 0)
       pieces.push_back(project(narrow(hidden, 1, count)));
   Tensor total;
   for (const Tensor &logits : pieces)
-    addCrossEntropy(total, flatten(logits, 0, 1));
+    addCrossEntropy(
+        total, flatten(logits, 0, 1), [](const Tensor &rows) { return rows; }, isCompiled);
   return total;
 }
 

@@ -37,8 +37,14 @@ Tensor cutCrossEntropy(const Head &head);
 inline bool runsCutCrossEntropy(const Target &target) { return target.capability >= 80; }
 
 // ChunkedLosses.cpp. `labelled` is the share of the tokens that have a label.
-Tensor chunkedHeadLoss(const Tensor &hidden, Projection project, int64_t chunks, double labelled);
-Tensor chunkedLogitsLoss(const Tensor &hidden, Projection project, int64_t chunks);
+struct Chunking {
+  int64_t chunks;
+  /// Each chunk is a compiled graph of its own.
+  bool isCompiled;
+};
+Tensor chunkedHeadLoss(const Tensor &hidden, Projection project, Chunking chunking,
+                       double labelled);
+Tensor chunkedLogitsLoss(const Tensor &hidden, Projection project, Chunking chunking);
 Tensor checkpointedChunksLoss(const Head &head, int64_t chunkTokens, double labelled);
 
 // LigerLayers.cpp

@@ -2,6 +2,7 @@
 #include "Recipe/Frameworks/Trainer.h"
 
 #include "Recipe/Call.h"
+#include "Recipe/Frameworks/Compiling.h"
 #include "Recipe/Launch/Launch.h"
 
 namespace willfit::recipe {
@@ -142,8 +143,8 @@ void readTrainingArguments(const Key &top, Reading &run, const TrainerDefaults &
   readLiger(top, run);
   readEvaluation(top, run);
   readLayout(top, run);
-  run.doubtEach(top, {"torch_compile", "torch_compile_backend", "torch_compile_mode",
-                      "label_smoothing_factor", "neftune_noise_alpha", "optim_args",
+  readTorchCompile(top, run);
+  run.doubtEach(top, {"label_smoothing_factor", "neftune_noise_alpha", "optim_args",
                       "optim_target_modules", "tp_size", "fp8"});
   if (Key options = top["accelerator_config"]; options.isMapping())
     run.doubtEach(options, {"split_batches", "dispatch_batches"});

@@ -1,4 +1,5 @@
 // The file that `accelerate launch --config_file` reads, with the defaults of accelerate 1.14.
+#include "Recipe/Frameworks/Compiling.h"
 #include "Recipe/Launch/Launch.h"
 
 namespace willfit::recipe {
@@ -46,8 +47,14 @@ void readAccelerate(const Key &top, Reading &run) {
     run.doubt(type, "parallel");
   }
   readParallelismConfig(top["parallelism_config"], "parallelism_config_", run);
-  if (Key backend = top["dynamo_config"]["dynamo_backend"]; backend.isOn())
-    run.doubt(backend);
+  Key dynamo = top["dynamo_config"];
+  if (Key backend = dynamo["dynamo_backend"];
+      backend.isOn() && !backend.is("NO") && run.valueOf("compile").empty()) {
+    setCompile({backend, backend, dynamo["dynamo_mode"], dynamo["dynamo_use_dynamic"],
+                dynamo["dynamo_use_fullgraph"], dynamo["dynamo_use_regional_compilation"]},
+               run);
+    run.offers.erase(Saving::Compiling);
+  }
 }
 
 } // namespace willfit::recipe

@@ -3,6 +3,7 @@
 #include "Recipe/Frameworks/Axolotl/Axolotl.h"
 
 #include "Recipe/Call.h"
+#include "Recipe/Frameworks/Compiling.h"
 #include "Recipe/Launch/Launch.h"
 
 namespace willfit::recipe::axolotl {
@@ -155,7 +156,6 @@ static void doubtTheRest(const Key &top, Reading &run) {
                       "reward_model",
                       "process_reward_model",
                       "num_labels",
-                      "torch_compile",
                       "deepcompile",
                       "fp8",
                       "qat",
@@ -199,6 +199,7 @@ static void read(const Key &top, Reading &run) {
   readWeights(top, run);
   readKernels(top, run);
   readObjective(top, run);
+  readTorchCompile(top, run, /*needsSwitch=*/true);
   doubtTheRest(top, run);
 }
 

@@ -256,6 +256,23 @@ static void readLayout(const Key &top, Reading &run) {
     layout.fsdp->wrap = selectorList(units);
 }
 
+/// The distributed recipes take a mapping too, with a switch for each part.
+static void readCompile(const Key &key, Reading &run) {
+  bool isMapping = key.isMapping();
+  if (isMapping ? key["model"].flag(true) : key.flag())
+    run.set("compile",
+            Call("Compile")
+                .text("layers", "blocks")
+                .flag("loss", !isMapping || key["loss"].flag(true))
+                .flag("optimizer", isMapping && key["optimizer_step"].flag())
+                .str(),
+            key);
+  else if (!isMapping)
+    run.offer(Saving::Compiling, {{key.path, true}});
+  else if (key["loss"].flag(true))
+    run.doubt(key["loss"] ? key["loss"] : key, "compile");
+}
+
 static void read(const Key &top, Reading &run) {
   if (!top["optimizer"])
     modelSection(top).refuse("without an `optimizer`, this recipe trains nothing");
@@ -267,9 +284,7 @@ static void read(const Key &top, Reading &run) {
   readStep(top, run);
   readCheckpoints(top, run);
   readLayout(top, run);
-  if (Key compile = top["compile"];
-      compile.isMapping() ? llvm::any_of(compile.items(), std::mem_fn(&Key::isOn)) : compile.flag())
-    run.doubt(compile);
+  readCompile(top["compile"], run);
   run.doubtEach(top, {"quantizer", "enable_fp8_training", "teacher_model", "reward_and_value_model",
                       "grpo_samples", "memory_efficient_fsdp_wrap"});
 }
