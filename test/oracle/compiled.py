@@ -36,7 +36,7 @@ CONFIGS = [
     ("gpt2", INFER),
     ("gemma2", TRAIN | {"dtype": "bf16"}),
     ("vit", AUTOCAST),
-    ("mixtral", TRAIN),
+    ("mixtral", TRAIN | {"dtype": "bf16"}),
     ("llama", CHECKPOINT),
     ("llama", TRAIN | {"compile": BLOCKS}),
     ("llama", CHECKPOINT | {"compile": BLOCKS}),

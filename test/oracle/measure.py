@@ -114,8 +114,10 @@ class Step:
             self.train() if self.is_training else self.infer()
 
     def compile(self) -> None:
-        """Runs the step that compiles, and keeps nothing of it but the optimizer's state."""
+        """Runs the steps that compile, and keeps nothing of them but the optimizer's state."""
         torch.compiler.reset()
+        # A model that changes itself in its first call is compiled again in the second.
+        self.run()
         self.run()
         self.model.zero_grad()
         self.kept = None
