@@ -80,11 +80,13 @@ struct Graph {
   enum class Purpose : uint8_t { Inference, Forward, Backward };
 
   Purpose purpose = Purpose::Inference;
-  /// Each after its operands, and none dead but inputs. Their order is the one Inductor starts from.
+  /// Each after its operands, and none dead but inputs. Their order is the one Inductor starts
+  /// from.
   IdVector<NodeId, Node> nodes;
   /// May repeat, and may be inputs or views.
   std::vector<NodeId> outputs;
-  /// The first so many keep their strides. The rest are saved for the backward graph, in any layout.
+  /// The first so many keep their strides. The rest are saved for the backward graph, in any
+  /// layout.
   size_t visibleOutputs = 0;
   /// Of a backward graph: whether Inductor laid out its forward graph channels-last.
   bool followsChannelsLast = false;
@@ -112,6 +114,8 @@ struct Launch {
   SmallVector<BufferId, 2> frees = {};
   /// What it allocates and frees again, beyond an extern's own.
   Size scratch = 0;
+  /// The nodes that a generated kernel computes. Empty for an extern.
+  SmallVector<NodeId, 0> fused = {};
 };
 
 struct Placed {

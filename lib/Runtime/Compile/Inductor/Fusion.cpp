@@ -1,0 +1,388 @@
+// Fuses steps that share data, best pair first, round after round. From scheduler.py and
+// choices.py, with each back end's rules from codegen/simd.py and codegen/cpp.py.
+//
+// Inductor keeps every node's ancestors, which is quadratic. Here the groups keep a topological
+// position, so that a search for a path between two stays between them (Pearce and Kelly, 2006).
+#include "Runtime/Compile/Inductor/Scheduler.h"
+
+#include <llvm/ADT/DenseSet.h>
+
+namespace willfit::inductor {
+namespace {
+
+// From config.py.
+constexpr size_t MostRounds = 10;
+constexpr size_t MostFused = 64;
+constexpr size_t MostFusedSideBySideOnCpu = 16;
+constexpr size_t MostPartners = 64;
+constexpr int64_t LeastSharedBytes = 10;
+constexpr int64_t FarthestSideBySide = 64;
+
+enum class Joining : uint8_t { None, SameLoops, OuterLoops };
+
+struct Candidate {
+  uint32_t a;
+  uint32_t b;
+  Joining joining;
+  int64_t score;
+  int64_t distance;
+};
+
+int64_t distanceBetween(const Group &a, const Group &b) {
+  return std::max(std::abs(int64_t{a.first} - b.last), std::abs(int64_t{b.first} - a.last));
+}
+
+int64_t sharedBytes(const Group &a, const Group &b) {
+  int64_t bytes = 0;
+  const auto *other = b.touched.begin();
+  for (const Dependency *each : a.touched) {
+    while (other != b.touched.end() && (*other)->key < each->key)
+      ++other;
+    if (other != b.touched.end() && (*other)->key == each->key)
+      bytes += each->bytes;
+  }
+  return bytes;
+}
+
+/// Whether the loops can be cut so that the inner ones run `length` times.
+bool splitsAt(ArrayRef<int64_t> loops, int64_t length) {
+  for (int64_t size : llvm::reverse(loops)) {
+    if (size % length == 0 || length % size != 0)
+      return size % length == 0;
+    length /= size;
+  }
+  return length == 1;
+}
+
+class Fuser {
+public:
+  explicit Fuser(Scheduler &scheduler)
+      : scheduler(scheduler), lowered(scheduler.lowered), groups(scheduler.groups),
+        positions(groups.size()), visits(groups.size()), versions(scheduler.order),
+        nextVersion(groups.size()) {}
+
+  void run() {
+    for (size_t round = 0; round < MostRounds && fuseOnce(); ++round) {
+    }
+    if (scheduler.source.isCuda) {
+      mayReorder = true;
+      refused.clear();
+      fuseOnce();
+    }
+  }
+
+private:
+  bool fuseOnce() {
+    for (auto [position, index] : llvm::enumerate(scheduler.order))
+      positions[index] = position;
+    bool hasFused = false;
+    for (const Candidate &candidate : findCandidates()) {
+      // A group is first made for one step, which says where it has gone since.
+      uint32_t a = scheduler.tasks[founders[candidate.a]].group;
+      uint32_t b = scheduler.tasks[founders[candidate.b]].group;
+      if (Joining joining = consider(a, b).joining; joining != Joining::None) {
+        merge(a, b, joining);
+        hasFused = true;
+      }
+    }
+    llvm::erase_if(scheduler.order, [&](uint32_t index) { return groups[index].steps.empty(); });
+    llvm::sort(scheduler.order,
+               [&](uint32_t a, uint32_t b) { return groups[a].first < groups[b].first; });
+    scheduler.order = postOrder(scheduler.order, groups.size(), [&](uint32_t index, auto &before) {
+      neighbours(index, false, before);
+    });
+    return hasFused;
+  }
+
+  std::vector<Candidate> findCandidates() {
+    founders.resize(groups.size());
+    IdVector<BufferId, SmallVector<uint32_t, 4>> sharers(lowered.buffers.size());
+    std::vector<BufferId> shared;
+    auto share = [&](BufferId id, uint32_t index) {
+      if (sharers[id].empty())
+        shared.push_back(id);
+      sharers[id].push_back(index);
+    };
+    for (uint32_t index : scheduler.order) {
+      founders[index] = groups[index].steps.front();
+      if (!groups[index].isFusable)
+        continue;
+      for (BufferId id : groups[index].needs)
+        share(id, index);
+      for (StepId step : groups[index].steps)
+        share(lowered.steps[step].result, index);
+    }
+    std::vector<Candidate> found;
+    llvm::DenseSet<std::pair<uint32_t, uint32_t>> seen;
+    for (BufferId id : shared)
+      for (ArrayRef<uint32_t> rest = sharers[id]; rest.size() > 1; rest = rest.drop_front())
+        for (uint32_t other : rest.drop_front().take_front(MostPartners))
+          if (!seen.contains({rest[0], other}))
+            if (Candidate each = consider(rest[0], other); each.joining != Joining::None) {
+              seen.insert({rest[0], other});
+              found.push_back(each);
+            }
+    // Outer loops are shared only once nothing else can be fused.
+    if (llvm::any_of(found, [](auto &each) { return each.joining == Joining::SameLoops; }))
+      llvm::erase_if(found, [](auto &each) { return each.joining == Joining::OuterLoops; });
+    llvm::stable_sort(found, [](const Candidate &a, const Candidate &b) {
+      return std::pair(a.score, -a.distance) > std::pair(b.score, -b.distance);
+    });
+    return found;
+  }
+
+  Candidate consider(uint32_t a, uint32_t b) {
+    Candidate candidate{a, b, Joining::None, 0, distanceBetween(groups[a], groups[b])};
+    if (a == b || groups[a].steps.size() + groups[b].steps.size() > MostFused)
+      return candidate;
+    bool isVertical = feeds(a, b);
+    if ((!isVertical && candidate.distance > FarthestSideBySide) ||
+        refused.contains({versions[a], versions[b]}))
+      return candidate;
+    candidate.score = sharedBytes(groups[a], groups[b]);
+    int64_t bytes = mayReorder && candidate.score < LeastSharedBytes
+                        ? std::max(candidate.score, sharedAfterReordering(a, b))
+                        : candidate.score;
+    if (bytes >= (isVertical ? 1 : LeastSharedBytes) && !feeds(b, a) &&
+        (!isVertical || readsAsWritten(a, b)))
+      candidate.joining = scheduler.source.isCuda ? joiningOnCuda(groups[a], groups[b])
+                                                  : joiningOnCpu(groups[a], groups[b], isVertical);
+    if (candidate.joining != Joining::None && (preventsReuse(a, b) || hasPathBetween(a, b)))
+      candidate.joining = Joining::None;
+    if (candidate.joining == Joining::None)
+      refused.insert({versions[a], versions[b]});
+    // A pair of one kind goes first, unless another shares over 16 times as much.
+    candidate.score *= groups[a].isReduction == groups[b].isReduction ? 16 : 1;
+    return candidate;
+  }
+
+  bool feeds(uint32_t a, uint32_t b) const {
+    return llvm::any_of(groups[b].needs, [&](BufferId id) { return scheduler.groupOf(id) == a; });
+  }
+
+  /// Whether `b` reads each element of `a`'s just when it is written.
+  bool readsAsWritten(uint32_t a, uint32_t b) const {
+    return llvm::all_of(groups[b].touched, [&](const Dependency *read) {
+      return scheduler.groupOf(read->buffer) != a || read->form == Dependency::Form::Weak ||
+             (read->form == Dependency::Form::Direct &&
+              read->places == scheduler.tasks[lowered.buffers[read->buffer].writer].write.places);
+    });
+  }
+
+  /// `can_fusion_increase_peak_memory`: apart, one's input could have taken the other's place.
+  bool preventsReuse(uint32_t a, uint32_t b) const {
+    auto ownInputs = [&](uint32_t index) {
+      SmallVector<std::pair<DType, int64_t>> kinds;
+      for (BufferId id : groups[index].needs)
+        if (const Buffer &buffer = lowered.buffers[id];
+            buffer.writer && !buffer.isOutput && scheduler.users[id].size() == 1 &&
+            !llvm::is_contained(kinds, std::pair(buffer.dtype, buffer.span())))
+          kinds.emplace_back(buffer.dtype, buffer.span());
+      return kinds;
+    };
+    auto others = ownInputs(b);
+    int64_t elements = 0;
+    for (auto kind : ownInputs(a))
+      elements += llvm::is_contained(others, kind) ? kind.second : 0;
+    return elements > 0 && elements > 32 * sharedBytes(groups[a], groups[b]);
+  }
+
+  Joining joiningOnCuda(const Group &a, const Group &b) const {
+    if (a.isReduction && !b.isReduction)
+      return joiningOnCuda(b, a);
+    int64_t count = countOf(a.nests[0].outer);
+    int64_t rows = countOf(b.nests[0].outer);
+    int64_t length = countOf(b.nests[0].reduced);
+    bool fits = count == rows;
+    if (a.isReduction)
+      fits &= countOf(a.nests[0].reduced) == length;
+    else if (!b.isReduction)
+      fits &= a.tile == 0 || b.tile == 0 || a.tile == b.tile;
+    else if (count == rows * length)
+      fits = (a.tile == 0 || a.tile == length) && llvm::all_of(a.steps, [&](StepId id) {
+               return splitsAt(scheduler.tasks[id].loops.outer, length);
+             });
+    return fits ? Joining::SameLoops : Joining::None;
+  }
+
+  bool haveSameLoopsOnCpu(const Group &a, const Group &b) const {
+    if (a.nests.size() > 1 || b.nests.size() > 1)
+      return false;
+    const Nest &first = a.nests[0];
+    const Nest &second = b.nests[0];
+    Dims all = second.outer;
+    all.append(second.reduced);
+    if (a.isReduction ? first.outer == second.outer && first.reduced == second.reduced
+                      : first.outer == all)
+      return true;
+    // A lone step whose loops merged into one can take them apart again.
+    const Group &flat = first.outer.size() < second.outer.size() ? a : b;
+    auto hasItsShape = [&](StepId id) {
+      return lowered.steps[id].ranges == lowered.steps[flat.steps[0]].ranges;
+    };
+    return !a.isReduction && !b.isReduction && flat.nests[0].outer.size() == 1 &&
+           flat.steps.size() == 1 && llvm::all_of(a.steps, hasItsShape) &&
+           llvm::all_of(b.steps, hasItsShape);
+  }
+
+  static size_t sharedDepth(const Group &a, const Group &b) {
+    ArrayRef<int64_t> first = a.nests.back().outer;
+    ArrayRef<int64_t> second = b.nests.front().outer;
+    if (a.sharedDepth != 0 && b.sharedDepth != 0)
+      return a.sharedDepth == b.sharedDepth ? a.sharedDepth : 0;
+    size_t depth = std::min(first.size(), second.size());
+    size_t known = std::max(a.sharedDepth, b.sharedDepth);
+    return first.take_front(depth) == second.take_front(depth) && (known == 0 || known == depth)
+               ? depth
+               : 0;
+  }
+
+  Joining joiningOnCpu(const Group &a, const Group &b, bool isVertical) const {
+    bool isAllowed =
+        isVertical ? !a.isReduction : a.steps.size() + b.steps.size() <= MostFusedSideBySideOnCpu;
+    if (isAllowed && haveSameLoopsOnCpu(a, b))
+      return Joining::SameLoops;
+    return isVertical && sharedDepth(a, b) > 0 ? Joining::OuterLoops : Joining::None;
+  }
+
+  /// `shared_data_after_reordering_loop`: the largest buffer that both cross, in any order.
+  int64_t sharedAfterReordering(uint32_t a, uint32_t b) {
+    Patterns &patterns = scheduler.source.patterns;
+    auto isDirect = [](const Dependency *each) { return each->form == Dependency::Form::Direct; };
+    std::array<const Dependency *, 2> best{};
+    for (const Dependency *first : llvm::make_filter_range(groups[a].touched, isDirect))
+      for (const Dependency *second : llvm::make_filter_range(groups[b].touched, isDirect))
+        if (first->buffer == second->buffer && first->shift == second->shift &&
+            (!best[0] || first->bytes > best[0]->bytes) &&
+            patterns.sorted(patterns.trimmed(first->pattern)) ==
+                patterns.sorted(patterns.trimmed(second->pattern)))
+          best = {first, second};
+    if (!best[0] || best[0]->places == best[1]->places)
+      return best[0] ? best[0]->bytes : 0;
+    if (!groups[a].isReduction)
+      matchLoops(a, *best[0]->pattern, *best[1]->pattern);
+    else if (!groups[b].isReduction)
+      matchLoops(b, *best[1]->pattern, *best[0]->pattern);
+    return sharedBytes(groups[a], groups[b]);
+  }
+
+  /// Orders a group's loops so that it crosses a buffer as `wanted` does, in place of `own`.
+  void matchLoops(uint32_t index, const Pattern &own, const Pattern &wanted) {
+    Group &group = groups[index];
+    Dims loops = scheduler.tasks[group.steps[0]].loops.outer;
+    if (own.reach() != countOf(loops) || llvm::any_of(group.steps, [&](StepId id) {
+          return scheduler.tasks[id].loops.outer != loops;
+        }))
+      return;
+    Dims ranks = own.strideHints(loops);
+    for (int64_t &rank : ranks) {
+      int64_t stride = rank;
+      int64_t step = 1;
+      for (const Digit &digit : wanted.digits) {
+        if (digit.stride != 0 && stride >= digit.stride && stride < digit.stride * digit.size)
+          rank = step * (stride / digit.stride);
+        step *= digit.size;
+      }
+    }
+    for (StepId id : group.steps)
+      scheduler.permuteLoops(id, fillOrder(ranks), {});
+    group.nests = {scheduler.tasks[group.steps[0]].loops};
+    versions[index] = nextVersion++;
+    scheduler.refresh(index);
+  }
+
+  void neighbours(uint32_t index, bool isForward, SmallVector<uint32_t> &into) const {
+    if (!isForward) {
+      for (BufferId id : groups[index].needs)
+        if (std::optional<uint32_t> writer = scheduler.groupOf(id))
+          into.push_back(*writer);
+      return;
+    }
+    for (StepId step : groups[index].steps)
+      for (StepId user : scheduler.users[lowered.steps[step].result])
+        into.push_back(scheduler.tasks[user].group);
+  }
+
+  /// What `from` reaches among the groups that lie between it and `to`. Nothing if that leads to
+  /// `to`.
+  std::optional<SmallVector<uint32_t>> reachedBetween(uint32_t from, uint32_t to) {
+    bool isForward = positions[from] < positions[to];
+    SmallVector<uint32_t> reached;
+    SmallVector<uint32_t> pending;
+    visits[from] = ++visit;
+    neighbours(from, isForward, pending);
+    llvm::erase_if(pending, [&](uint32_t index) { return index == to; });
+    while (!pending.empty()) {
+      uint32_t index = pending.pop_back_val();
+      if (index == to)
+        return std::nullopt;
+      if ((positions[index] < positions[to]) == isForward &&
+          std::exchange(visits[index], visit) != visit)
+        neighbours(reached.emplace_back(index), isForward, pending);
+    }
+    return reached;
+  }
+
+  bool hasPathBetween(uint32_t a, uint32_t b) { return !reachedBetween(a, b); }
+
+  /// What the later of the two needs goes before both, and what needs the earlier goes after.
+  void reposition(uint32_t a, uint32_t b) {
+    auto [early, late] = positions[a] < positions[b] ? std::pair(a, b) : std::pair(b, a);
+    auto inOrder = [&](uint32_t from, uint32_t to) {
+      SmallVector<uint32_t> reached = reachedBetween(from, to).value_or(SmallVector<uint32_t>());
+      llvm::sort(reached, [&](uint32_t x, uint32_t y) { return positions[x] < positions[y]; });
+      return reached;
+    };
+    SmallVector<uint32_t> moved = inOrder(late, early);
+    moved.append({a, b});
+    moved.append(inOrder(early, late));
+    SmallVector<uint32_t> places;
+    for (uint32_t index : moved)
+      places.push_back(positions[index]);
+    llvm::sort(places);
+    for (auto [index, place] : llvm::zip(moved, places))
+      positions[index] = place;
+  }
+
+  void merge(uint32_t a, uint32_t b, Joining joining) {
+    reposition(a, b);
+    Group &kept = groups[a];
+    Group &gone = groups[b];
+    for (StepId id : gone.steps) {
+      scheduler.tasks[id].group = a;
+      scheduler.tasks[id].nest += joining == Joining::OuterLoops ? kept.nests.size() : 0;
+    }
+    if (joining == Joining::OuterLoops) {
+      kept.sharedDepth = sharedDepth(kept, gone);
+      kept.nests.append(gone.nests);
+    } else if (!kept.isReduction &&
+               (gone.isReduction || gone.nests[0].outer.size() > kept.nests[0].outer.size())) {
+      kept.nests = gone.nests;
+    }
+    kept.steps.append(std::exchange(gone.steps, {}));
+    kept.first = std::min(kept.first, gone.first);
+    kept.last = std::max(kept.last, gone.last);
+    kept.isReduction |= gone.isReduction;
+    versions[a] = nextVersion++;
+    scheduler.refresh(a);
+  }
+
+  Scheduler &scheduler;
+  const Lowered &lowered;
+  std::vector<Group> &groups;
+  std::vector<StepId> founders;
+  std::vector<uint32_t> positions;
+  std::vector<uint32_t> visits;
+  uint32_t visit = 0;
+  /// A pair that is refused stays so until one of the two changes.
+  std::vector<uint32_t> versions;
+  uint32_t nextVersion;
+  llvm::DenseSet<std::pair<uint32_t, uint32_t>> refused;
+  bool mayReorder = false;
+};
+
+} // namespace
+
+void fuse(Scheduler &scheduler) { Fuser(scheduler).run(); }
+
+} // namespace willfit::inductor
