@@ -136,10 +136,13 @@ Handles Lowering::fallback() {
       arguments.push_back(constrain(id));
   Step call{Step::Form::Extern, tensors.current, {}};
   bool hasChannelsLast = false;
+  bool isUnaligned = false;
   for (Handle &each : arguments) {
     each = tensors.asArgument(each);
     tensors.decideLayout(call.wholes.emplace_back(tensors.realize(each)));
     hasChannelsLast |= isChannelsLast(each.shape, tensors.stridesOf(each));
+    const Buffer &buffer = tensors.bufferOf(each);
+    isUnaligned |= buffer.isUnaligned || (buffer.home == Buffer::Home::Input && !source.isCuda);
   }
   BufferId tuple = call.result = tensors.addBuffer(Buffer::Home::Tuple, DType::U8, {}, Dims());
   tensors.addStep(std::move(call));
@@ -153,6 +156,7 @@ Handles Lowering::fallback() {
                                       resultStrides(node(), *type, hasChannelsLast));
     tensors.addStep(
         {.form = Step::Form::Item, .node = tensors.current, .result = item, .wholes = {tuple}});
+    tensors.lowered.buffers[item].isUnaligned = isUnaligned;
     results.push_back(tensors.wrap(item));
   }
   return results;

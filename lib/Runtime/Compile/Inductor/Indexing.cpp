@@ -94,8 +94,8 @@ Handle Lowering::scatter() {
     Expression body;
     tensors.read(body, target);
     target = finish(std::move(body), 0);
-    tensors.setStrides(tensors.realize(target),
-                       denseStrides(target.shape, fillOrder(facts().strides)));
+    if (facts().isOutput)
+      target = tensors.requireOrder(target, fillOrder(facts().strides));
   }
   Handles operands;
   Dims domain;

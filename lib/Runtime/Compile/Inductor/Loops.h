@@ -26,6 +26,8 @@ struct Load {
 struct ScalarOp {
   uint64_t hash;
   NodeId node;
+  /// It is the same at every position.
+  bool isConstant = false;
 };
 
 /// The body of a loop, as far as Inductor's heuristics look at it.
@@ -66,6 +68,8 @@ struct Buffer {
   /// Its strides are not yet decided.
   bool isFlexible = false;
   bool isOutput = false;
+  /// Inductor cannot tell that it is aligned, so no later buffer takes its place.
+  bool isUnaligned = false;
   StepId writer = {};
   BufferId owner = {};
 

@@ -119,7 +119,8 @@ void Lowering::settle(Handle &result) {
   tensors.limitSize(result);
 }
 
-Handle Lowering::combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops) {
+Handle Lowering::combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops,
+                         ArrayRef<uint64_t> constants) {
   // Broadcasting can realize an operand, so all are broadcast before any is read.
   SmallVector<Handle, 3> broadcast;
   for (const Handle &each : operands)
@@ -128,6 +129,8 @@ Handle Lowering::combine(ArrayRef<Handle> operands, const Dims &shape, DType dty
   for (const Handle &each : broadcast)
     tensors.read(body, each);
   body.addOps(tensors.current, ops);
+  for (uint64_t hash : constants)
+    body.add({hash, tensors.current, true});
   body.isHeavy |= node().name == "exp" || node().name == "sigmoid";
   return tensors.lazy(dtype, shape, std::move(body));
 }
@@ -139,8 +142,18 @@ Handle Lowering::pointwise() {
       "add", "sub", "mul", "div",     "eq",      "ne",        "lt",
       "le",  "gt",  "ge",  "maximum", "minimum", "clamp_min", "clamp_max"};
   size_t arity = node().name == "where" ? 3 : llvm::is_contained(Binary, node().name) ? 2 : 0;
-  // Each Python number is an operation, as is each cast that promotion needs.
-  size_t ops = node().name == "clone" ? 0 : 1 + arity - std::min(arity, node().operands.size());
+  // Each Python number is an operation, as is each cast that promotion needs. The numbers' values
+  // are not known here. Those that are added are most often 1, and those that are compared with, 0.
+  StringRef name = node().name;
+  bool isConstant = node().operands.empty() && name != "iota" && name != "arange";
+  SmallVector<uint64_t, 2> constants;
+  if (isConstant || node().operands.size() < arity) {
+    uint64_t value = name == "add" || name == "sub"                             ? 1
+                     : name == "clamp_min" || node().type->dtype == DType::Bool ? 0
+                                                                                : shift(arity);
+    constants.push_back(mix(value, static_cast<uint64_t>(node().type->dtype) + 1000));
+  }
+  size_t ops = name == "clone" || isConstant ? 0 : 1;
   SmallVector<Handle, 3> operands;
   for (NodeId id : node().operands) {
     operands.push_back(valueOf(id));
@@ -148,7 +161,7 @@ Handle Lowering::pointwise() {
     if (arity == 2 && dtype != node().type->dtype && node().type->dtype != DType::Bool)
       ++ops;
   }
-  return combine(operands, facts().shape, node().type->dtype, ops);
+  return combine(operands, facts().shape, node().type->dtype, ops, constants);
 }
 
 Handle Lowering::view() {

@@ -32,7 +32,8 @@ private:
   Handle placeOutput(Handle result);
   Handle pointwise();
   Handle view();
-  Handle combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops);
+  Handle combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops,
+                 ArrayRef<uint64_t> constants = {});
 
   // Indexing.cpp
   const Pattern *alongside(const Dims &from, const Dims &domain, bool keepsResized);

@@ -98,7 +98,7 @@ void Tensors::read(Expression &body, const Handle &handle, Access access) {
     body.ops = inlined->ops;
   else
     for (ScalarOp op : inlined->ops)
-      body.add({op.hash + shift + (map ? map->hash : 0), op.node});
+      body.add(op.isConstant ? op : ScalarOp{op.hash + shift + (map ? map->hash : 0), op.node});
   body.isHeavy |= inlined->isHeavy;
 }
 

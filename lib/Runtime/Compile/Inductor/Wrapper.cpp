@@ -385,7 +385,8 @@ private:
       if (!state.memory || state.isReplaced)
         continue;
       freedAfter[state.memory.index] = schedule.launches.size() - 1;
-      if (StepId writer = lowered.buffers[id].writer; writer && scheduler.tasks[writer].isLive)
+      if (StepId writer = lowered.buffers[id].writer;
+          writer && scheduler.tasks[writer].isLive && !lowered.buffers[id].isUnaligned)
         pool[reuseKey(lowered.buffers[id])].push_back({state.memory, now});
     }
     unfreed.clear();
