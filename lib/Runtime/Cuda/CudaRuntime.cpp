@@ -1,4 +1,5 @@
-// Eager PyTorch on an NVIDIA GPU. Its bounds come from replaying the step through the allocator.
+// PyTorch on an NVIDIA GPU. Its bounds come from replaying the step through the allocator.
+#include "Runtime/Cuda/CompiledBounds.h"
 #include "Runtime/Cuda/CudaKernels.h"
 #include "Runtime/Cuda/Replay.h"
 #include "Runtime/GpuBounds.h"
@@ -14,6 +15,8 @@ namespace {
 class ReplayedBounds : public GpuBounds {
 public:
   using GpuBounds::GpuBounds;
+
+  int64_t lower() override { return GpuBounds::lower() - compiledFloorMargin(work); }
 
   Expectation expected() override {
     Replay replay = unlimited();
@@ -48,9 +51,15 @@ public:
   std::vector<std::string> assumptions() const override {
     const Target &target = work.target;
     std::vector<std::string> said{
-        fmt::format("Eager execution of PyTorch 2.{} on compute capability {}.{}, "
-                    "with no torch.compile, CUDA graphs or cudnn.benchmark.",
-                    target.torchMinor, target.capability / 10, target.capability % 10)};
+        work.compiled
+            ? fmt::format("PyTorch 2.{} on compute capability {}.{}, with the compiler of 2.10 and "
+                          "no cudnn.benchmark.",
+                          target.torchMinor, target.capability / 10, target.capability % 10)
+            : fmt::format("Eager execution of PyTorch 2.{} on compute capability {}.{}, "
+                          "with no torch.compile, CUDA graphs or cudnn.benchmark.",
+                          target.torchMinor, target.capability / 10, target.capability % 10)};
+    if (work.compiled)
+      llvm::append_range(said, compiledAssumptions(work));
     llvm::append_range(said, GpuBounds::assumptions());
     if (llvm::any_of(work.graph.operations,
                      [](const Operation &each) { return !each.workspace.identical(0); }))
@@ -81,7 +90,8 @@ private:
     int64_t largest = 0;
     for (const Storage &storage : work.graph.storages)
       largest = std::max(largest, storage.role > Role::Input ? work.valuation(storage.bytes) : 0);
-    return largest + lingeringGradients() + largestOverhead();
+    return largest + lingeringGradients() + largestOverhead() + compiledCeilingMargin(work) +
+           tuningExcess(work);
   }
 
   /// How much higher the peak is if the last step's gradients live through the forward pass.

@@ -1,5 +1,6 @@
 #include "Runtime/Cuda/Replay.h"
 
+#include "Runtime/Cuda/GraphPool.h"
 #include "Runtime/Cuda/Versions.h"
 
 namespace willfit {
@@ -11,8 +12,9 @@ class Replayer {
 public:
   Replayer(const Workload &work, int64_t capacity, Unknowns unknowns)
       : work(work), graph(work.graph), version(work.target), valuation(work.valuation),
-        isWorst(unknowns == Unknowns::Worst),
-        allocator(work.allocator, capacity, [this](int64_t size) { return placeSegment(size); }),
+        isWorst(unknowns == Unknowns::Worst), pool(recordGraphs(work, isWorst)),
+        allocator(work.allocator, std::max<int64_t>(capacity - pool.reservedBytes, 0),
+                  [this](int64_t size) { return placeSegment(size); }),
         held(graph.storages.size()) {}
 
   Replay run(std::vector<int64_t> *trace = nullptr) {
@@ -20,6 +22,7 @@ public:
       for (ValueId resident : graph.residents)
         if ((graph.storageOf(resident).role == Role::Input) == isInput)
           take(valuation(graph.storageOf(resident).bytes));
+    int64_t residentBytes = allocator.peakAllocatedBytes();
     if (isWorst && work.keptOutputs)
       for (Size bytes : *work.keptOutputs)
         take(valuation(bytes));
@@ -36,8 +39,12 @@ public:
         play(events.drop_front(work.memory.firstEvent));
       carryOver(events.drop_front(work.memory.firstEvent));
     }
-    result.allocatedBytes = allocator.peakAllocatedBytes();
-    result.reservedBytes = allocator.peakReservedBytes();
+    // The two pools peak at different times.
+    result.allocatedBytes = pool.reservedBytes == 0
+                                ? allocator.peakAllocatedBytes()
+                                : std::max({allocator.peakAllocatedBytes(), work.peakBytes,
+                                            pool.allocatedBytes + residentBytes});
+    result.reservedBytes = reservedBytes();
     return result;
   }
 
@@ -47,6 +54,8 @@ private:
     return version.prefersOldestSegment() ? std::exchange(nextAddress, nextAddress + size)
                                           : nextAddress -= size;
   }
+
+  int64_t reservedBytes() const { return allocator.peakReservedBytes() + pool.reservedBytes; }
 
   Block *take(int64_t bytes) {
     Block *block = bytes > 0 && !result.hasRunOut ? allocator.allocate(bytes) : nullptr;
@@ -84,6 +93,8 @@ private:
       current = &graph.operations[event.operation];
       if (event.kind == MemoryEvent::Kind::Free) {
         give(std::exchange(held[event.storage], nullptr));
+      } else if (pool.reservedBytes > 0 && isCompiledKernel(*current)) {
+        continue;
       } else if (event.kind == MemoryEvent::Kind::Allocate) {
         const Storage &storage = graph.storages[event.storage];
         int64_t bytes = valuation(storage.bytes);
@@ -97,10 +108,10 @@ private:
   }
 
   void playTraced(ArrayRef<MemoryEvent> step, std::vector<int64_t> &trace) {
-    std::vector<int64_t> reserved{allocator.peakReservedBytes()};
+    std::vector<int64_t> reserved{reservedBytes()};
     for (const MemoryEvent &event : step) {
       play(event);
-      reserved.push_back(allocator.peakReservedBytes());
+      reserved.push_back(reservedBytes());
     }
     if (trace.empty() || reserved.back() > trace.back())
       trace = std::move(reserved);
@@ -135,6 +146,7 @@ private:
   SizeContext::Valuation &valuation;
   bool isWorst;
   int64_t nextAddress = 0;
+  GraphPool pool;
   CachingAllocator allocator;
   IdVector<StorageId, Block *> held;
   const Operation *current = nullptr;
