@@ -11,6 +11,7 @@ dependencies:
   - cmake>=3.20
   - fmt>=9
   - hdf5
+  - libboost-headers
   - libcurl
   - libprotobuf
   - lit

@@ -23,7 +23,7 @@ static Rank analyzeRank(Specialization &run, const Settings &settings, const Sta
   Module &module = run.module;
   const StepRecorder *written = run.evaluator.step.get();
   Rank rank{stage.index, stage.blocks, &module.forward};
-  if (settings.isTraining() || settings.parallel) {
+  if (settings.isTraining() || settings.parallel || settings.compiles()) {
     Step step = runStep(module, written ? written->program : defaultLoop(module, settings),
                         settings, stage, checkpointed, diagnostics);
     rank.step = std::move(step.graph);

@@ -8,6 +8,7 @@
 #include "Ops/Core/Sparse.h"
 #include "Ops/Operators.h"
 #include "Ops/Tensors/Complex.h"
+#include "Runtime/Compile/Aot/Function.h"
 
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/Sequence.h>
@@ -81,6 +82,7 @@ private:
   void storeSparse(Tensor &stored, const Tensor &gradient);
   Tensors applyDerivative(Node &node, ArrayRef<Tensor> grads);
   Tensors applyOnView(Node &node);
+  Tensors applyCompiled(Node &node);
   Tensors apply(Node &node);
   void splitLikeForward(const Operation &operation, ArrayRef<Tensor> results, size_t firstStorage,
                         size_t firstOperation);
@@ -105,13 +107,17 @@ private:
   SmallVector<Tensor> heldByReentry;
 };
 
-Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
-  const Operation &operation = *node.operation;
+void requireSaved(const Node &node) {
   if (node.isSpent)
     fail(Diag::InvalidStep,
-         "an earlier backward pass freed what `{}` saved; give that pass `retain_graph=True`, or "
+         "an earlier backward pass freed what {} saved; give that pass `retain_graph=True`, or "
          "`detach()` what is kept from it",
-         operation.info.name);
+         node.function ? "the compiled graph" : fmt::format("`{}`", node.operation->info.name));
+}
+
+Tensors Engine::applyDerivative(Node &node, ArrayRef<Tensor> grads) {
+  const Operation &operation = *node.operation;
+  requireSaved(node);
   Backward backward(builder, operation, graphOf(node));
   backward.grads.assign(grads);
   backward.grads.resize(operation.results.size());
@@ -140,6 +146,23 @@ Tensors Engine::applyOnView(Node &node) {
   if (results[0])
     results[0] = replacePart(whole, results[0]);
   return results;
+}
+
+Tensors Engine::applyCompiled(Node &node) {
+  requireSaved(node);
+  if (call.createsGraph)
+    fail(Diag::InvalidStep, "PyTorch cannot differentiate a compiled backward pass, as "
+                            "`create_graph=True` asks; leave this model out of `compile`");
+  aot::Function::Tensors saved;
+  for (const SavedTensor &each : node.saved)
+    saved.push_back(tape.unpack(each, *node.operation));
+  // It lets go of them before it starts, so that each can be freed after its last kernel.
+  if (!call.retainsGraph && !saved.empty()) {
+    node.isSpent = true;
+    node.saved.clear();
+  }
+  return Tensors(node.function->backward(std::move(saved), node.grads, call.retainsGraph,
+                                         [&](size_t at) { hooks.backwardReaches(at); }));
 }
 
 /// Under tensor parallelism, a gradient is split as its tensor is, and so is a temporary of its
@@ -224,6 +247,8 @@ Tensors Engine::apply(Node &node) {
       hooks.backwardReaches(node.operation - builder.module.forward.operations.data());
     followReentry(node);
   }
+  if (node.kind == Node::Kind::Compiled)
+    return applyCompiled(node);
   size_t firstStorage = builder.graph.storages.size();
   size_t firstOperation = builder.graph.operations.size();
   if (node.kind == Node::Kind::StaleView)

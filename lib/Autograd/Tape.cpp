@@ -2,6 +2,7 @@
 
 #include "Autograd/Recording.h"
 #include "Ops/Operators.h"
+#include "Runtime/Compile/Aot/Function.h"
 
 #include <llvm/Support/SaveAndRestore.h>
 
@@ -12,11 +13,6 @@ namespace willfit::autograd {
 struct History {
   SmallVector<Tensor, 1> saved;
   SmallVector<std::shared_ptr<History>, 1> parents;
-};
-
-struct Recomputed {
-  Tensor tensor;
-  std::shared_ptr<History> history = {};
 };
 
 /// What `stash` was last given, by its operation. A recomputation replaces that with a tensor whose
@@ -325,6 +321,10 @@ SmallVector<Tensor> Tape::recompute(Checkpoint &checkpoint) {
         history->saved.push_back(tensor);
       markSaved(tensor, {});
     };
+    if (const aot::Function *function = compiledAt(at)) {
+      at = recomputeCompiled(*function, values, fill) - 1;
+      continue;
+    }
     SmallVector<Tensor, 4> operands;
     for (ValueId value : operation.operands) {
       // The weight cache that held this cast was emptied when the forward pass ended.
@@ -432,8 +432,15 @@ void Tape::run(size_t begin, size_t end, Hooks &hooks) {
     }
     if (stage.runs(index))
       hooks.forwardReaches(index);
-    if (auto found = checkpoints.find(index); found != checkpoints.end() && !openCheckpoint)
+    aot::Function *function = compileFrom(index, end);
+    if (auto found = checkpoints.find(index); found != checkpoints.end() && !openCheckpoint &&
+                                              (!function || function->region.isCheckpointed))
       beginCheckpoint(found->second);
+    if (function) {
+      runCompiled(*function, hooks);
+      index = function->region.end - 1;
+      continue;
+    }
     replay(operation);
     for (ValueId value : operation.results)
       if (!stage.isLast() && stage.sent[value.index])

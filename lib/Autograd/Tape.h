@@ -8,12 +8,24 @@
 #include "Autograd/Offload.h"
 #include "IR/Stage.h"
 #include "Ops/Core/Derivative.h"
+#include "Runtime/Compile/CompileOptions.h"
+
+namespace willfit::aot {
+class Function;
+}
 
 namespace willfit::autograd {
 
 struct Node;
 struct Checkpoint;
 struct Stash;
+struct History;
+struct Compiler;
+
+struct Recomputed {
+  Tensor tensor;
+  std::shared_ptr<History> history = {};
+};
 
 struct Edge {
   std::shared_ptr<Node> node;
@@ -68,6 +80,8 @@ struct Node {
     Leaf,
     /// Holds the gradient of a tensor that came from another stage.
     Boundary,
+    /// A whole region of `torch.compile`. Its operation is the last of those.
+    Compiled,
   };
 
   Node() = default;
@@ -82,6 +96,7 @@ struct Node {
   /// Owns `operation` if that is part of a backward pass, and so of the step's graph.
   std::unique_ptr<Operation> recorded;
   const TensorType *baseType = nullptr;
+  aot::Function *function = nullptr;
   WeightId weight;
   SmallVector<Edge, 3> next;
   /// For an operator on a view, what made the view as it was.
@@ -128,6 +143,8 @@ public:
   virtual void backwardReaches(size_t /*operation*/) {}
   virtual void gradientStored(WeightId /*weight*/) {}
   virtual void backwardEnds() {}
+  /// Marks the operations before which a compiled graph has to end, for it to act there.
+  virtual void addGraphBreaks(llvm::BitVector & /*breaks*/) const {}
 };
 
 class Tape {
@@ -142,6 +159,9 @@ public:
 
   /// With `use_reentrant=True`, a checkpoint is one node that runs a backward pass of its own.
   bool isReentrant = false;
+
+  /// From now on, the operations that have a region run compiled.
+  void compile(const CompileOptions &options, CompiledBackend backend, const Hooks &hooks);
 
   /// A pass is one time through the forward graph, from the weights and inputs.
   void beginPass();
@@ -190,6 +210,15 @@ private:
   /// The resident on whose storage a value of the forward graph lies.
   const Tensor &weightAt(ValueId value) const;
 
+  // Compiled.cpp
+  aot::Function *compiledAt(size_t index) const;
+  /// Null unless a region starts at that operation.
+  aot::Function *compileFrom(size_t index, size_t end);
+  void runCompiled(aot::Function &function, Hooks &hooks);
+  /// Gives the operation to go on from.
+  size_t recomputeCompiled(const aot::Function &function, std::map<uint32_t, Recomputed> &values,
+                           function_ref<void(const Tensor &)> fill);
+
   Builder &builder;
   const Module &module;
   const Graph &source;
@@ -198,6 +227,7 @@ private:
   Diagnostics &diagnostics;
   /// Those of the last `run`, which a recomputation calls too.
   Hooks *forwardHooks = nullptr;
+  std::shared_ptr<Compiler> compiler;
   Variables residents;
   IdVector<WeightId, Tensor> weights;
   /// Each weight's variable, and the node that stores its gradient.

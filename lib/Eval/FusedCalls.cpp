@@ -181,10 +181,14 @@ Tensor FusedCalls::headLoss(Instance &layer, Arguments &inputs, RunPlain runPlai
                                          isAdapted && isTrls ? "have an adapter" : "be quantized"),
                   .hint = "`ChunkedLoss(8)` calls the layer instead",
                   .range = kernels.range};
-  if (isTrls)
-    return fused::checkpointedChunksLoss(head, kernels.chunkTokens, kernels.labelled);
-  return fusion.loss == FusedLoss::LigerFused ? fused::ligerLinearCrossEntropy(head)
-                                              : fused::cutCrossEntropy(head);
+  size_t begin = builder.graph.operations.size();
+  Tensor total = isTrls ? fused::checkpointedChunksLoss(head, kernels.chunkTokens, kernels.labelled)
+                 : fusion.loss == FusedLoss::LigerFused ? fused::ligerLinearCrossEntropy(head)
+                                                        : fused::cutCrossEntropy(head);
+  // Each counts the labelled tokens on the host, which breaks a compiled graph.
+  if (!builder.isMuted)
+    builder.module.compiledSpans.push_back({begin, builder.graph.operations.size(), false});
+  return total;
 }
 
 Tensor FusedCalls::takeLoss(const Tensor &logits) {

@@ -218,6 +218,12 @@ void Fsdp::forwardReaches(size_t operation) {
   Replica::forwardReaches(operation);
 }
 
+/// Dynamo does not trace a unit's hooks.
+void Fsdp::addGraphBreaks(llvm::BitVector &breaks) const {
+  for (const Visit &visit : visits)
+    breaks.set(visit.begin).set(visit.end);
+}
+
 void Fsdp::forwardEnds() {
   Replica::forwardEnds();
   leaveForwardBefore(SIZE_MAX);

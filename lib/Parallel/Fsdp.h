@@ -16,6 +16,7 @@ public:
   void recomputationReaches(size_t operation) override;
   void backwardReaches(size_t operation) override;
   void backwardEnds() override;
+  void addGraphBreaks(llvm::BitVector &breaks) const override;
   void step(const effect::OptimizerStep &update) override { runOptimizer(update); }
 
 protected:

@@ -140,7 +140,6 @@ class Buckets : public Replica {
 public:
   Buckets(Builder &builder, const autograd::Tape &tape, const Settings &settings)
       : Replica(builder, tape, settings), bucketOf(module.weights.size()) {
-    constexpr int64_t FirstBucketBytes = 1 << 20;
     std::vector<WeightId> open;
     Size bytes = 0;
     auto close = [&] {
@@ -164,6 +163,33 @@ public:
       close();
   }
 
+  /// Dynamo's DDPOptimizer cuts each graph, from its end, after each bucket's worth of weights.
+  void addGraphBreaks(llvm::BitVector &breaks) const override {
+    const Graph &graph = module.forward;
+    IdVector<StorageId, WeightId> weightAt = weightsByStorage(module);
+    int64_t room = 0;
+    uint32_t region = 0;
+    for (size_t index = graph.operations.size(); index-- > 0;) {
+      const Operation &operation = graph.operations[index];
+      if (operation.effect >= Effect::Release)
+        continue;
+      if (std::exchange(region, operation.region) != operation.region)
+        room = FirstBucketBytes;
+      for (ValueId value : operation.operands)
+        if (WeightId id =
+                value ? std::exchange(weightAt[graph.values[value].storage], {}) : WeightId();
+            id && module.weights[id].isTrainable)
+          room -= graph.storageOf(value).bytes.value();
+      if (room <= 0 && operation.call) {
+        // A built-in layer is one node to Dynamo.
+        const Call &call = module.calls[operation.call];
+        index = module.layers[call.layer].isModel ? index : std::min(index, call.begin);
+        breaks.set(index);
+        room = parallel.bucketBytes;
+      }
+    }
+  }
+
   void gradientStored(WeightId id) override {
     Replica::gradientStored(id);
     if (parallel.gradientsViewBuckets && bucketOf[id])
@@ -172,6 +198,8 @@ public:
   }
 
 private:
+  static constexpr int64_t FirstBucketBytes = 1 << 20;
+
   IdVector<WeightId, Tensor> bucketOf;
 };
 

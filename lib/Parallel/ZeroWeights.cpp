@@ -68,6 +68,12 @@ public:
 
   bool learnsFromFirstStep() const override { return settings.isTraining(); }
 
+  /// Every layer has hooks, which Dynamo does not trace.
+  void addGraphBreaks(llvm::BitVector &breaks) const override {
+    for (const Call &call : module.calls)
+      breaks.set(call.begin).set(call.end);
+  }
+
   void forwardReaches(size_t index) override {
     DeepSpeed::forwardReaches(index);
     const Operation &operation = module.forward.operations[index];

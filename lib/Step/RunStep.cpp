@@ -23,6 +23,8 @@ public:
                   settings.runtime->hasDeviceMemory(), diagnostics),
         tape(builder, stage, checkpointed, offloader, diagnostics),
         replica(makeReplica(builder, tape, settings)) {
+    if (auto backend = settings.runtime->compiledBackend(); backend && settings.compiles())
+      tape.compile(settings.compile->options, *backend, *replica);
     if (!result.training)
       return;
     tape.isReentrant = settings.isReentrant;

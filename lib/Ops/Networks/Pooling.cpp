@@ -29,9 +29,10 @@ Shape withSpatialSize(const Tensor &input, ArrayRef<Size> size) {
 }
 
 /// The pooled tensor, and for the max pools its indices.
-SmallVector<Tensor, 3> runKernel(Pool pool, const Tensor &input, ArrayRef<Size> size) {
+SmallVector<Tensor, 3> runKernel(Pool pool, const Tensor &input, ArrayRef<Size> size,
+                                 const Window *window = nullptr) {
   if (size.size() == 1) {
-    SmallVector<Tensor, 3> results = runKernel(pool, unsqueeze(input, -2), {1, size[0]});
+    SmallVector<Tensor, 3> results = runKernel(pool, unsqueeze(input, -2), {1, size[0]}, window);
     for (Tensor &result : results)
       result = squeeze(result, -2);
     return results;
@@ -47,7 +48,15 @@ SmallVector<Tensor, 3> runKernel(Pool pool, const Tensor &input, ArrayRef<Size> 
     types.emplace_back(DType::I64, withSpatialSize(input, size), format);
   const Derivative &derivative = isMax ? (keepsFormat ? MaxPooling : VolumeMaxPooling)
                                        : (keepsFormat ? AveragePooling : VolumeAveragePooling);
+  // A compiler reads the kernel and the stride. An adaptive pool's are those of even windows.
+  Shape attributes(2 * size.size(), 1);
+  for (size_t back = 1; back <= (window ? window->kernel.size() : size.size()); ++back) {
+    Size even = window ? 0 : ceilDiv(*(input.shape().end() - back), *(size.end() - back));
+    attributes[size.size() - back] = window ? *(window->kernel.end() - back) : even;
+    attributes[attributes.size() - back] = window ? *(window->stride.end() - back) : even;
+  }
   return Kernel({Names[static_cast<size_t>(pool)], OpClass::Opaque, &derivative}, input)
+      .attributes(attributes)
       .makeAll(types);
 }
 
@@ -77,14 +86,14 @@ Object maxPool(Arguments &a) {
   if (a.variant == 1 && !needsIndices && !input.isTracked() &&
       input.kernels().poolsWithoutIndices())
     return Kernel({"max_pool"}, input).make({input.dtype(), withSpatialSize(input, window.output)});
-  return pooled(a, runKernel(Pool::Max, input, window.output));
+  return pooled(a, runKernel(Pool::Max, input, window.output, &window));
 }
 
 Tensor average(Tensor input, const Window &window) {
   AutocastScope cast(castOf(window.output.size()), &input, AutocastScope::OfKernel);
   if (input.dtype() != DType::I64)
     requireFloating(input, "avg_pool");
-  return runKernel(Pool::Average, input, window.output).front();
+  return runKernel(Pool::Average, input, window.output, &window).front();
 }
 
 Object averagePoolOf(Arguments &a) {

@@ -90,7 +90,10 @@ Object interpolate(Arguments &a) {
   if (mode == "area")
     return adaptiveAveragePool(input, size);
   size.insert(size.begin(), {input.size(0), input.size(1)});
+  // How many neighbours it reads on each axis.
+  int taps = mode == "bicubic" ? 4 : rank == 0 ? 1 : 2;
   return Kernel({"upsample", OpClass::Opaque, &InGradientFormat}, input)
+      .attributes({taps})
       .make({input.dtype(), size, input.type().suggestedFormat()});
 }
 

@@ -1,0 +1,120 @@
+#include "Runtime/Compile/Aot/Regions.h"
+
+#include <llvm/ADT/DenseSet.h>
+#include <llvm/ADT/StringSet.h>
+
+namespace willfit::aot {
+
+/// Dynamo leaves these to eager PyTorch.
+static bool breaksGraph(const Module &module, const Operation &operation) {
+  static const llvm::StringSet<> Recurrent{"RNN", "LSTM", "GRU"};
+  static const llvm::StringSet<> SizedByData{"nonzero", "masked_select", "pack_padded_sequence",
+                                             "decoding_steps"};
+  auto isMask = [&](ValueId index) { return module.forward.typeOf(index).dtype == DType::Bool; };
+  const Layer *layer =
+      operation.call ? &module.layers[module.calls[operation.call].layer] : nullptr;
+  return operation.info.has(trait::MakesLeaf | trait::HasSparseGradient) ||
+         (layer && !layer->isModel && Recurrent.contains(layer->type)) ||
+         SizedByData.contains(operation.info.name) ||
+         (operation.info.name == "index" &&
+          llvm::any_of(llvm::drop_begin(operation.operands), isMask));
+}
+
+/// One operation that stands for a library's Python, which Dynamo would trace into.
+static bool hidesItsCode(const Operation &operation) {
+  static const llvm::StringSet<> StandIns{"lora_linear", "lora_mlp",     "delta_rule_scan",
+                                          "write_chunk", "update_state", "liger_experts"};
+  return StandIns.contains(operation.info.name);
+}
+
+Regions::Regions(Module &module, llvm::BitVector breaks)
+    : module(module), graph(module.forward), breaks(std::move(breaks)),
+      isTraced(graph.operations.size()), lastReader(graph.values.size()),
+      endsIn(graph.values.size()) {
+  for (auto [index, operation] : llvm::enumerate(graph.operations)) {
+    if (operation.effect == Effect::Release || operation.effect == Effect::Overwrite)
+      endsIn[operation.operands[0]] = operation.region;
+    if (operation.effect >= Effect::Release)
+      continue;
+    if (operation.region != 0 && hidesItsCode(operation)) {
+      std::string doubt = fmt::format("`{}` is counted as if it were not compiled",
+                                      module.layers[module.calls[operation.call].layer].type);
+      if (!llvm::is_contained(module.doubts, doubt))
+        module.doubts.push_back(doubt);
+    } else if (operation.region != 0 && breaksGraph(module, operation)) {
+      module.addCaveat(
+          "the compiled graph breaks at recurrent layers, and where a size depends on data");
+    } else {
+      isTraced[index] = operation.region != 0;
+    }
+    if (operation.info.has(trait::StaysCached))
+      cachedCasts[operation.results[0].index] = &operation;
+    for (ValueId value : operation.operands)
+      if (value && !(isTraced[index] && cachedCast(value)))
+        lastReader[value] = index;
+  }
+}
+
+Region Regions::from(size_t begin, size_t limit,
+                     const std::map<size_t, CallId> *checkpoints) const {
+  Region region{.begin = begin, .end = begin + 1, .isCheckpointed = !checkpoints};
+  size_t lastTraced = begin;
+  for (; region.end < limit && !breaks[region.end]; ++region.end) {
+    const Operation &next = graph.operations[region.end];
+    bool isSilent = next.effect == Effect::Release || next.effect == Effect::Probe;
+    if (!isSilent && (!isTraced[region.end] || next.region != graph.operations[begin].region))
+      break;
+    lastTraced = isSilent ? lastTraced : region.end;
+  }
+  region.end = lastTraced + 1;
+  if (checkpoints)
+    for (auto next = checkpoints->lower_bound(begin);
+         next != checkpoints->end() && next->first < region.end;) {
+      const Call &call = module.calls[next->second];
+      size_t last = call.end - 1;
+      while (last > call.begin && graph.operations[last].effect >= Effect::Release)
+        --last;
+      // One that holds all of the region, or a break, stays eager.
+      if (call.begin == begin && last >= lastTraced) {
+        region.isCheckpointed = true;
+        break;
+      }
+      if (last > lastTraced) {
+        region.end = call.begin;
+        while (!isTraced[region.end - 1])
+          --region.end;
+        break;
+      }
+      region.checkpoints.push_back(&call);
+      next = checkpoints->lower_bound(call.end);
+    }
+  findEnds(region);
+  return region;
+}
+
+void Regions::findEnds(Region &region) const {
+  llvm::DenseSet<uint32_t> known;
+  llvm::DenseSet<uint32_t> made;
+  for (size_t index = region.begin; index < region.end; ++index) {
+    const Operation &operation = graph.operations[index];
+    bool ends = operation.effect == Effect::Release || operation.effect == Effect::Overwrite;
+    if (ends && !made.contains(operation.operands[0].index))
+      region.consumed.push_back(operation.operands[0]);
+    if (operation.effect >= Effect::Release)
+      continue;
+    for (ValueId value : operation.operands) {
+      const Operation *cast = value ? cachedCast(value) : nullptr;
+      value = cast ? cast->operands[0] : value;
+      if (value && known.insert(value.index).second)
+        region.inputs.push_back(value);
+    }
+    for (ValueId value : operation.results) {
+      known.insert(value.index);
+      made.insert(value.index);
+      if (lastReader[value] >= region.end || (endsIn[value] == 0 && !cachedCast(value)))
+        region.outputs.push_back(value);
+    }
+  }
+}
+
+} // namespace willfit::aot
