@@ -90,7 +90,7 @@ int64_t tuningExcess(const Workload &work) {
         extra = bytesOf(operation.operands, false);
     } else {
       int64_t tensors = bytesOf(operation.operands, true) + bytesOf(operation.results, true);
-      bool isProduct = operation.info.is(OpClass::Product);
+      bool isProduct = operation.library != Library::None;
       if (isProduct && mayBePadded(work, operation)) {
         highest = std::max(highest, entry[0] + (2 * tensors));
         extra = bytesOf(operation.operands, true);
