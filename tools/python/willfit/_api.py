@@ -32,6 +32,7 @@ SETTINGS = get_type_hints(Settings, include_extras=True)
 VERDICTS = ("over-budget", "out-of-memory")
 # The warnings that the answer may not be for the run that was meant.
 WARNED_OF = ("placeholder", "no-effect", "unmatched-name", "past-context-length", "copied-heads")
+SWITCHED_OFF = ("false", "off", "no", "none")
 
 
 def flags_for(settings: Mapping[str, Any]) -> list[str]:
@@ -119,7 +120,9 @@ def pose_torch(module: Any, inputs: Any, settings: dict[str, Any]) -> Question:
     if inputs is None:
         raise TypeError('give the inputs: example tensors, or types such as "f32[-1, 3, 224, 224]"')
     title = type(module).__name__
-    source = torch_source(module, inputs, title, settings["dims"], settings.get("batch"))
+    wish = settings.get("compile")
+    compiles = None if wish is None else str(wish).lower() not in SWITCHED_OFF
+    source = torch_source(module, inputs, title, settings["dims"], settings.get("batch"), compiles)
     for warning in source.warnings:
         warnings.warn(warning, WillfitWarning, stacklevel=4)
     if settings.get("batch") is None:

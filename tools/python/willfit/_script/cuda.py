@@ -116,7 +116,8 @@ def pretend(recorder: ScriptRecorder) -> None:
     patch(torch.utils._device.DeviceContext, "__init__", default_device)
     patch(torch.amp.GradScaler, "__init__", scaler)
     stay_on_one_gpu(recorder)
-    skip_compiling(recorder)
+    # Nothing will be compiled, and this would take seconds to import the compiler.
+    torch._TorchCompileInductorWrapper.get_compiler_config = constant(None)
 
 
 def stay_on_one_gpu(recorder: ScriptRecorder) -> None:
@@ -148,13 +149,3 @@ def stay_on_one_gpu(recorder: ScriptRecorder) -> None:
 
 def forward(wrapper: Any, *args: Any, **kwargs: Any) -> Any:
     return wrapper.module(*args, **kwargs)
-
-
-def skip_compiling(recorder: ScriptRecorder) -> None:
-    def skip(_: Any, model: Any = None, *__: Any, **options: Any) -> Any:
-        if (place := recorder.places.here()) and not options.get("disable"):
-            recorder.doubt(f"`torch.compile` at {place} is counted as if it were not there")
-        return (lambda function: function) if model is None else model
-
-    patch(torch, "compile", skip)
-    patch(nn.Module, "compile", skip)

@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from .._torch.compiling import Scope
 from .._torch.folding import fold_loops
 from .._torch.text import Line, block, template
 from .loops import LONGEST_PERIOD
@@ -29,8 +30,13 @@ class Item:
     # The variables that hold a tensor before it, and those that still do after it.
     before: frozenset[str] = frozenset()
     after: frozenset[str] = frozenset()
-    # With these, `line` is the head of a loop.
+    span: Scope | None = None
+    # With these, `line` is the head of a loop, or of a span.
     body: "list[Item]" = field(default_factory=list)
+
+
+def is_loop(item: Item) -> bool:
+    return bool(item.body) and str(item.line[0]).startswith("for ")
 
 
 def is_idle_in(item: Item, other: Item) -> bool:
@@ -47,6 +53,8 @@ def merged(first: list[Item], second: list[Item], is_exact: bool) -> list[Item] 
     for a, b in zip(first, second, strict=True):
         is_alike = a.line == b.line or (not is_exact and template(a.line) == template(b.line))
         if not is_alike or a.likeness != b.likeness or (a.line and a.heads != b.heads):
+            return None
+        if a.line and (a.span is None) != (b.span is None):
             return None
         body = merged(a.body, b.body, is_exact)
         if body is None or not is_idle_in(a, b) or not is_idle_in(b, a):
@@ -79,7 +87,9 @@ def fold_trips(trips: list[list[Item]], is_endless: bool) -> list[Item]:
         period = max(found, key=lambda n: n * found[n][0] * (found[n][0] > 1))
         count, body = found[period]
         head = STEPS if is_endless else (f"for _ in range({count})",)
-        items += [Item(head, body=body)] if count > 1 else body
+        spans = {each.span for trip in trips[: period * count] for each in trip if each.line}
+        span = spans.pop() if len(spans) == 1 else None
+        items += [Item(head, span=span, body=body)] if count > 1 else body
         trips = trips[period * count :]
     return items
 
@@ -98,20 +108,45 @@ def plain_lines(item: Item, moved: Collection[str]) -> list[Line]:
     return [*moves, *[item.line] * bool(item.line), *drops]
 
 
-def written(items: list[Item], moved: Collection[str], outer: str = "") -> list[Line]:
+def enclosed(items: list[Item], outer: Scope | None) -> Iterator[Item]:
+    """Each span becomes one item. What its last statement drops is dropped after it."""
+    spans: list[Scope | None] = []
+    for each in items:
+        spans.append(each.span if each.line or not spans else spans[-1])
+    for span, group in itertools.groupby(zip(spans, items, strict=True), lambda each: each[0]):
+        inside = [each for _, each in group]
+        if not span or span is outer:
+            yield from inside
+            continue
+        end = max((at + 1 for at, each in enumerate(inside) if each.line), default=0)
+        if end:
+            last = inside[end - 1]
+            body = [*inside[: end - 1], dataclasses.replace(last, drops=[])]
+            yield Item((f"with {span.head}",), span=span, body=body)
+            yield Item(drops=last.drops, optional=last.optional)
+        yield from inside[end:]
+
+
+def written(
+    items: list[Item], moved: Collection[str], outer: str = "", span: Scope | None = None
+) -> list[Line]:
     """A loop whose statements all have one context goes inside it."""
+
+    def lines_of(item: Item, heads: str) -> list[Line]:
+        if not item.body:
+            return plain_lines(item, moved)
+        return [block(item.line, written(item.body, moved, heads, item.span))]
+
     lines: list[Line] = []
-    shown = [each for each in items if each.line or each.drops]
+    shown = [each for each in enclosed(items, span) if each.line or each.drops]
     contexts: list[str] = []
     for own in map(context_of, shown):
         contexts.append(own if own is not None else contexts[-1] if contexts else outer)
     for heads, group in itertools.groupby(zip(contexts, shown, strict=True), lambda each: each[0]):
         heads, inner = heads or outer, []
-        for is_loop, run in itertools.groupby((each for _, each in group), lambda x: bool(x.body)):
-            if is_loop:
-                inner += [block(each.line, written(each.body, moved, heads)) for each in run]
-            else:
-                inner += fold_loops([line for each in run for line in plain_lines(each, moved)])
+        for are_loops, run in itertools.groupby((each for _, each in group), is_loop):
+            own = [line for each in run for line in lines_of(each, heads)]
+            inner += own if are_loops else fold_loops(own)
         lines += inner if heads == outer else [block((f"with {heads}",), inner)]
     return lines
 

@@ -6,9 +6,9 @@ from typing import Any
 import torch
 
 from .._errors import TraceError
+from .._torch.compiling import CONDITIONS
 from .._torch.execution import Shapes
 from .._torch.functions import (
-    CONDITIONS,
     FACTORIES,
     PRETENCES,
     READERS,
@@ -64,8 +64,10 @@ class ScriptFunctions(FunctionTracer):
     def __torch_function__(self, func: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         if self.recorder.is_paused:
             return super().__torch_function__(func, _, args, kwargs)
+        name, kwargs = name_of(func), kwargs or {}
+        self.recorder.compiling.notice(name, args, kwargs)
         try:
-            return self.dispatch(func, name_of(func), args, kwargs or {})
+            return self.dispatch(func, name, args, kwargs)
         except MustOpen as needed:
             self.control.open_layer(needed.path)
 

@@ -142,6 +142,8 @@ class Importer:
         text = text.replace(f"{FINDINGS}\n", "".join(f"{each}\n" for each in lines))
         if first.checkpointed:
             settings.append(f"checkpoint = [{', '.join(map(quoted, first.checkpointed))}]")
+        if first.compile:
+            settings.append(f"compile = {first.compile}")
         scenario = ["\n".join(["scenario traced {", *settings, "}"])] if settings else []
         return "\n\n".join([self.preamble(), text, *scenario]) + "\n", warnings
 

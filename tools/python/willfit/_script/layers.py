@@ -9,6 +9,7 @@ from torch import nn
 from .._torch.graph import Form, Kind, Node, Role, Statement, Value, Weight
 from .._torch.text import STATEMENT_WORDS, unique
 from .._torch.tree import Tree
+from .._torch.weightless import uncompiled
 from .places import variable_holding
 
 COLLECTIONS = (Role.LIST, Role.DICT)
@@ -32,8 +33,12 @@ def has_borrowed_weights(module: Any) -> bool:
     return not all(each is None or isinstance(each, nn.Parameter) for each in held)
 
 
+def modules_of(module: Any) -> list[Any]:
+    return [each for each in module.modules() if uncompiled(each) is each]
+
+
 def outline(module: Any) -> list[Any]:
-    kinds = [type(each) for each in module.modules()]
+    kinds = [type(each) for each in modules_of(module)]
     return [kinds, [(each.shape, each.dtype) for each in tensors_of(module)]]
 
 
@@ -74,11 +79,15 @@ class Layers:
         return name
 
     def strangers(self) -> list[Any]:
-        return [each for each in self.alive.values() if id(each) not in self.nodes]
+        return [
+            each
+            for each in self.alive.values()
+            if id(each) not in self.nodes and uncompiled(each) is each
+        ]
 
     def outermost(self, module: Any) -> Any:
         parents = {
-            id(child): each
+            id(uncompiled(child)): each
             for each in self.strangers()
             for child in vars(each).get("_modules", {}).values()
         }
@@ -145,7 +154,7 @@ class Layers:
         for before, after in zip(tensors_of(old), tensors_of(new), strict=True):
             weight = self.weights[id(after)] = self.weights[id(before)]
             weight.tensor = after
-        for before, after in zip(old.modules(), new.modules(), strict=True):
+        for before, after in zip(modules_of(old), modules_of(new), strict=True):
             node = self.nodes[id(after)] = self.nodes[id(before)]
             node.module = after
 

@@ -10,6 +10,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
 from .._torch.bindings import PACKAGE, PYTORCH
+from .._torch.weightless import uncompiled
 
 LIBRARIES = (PACKAGE, *(sysconfig.get_path(each) + os.sep for each in ("stdlib", "platstdlib")))
 MOST_PARTS = 32
@@ -77,7 +78,9 @@ def scopes() -> Iterator[tuple[CodeType, dict[str, Any]]]:
 
 
 def variable_holding(item: Any) -> str | None:
-    names = (name for _, scope in scopes() for name, each in scope.items() if each is item)
+    names = (
+        name for _, scope in scopes() for name, each in scope.items() if uncompiled(each) is item
+    )
     return next((each for each in names if each != "self"), None)
 
 

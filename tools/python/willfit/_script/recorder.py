@@ -25,6 +25,11 @@ from .places import Holder, Places, holders, variable_holding
 AUTOCAST_OFF = "autocast(enabled=False)"
 MOST_STATEMENTS = 1_000_000
 WITHOUT_GRADIENT = ("detach", "data", "torch.detach")
+# What a step does besides its forward pass, which no graph takes in.
+OUTSIDE_GRAPHS = {
+    *((Form.METHOD, name) for name in ("backward", "step", "zero_grad")),
+    *((Form.FUNCTION, name) for name in ("grad", "clip_grad_norm_", "clip_grad_value_")),
+}
 
 
 def bytes_of(value: Value) -> int:
@@ -51,6 +56,7 @@ class ScriptRecorder(Recorder):
         self.backwards = 0
         self.updates = 0
         self.has_optimizer = False
+        self.compiles_optimizer = False
         # The values that require a gradient.
         self.learning: set[Value] = set()
         # For each `p.data` or `p.grad` that has not been computed with, its weight.
@@ -82,6 +88,9 @@ class ScriptRecorder(Recorder):
             raise TraceError(f"it runs over {MOST_STATEMENTS:,} operators without becoming steady")
         if not statement.is_pure or statement.form is Form.GUARD:
             statement.place = self.places.here(self.frame is not self.root)
+        if (statement.form, statement.name) in OUTSIDE_GRAPHS:
+            self.compiling.note_break()
+            self.compiles_optimizer |= statement.name == "step" and bool(self.compiling.stack()[0])
         return super().add(statement)
 
     def bind(self, statement: Statement, result: Any) -> None:

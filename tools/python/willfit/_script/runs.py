@@ -48,6 +48,7 @@ class Run:
     # The two sides of each comparison of sizes, by its place and its operator.
     guards: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    compile: str | None = None
 
 
 def last_user_line(stack: traceback.StackSummary) -> str:
@@ -166,12 +167,12 @@ class Child:
             recorder.doubt("no optimizer was seen to take a step")
         guards = self.guards()
         try:
-            text = step_text(self.tracer, [each for each in self.sizes if each != "batch"])
+            text, setting = step_text(self.tracer, [each for each in self.sizes if each != "batch"])
         except MustUnroll as loop:
             self.lessons.unrolled.add(loop.site)
             return self.lessons
         findings = list(recorder.notes), list(recorder.doubts), self.tracer.host.most_bytes
-        return Run(text, *findings, selectors(self.tracer.checkpointed), guards, warnings)
+        return Run(text, *findings, selectors(self.tracer.checkpointed), guards, warnings, setting)
 
     def is_unfinished(self) -> bool:
         """Whether the failure came from inside a model."""

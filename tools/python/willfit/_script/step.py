@@ -4,13 +4,17 @@ import heapq
 from collections.abc import Iterator, Sequence
 
 from .._torch.body import BodyWriter, Register
+from .._torch.compile_options import UNLIKE, setting_for
+from .._torch.compiling import Scope
 from .._torch.graph import Form, Kind, Statement, Value, values_in
 from .._torch.members import Members
 from .._torch.scopes import add_inputs, prune
+from .._torch.spans import GRAPH_BREAK, Row, mark_spans
 from .._torch.text import Line, joined
 from .._torch.writer import Writer
 from .folding import Item, fold_trips, moved_variables, written
 from .loops import Loop, operation_of, shapes_of
+from .recorder import ScriptRecorder
 from .tracer import ScriptTracer
 from .variables import Variables
 
@@ -22,6 +26,8 @@ class StepBody(BodyWriter):
     def __init__(self, tracer: ScriptTracer, members: Members, register: Register) -> None:
         super().__init__(tracer.recorder.root, members, register)
         self.tracer = tracer
+        # That of the latest statement that touched memory.
+        self.span: Scope | None = None
         self.reserved |= tracer.layers.names
         # Each stands where a trip of a loop begins, or where the last ends.
         self.marks: dict[Statement, Loop] = {}
@@ -43,9 +49,7 @@ class StepBody(BodyWriter):
             yield (f"{name} = ", *line, *self.expressions.comment(statement))
         yield (FINDINGS,)
 
-    def lines(
-        self, statements: list[Statement], deaths: list[list[Value]]
-    ) -> Iterator[tuple[str, Line]]:
+    def lines(self, statements: list[Statement], deaths: list[list[Value]]) -> Iterator[Row]:
         statements = statements[:-1]  # a step has no output
         ends = {value: index for index, dying in enumerate(deaths) for value in dying}
         for index, statement in enumerate(statements):
@@ -62,6 +66,7 @@ class StepBody(BodyWriter):
         stack: list[tuple[Loop | None, list[list[Item]]]] = [(None, [[]])]
         for statement, dying in zip(statements, dying_at, strict=False):
             if loop := self.marks.get(statement):
+                self.span = None
                 if stack[-1][0] is not loop:
                     stack.append((loop, []))
                 if statement.time == loop.end:
@@ -77,7 +82,7 @@ class StepBody(BodyWriter):
         moved = dict.fromkeys(moved_variables(items))
         starts = [(f"{name} = None",) for name in moved]
         starts += [(f"{name} = []",) for name in variables.lists]
-        return (("", line) for line in (*self.set_up(), *starts, *written(items, moved)))
+        return ((None, "", line) for line in (*self.set_up(), *starts, *written(items, moved)))
 
     @staticmethod
     def is_endless(loop: Loop, trips: list[list[Item]], is_nested: bool) -> bool:
@@ -102,7 +107,8 @@ class StepBody(BodyWriter):
             item.line += self.expressions.comment(statement)
             item.likeness = (operation_of(statement), shapes_of(statement))
             after = list(variables.appended(results))
-        items = [item, *(Item(line, item.heads) for line in after)]
+        before = [Item(GRAPH_BREAK, item.heads)] * statement.starts_graph
+        items = [*before, item, *(Item(line, item.heads) for line in after)]
         sizes = {name for name, value in variables.held.items() if value.kind is Kind.PLAIN}
         last = items[-1]
         last.drops = [name for name in variables.drop(dying) if name not in sizes]
@@ -111,16 +117,38 @@ class StepBody(BodyWriter):
                 last.drops += [name] * (value.kind is Kind.TENSOR)
                 del self.holders[name]
         last.after = frozenset((*variables.held, *self.holders))
-        return items + [Item(line, item.heads) for line in variables.shortened(dying)]
+        items += [Item(line, item.heads) for line in variables.shortened(dying)]
+        if not statement.is_pure and statement not in self.marks:
+            self.span = statement.span
+        for each in items:
+            each.span = self.span
+        return items
 
 
-def step_text(tracer: ScriptTracer, dims: Sequence[str]) -> str:
+def compile_setting(recorder: ScriptRecorder) -> str | None:
+    """Marks what is compiled, and gives the value of `compile` if the marks do not say it all."""
+    calls = recorder.compiling.calls
+    if not calls:
+        return None
+    if not mark_spans(recorder.root):
+        if recorder.compiles_optimizer:
+            recorder.notes["the compiled step of the optimizer is counted as eager"] = None
+        return None
+    if len(set(calls)) > 1:
+        recorder.notes[UNLIKE] = None
+    setting = setting_for(calls, recorder.compiles_optimizer)
+    return None if setting == "True" else setting
+
+
+def step_text(tracer: ScriptTracer, dims: Sequence[str]) -> tuple[str, str | None]:
+    """With the value of `compile`."""
     recorder, layers = tracer.recorder, tracer.layers
     layers.restore()
     prune(recorder.root, set())
     add_inputs(recorder.root)
+    setting = compile_setting(recorder)
     members = Members(layers.root, recorder.constants, dims)
     writer = Writer(layers.root, members)
     writer.register(recorder.root, StepBody(tracer, members, writer.register).write())
     *models, step = writer.write([])
-    return "\n\n".join([*models, "step" + step.removeprefix("model")])
+    return "\n\n".join([*models, "step" + step.removeprefix("model")]), setting

@@ -14,7 +14,7 @@ from .._torch.functions import tensors_in
 from .._torch.graph import Role, Statement, map_leaves
 from .._torch.recorder import MustOpen
 from .._torch.tracer import Tracer
-from .._torch.weightless import meta_like
+from .._torch.weightless import meta_like, uncompiled
 from .control import Control
 from .functions import ScriptFunctions
 from .host import Host
@@ -111,17 +111,18 @@ class ScriptTracer(Tracer):
             original(module, mode)
         finally:
             self.is_switching = False
+        wrapper, module = module, uncompiled(module)
         with torch._C.DisableTorchFunction():
             if self.recorder.has_optimizer and self.control.running() and not is_lazy(module):
                 self.layers.node_of(module)
         node = self.nodes.get(id(module))
         if node and node.role not in (*COLLECTIONS, Role.PART) and node.is_needed():
             self.recorder.add(self.layers.set_mode(node, mode))
-        return module
+        return wrapper
 
     def call_module(self, original: Any, module: Any, /, *args: Any, **kwargs: Any) -> Any:
         recorder = self.recorder
-        if recorder.is_paused or recorder.is_fetching:
+        if recorder.is_paused or recorder.is_fetching or uncompiled(module) is not module:
             return original(module, *args, **kwargs)
         if torch._C._are_functorch_transforms_active() or has_borrowed_weights(module):
             return original(module, *args, **kwargs)

@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from .expressions import Expressions
-from .folding import fold_loops
 from .graph import Context, Form, Frame, Kind, Statement, Value, flatten, values_in
 from .lists import gather_lists, index_pieces
 from .loop_text import LoopWriter, fold_trips
 from .members import Members, needed_children
-from .text import STATEMENT_WORDS, Constant, Line, block, joined, unique
+from .spans import GRAPH_BREAK, Row, within_heads, within_spans
+from .text import STATEMENT_WORDS, Constant, Line, joined, unique
 
 # More operators than this on one line are hard to read.
 LONGEST_CHAIN = 5
@@ -67,11 +67,7 @@ class BodyWriter:
         inputs = [
             (self.declare_input(each.name, each.value), each.position) for each in frame.inputs
         ]
-        lines = []
-        for heads, group in itertools.groupby(self.lines(statements, deaths), lambda each: each[0]):
-            folded = fold_loops([line for _, line in group])
-            lines += [block((f"with {heads}",), folded)] if heads else folded
-        return Body(inputs, lines)
+        return Body(inputs, within_heads(within_spans(self.lines(statements, deaths))))
 
     def gather(self, statements: list[Statement]) -> list[Statement]:
         return gather_lists(statements, self.frame)
@@ -100,6 +96,7 @@ class BodyWriter:
             is_chain = (
                 [each.args[0] for each in stages] == layers != []
                 and all(len(each.args) == 2 and not each.kwargs for each in stages)
+                and all(each.span is stages[0].span and not each.starts_graph for each in stages)
                 and all(a.results == b.args[1] for a, b in itertools.pairwise(stages))
                 and all(
                     self.uses[value] == 1
@@ -111,6 +108,7 @@ class BodyWriter:
             if is_chain:
                 statement.form, statement.results = Form.LAYER, stages[-1].results
                 statement.args.append(stages[0].args[1])
+                statement.span = stages[0].span
             closed += [statement] if is_chain else stages
         return closed
 
@@ -192,7 +190,7 @@ class BodyWriter:
             is_output = statement.form is Form.OUTPUT
             if is_output and done:  # returning drops the variables
                 done[-1][1].clear()
-                statement.context = done[-1][0].context
+                statement.context, statement.span = done[-1][0].context, done[-1][0].span
             writes_first = statement.form in (Form.UPDATE, Form.STORE)
             length = 0 if is_output else 1
             for value in reversed(
@@ -200,7 +198,7 @@ class BodyWriter:
             ):
                 if not done or done[-1][0].results is not value:
                     continue
-                if statement.is_pure or statement in self.loops:
+                if statement.is_pure or statement in self.loops or statement.starts_graph:
                     continue
                 maker, between, size = done[-1]
                 is_temporary = is_output or (value in dying and not value.name)
@@ -208,12 +206,13 @@ class BodyWriter:
                 if (
                     is_temporary
                     and is_alone
-                    and maker.context == statement.context
+                    and (maker.context, maker.span) == (statement.context, statement.span)
                     and length + size <= LONGEST_CHAIN
                 ):
                     self.inlined[value] = done.pop()[0]
                     dying[:] = [each for each in dying if each is not value]
                     length += size
+                    statement.starts_graph = maker.starts_graph
             done.append((statement, dying, length))
         return [each[0] for each in done], [each[1] for each in done]
 
@@ -231,22 +230,22 @@ class BodyWriter:
             self.names.setdefault(value, (name, "[", Constant(str(index), "index"), "]"))
         return name
 
-    def lines(
-        self, statements: list[Statement], deaths: list[list[Value]]
-    ) -> Iterator[tuple[str, Line]]:
+    def lines(self, statements: list[Statement], deaths: list[list[Value]]) -> Iterator[Row]:
         """Each line, with the contexts that it is in."""
         last_use = {
             value: index
             for index, each in enumerate(statements)
             for value in self.variables_in(each)
         }
-        heads = ""
+        span, heads = None, ""
         previous: Line = ()
         for index, (statement, dying) in enumerate(zip(statements, deaths, strict=True)):
             if not statement.is_pure:
-                heads = self.heads(statement.context)
+                span, heads = statement.span, self.heads(statement.context)
+            if statement.starts_graph:
+                yield span, heads, GRAPH_BREAK
             if statement in self.loops:
-                yield from ((heads, line) for line in self.loop_lines(statement, dying))
+                yield from ((span, heads, line) for line in self.loop_lines(statement, dying))
                 continue
             line = self.expressions.statement(statement)[0]
             # These may be overwritten: Python dropped them, or something else holds them.
@@ -271,11 +270,11 @@ class BodyWriter:
             if statement.name == "placeholder":
                 line = (f"{PLACEHOLDER_NOTE}\n", *line)
             if statement.form is not Form.GUARD or line != previous:
-                yield heads, (*line, *self.expressions.comment(statement))
+                yield span, heads, (*line, *self.expressions.comment(statement))
             previous = line
             unused = [name for name, values in self.holders.items() if values[0] in dying]
             if dropped := [name for name in released if name not in self.holders] + unused:
-                yield heads, (f"del {', '.join(dropped)}",)
+                yield span, heads, (f"del {', '.join(dropped)}",)
             for name in unused:
                 del self.holders[name]
 

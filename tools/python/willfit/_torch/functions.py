@@ -6,6 +6,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from .branches import DataDependent
+from .compiling import CONDITIONS
 from .execution import Shapes
 from .graph import Code, Form, Statement, leaves, map_leaves, values_in
 from .loops import chunks
@@ -22,7 +23,6 @@ QUESTIONS = (
     *("dim", "ndim", "ndimension", "stride", "is_contiguous", "is_floating_point", "layout"),
     *("is_complex", "element_size", "is_nested", "is_sparse", "__len__", "__hash__", "grad"),
 )
-CONDITIONS = ("__bool__", "__contains__", "equal", "allclose", "is_nonzero")
 READERS = ("item", "tolist", "numpy", "__array__", "__int__", "__float__", "__index__", *CONDITIONS)
 WITHOUT_EFFECT = (
     "requires_grad_",
@@ -69,6 +69,8 @@ class FunctionTracer(TorchFunctionMode):  # type: ignore[misc]
             return func(*map(plain, args), **kwargs)
         if name in PRETENCES:
             return PRETENCES[name]
+        if not self.recorder.is_paused:
+            self.recorder.compiling.notice(name, args, kwargs)
         tensors = tensors_in([args, kwargs])
         if not tensors:
             if name not in FACTORIES:

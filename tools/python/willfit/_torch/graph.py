@@ -160,6 +160,10 @@ class Statement:
     site: tuple[str, int] = ("", 0)
     # The line of a script that it came from, as in `train.py:42`.
     place: str = ""
+    # Its `Position` in compiled code, and the `Scope` whose `with` it is written in, if any.
+    position: Any = None
+    span: Any = None
+    starts_graph: bool = False
 
     def operands(self) -> list[Value]:
         return values_in([self.args, self.kwargs])

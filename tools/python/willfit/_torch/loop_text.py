@@ -6,6 +6,7 @@ from collections.abc import Callable
 from .expressions import Expressions
 from .graph import Form, Frame, Kind, Statement, Value, values_in
 from .loops import Loop, gather_loops
+from .spans import GRAPH_BREAK, Row, within_spans
 from .text import Line, block, joined
 
 
@@ -20,6 +21,8 @@ class LoopWriter:
         inner = {*self.made, *loop.twins}
         read = [value for each in loop.body for value in each.operands() if value not in inner]
         self.constant = [*loop.begin.operands(), *read]
+        is_in_one_span = all(each.span is loop.begin.span for each in loop.body)
+        self.span = loop.begin.span if is_in_one_span else None
 
     def dies_inside(self, value: Value) -> bool:
         return value.death is not None and value.death < self.loop.end.time
@@ -29,7 +32,9 @@ class LoopWriter:
         begin = self.loop.begin
         operands = list(dict.fromkeys([*self.constant, *self.loop.initial.values()]))
         results = [*self.survivors, *self.lists.values()]
-        return Statement(Form.LOOP, "", operands, {}, results, begin.time, begin.context)
+        return Statement(
+            Form.LOOP, "", operands, {}, results, begin.time, begin.context, span=self.span
+        )
 
     def lines(
         self, expressions: Expressions, names: dict[Value, Line], declare: Callable[[Value], Line]
@@ -68,13 +73,19 @@ class LoopWriter:
             is_variable = len(names.get(start_value, ())) == 1 and start_value not in read
             if is_variable and self.dies_inside(start_value):
                 before.append((*names[start_value], " = None"))
-        body = top
+        rows: list[Row] = []
         for statement, following in zip(loop.body, after, strict=True):
             line = expressions.statement(statement)[0]
             if results := values_in(statement.results):
                 comma = (",",) if len(results) == 1 and results[0] is not statement.results else ()
                 line = (*joined(names[each] for each in results), *comma, " = ", *line)
-            body += [(*line, *expressions.comment(statement)), *following]
+            own = [
+                *[GRAPH_BREAK] * statement.starts_graph,
+                (*line, *expressions.comment(statement)),
+            ]
+            span = None if self.span else statement.span
+            rows += [(span, "", each) for each in (*own, *following)]
+        body = [*top, *(line for _, line in within_spans(rows))]
         bounds = joined(map(expressions.item, loop.begin.args))
         return [*before, block(("for ", *names[loop.index], " in range(", *bounds, ")"), body)]
 

@@ -10,6 +10,7 @@ import torch
 from .._errors import TraceError
 from .bindings import bound_names
 from .branches import Branches
+from .compiling import Compiling
 from .execution import Contents, is_small, layout_of
 from .graph import (
     Code,
@@ -48,6 +49,7 @@ class Recorder:
         # Where statements go: the frame's list, or that of a `Sequential` in it.
         self.statements = self.frame.statements
         self.clock = 0
+        self.compiling = Compiling(lambda: self.clock)
         self.most_statements = sys.maxsize
         self.autocasts: list[str] = []
         self.is_paused = False
@@ -72,6 +74,8 @@ class Recorder:
         if self.clock > self.most_statements:
             raise TraceError(f"one call of it takes more than {self.most_statements:,} operators")
         statement.time, statement.context = self.clock, self.context()
+        if not statement.is_pure:
+            statement.position = self.compiling.position()
         self.statements.append(statement)
         return statement
 

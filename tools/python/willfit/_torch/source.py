@@ -1,6 +1,8 @@
 """From a module and its inputs to the text of a model file."""
 
 import contextlib
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,6 +11,8 @@ from torch import nn
 
 from .._errors import TraceError
 from .branches import DataDependent
+from .compile_options import UNLIKE, Options, setting_for
+from .compiling import Compilation
 from .execution import Shapes
 from .generalize import Generalizer
 from .graph import Node, Role
@@ -19,6 +23,7 @@ from .members import Members
 from .recorder import MustOpen
 from .scopes import close
 from .session import Session, explain
+from .spans import mark_spans
 from .tree import Tree
 from .unrolled import fit_texts
 from .weightless import Twin, Weightless, awaits_first_call, unwrap
@@ -95,10 +100,13 @@ class Draft:
     checkpointed: list[str] = field(default_factory=list)
     parameters: dict[int, str] = field(default_factory=dict)
     training_failure: TraceError | None = None
+    # The options of each call of compiled code.
+    compiled: list[Options] = field(default_factory=list)
 
 
 class Importer:
-    def __init__(self, module: Any, example: Example) -> None:
+    def __init__(self, module: Any, example: Example, compilation: Compilation) -> None:
+        self.compilation = compilation
         self.module = module
         self.example = example
         self.shapes = Shapes()
@@ -113,6 +121,7 @@ class Importer:
 
     def draft_of(self, tree: Tree, sizes: dict[str, int]) -> Draft:
         draft = Draft()
+        tree.compilation = self.compilation
         sessions = {each: Session(tree, self.example, self.shapes, each) for each in (False, True)}
         traces = {False: sessions[False].trace(sizes)}
         try:
@@ -125,6 +134,8 @@ class Importer:
             draft.pinned |= found.pinned
             draft.constrains_batch |= found.constrains_batch
             close(trace)
+            if mark_spans(trace.root, trace.compiling.root):
+                draft.compiled += trace.compiling.calls
         constants = [each for trace in traces.values() for each in trace.constants]
         members = Members(tree.root, constants, self.example.dims)
         for key, weight in tree.weights.items():
@@ -174,8 +185,12 @@ class Importer:
             requirements += f'require {name} == {sizes[name]}, "{reason}"\n'
         models = draft.text.replace(f"{REQUIREMENTS}\n", requirements)
         source.text = f"{self.preamble(title)}\n\n{models}\n"
-        if not source.holds_at_any_batch:
-            source.text += f"\nscenario traced {{\nbatch = {sizes['batch']}\n}}\n"
+        settings = [] if source.holds_at_any_batch else [f"batch = {sizes['batch']}"]
+        if draft.compiled:
+            settings.append(f"compile = {setting_for(draft.compiled)}")
+            source.warnings += [UNLIKE] * (len(set(draft.compiled)) > 1)
+        if settings:
+            source.text += "\n".join(["\nscenario traced {", *settings, "}\n"])
         return source
 
     def preamble(self, title: str) -> str:
@@ -190,37 +205,43 @@ class Importer:
         )
 
 
-def import_at(module: Any, example: Example, batch: int, title: str) -> Source:
+def import_at(module: Any, example: Example, title: str, whole: Compilation, batch: int) -> Source:
     sizes = ({"batch": batch} if example.has_batch else {}) | example.sizes
     module = materialized(module, example, sizes)
-    return Importer(Model(module) if stock_type(module) else module, example).run(title, sizes)
+    root = Model(module) if stock_type(module) else module
+    return Importer(root, example, whole).run(title, sizes)
 
 
 def is_data_dependent(error: TraceError | None) -> bool:
     return error is not None and isinstance(error.__cause__ or error, DataDependent)
 
 
-def import_near(module: Any, example: Example, wanted: int, title: str) -> Source:
+def import_near(attempt: Callable[[int], Source], wanted: int) -> Source:
     """Some modules take only one batch, and masks are evaluated only while they are small."""
     first = max(wanted, TRACED_BATCH)
     try:
-        source = import_at(module, example, first, title)
+        source = attempt(first)
     except TraceError as error:
         second = TRACED_BATCH if is_data_dependent(error) else wanted
         if second == first:
             raise
-        return import_at(module, example, second, title)
+        return attempt(second)
     if wanted < first and not source.holds_at_any_batch:
-        return import_at(module, example, wanted, title)
+        return attempt(wanted)
     if first > TRACED_BATCH and is_data_dependent(source.training_failure):
-        return import_at(module, example, TRACED_BATCH, title)
+        return attempt(TRACED_BATCH)
     return source
 
 
 def torch_source(
-    module: Any, inputs: Any, title: str, dims: dict[str, int], batch: int | None = None
+    module: Any,
+    inputs: Any,
+    title: str,
+    dims: dict[str, int],
+    batch: int | None = None,
+    compiles: bool | None = None,
 ) -> Source:
-    module = unwrap(module)
+    module, context = unwrap(module)
     if isinstance(module, torch.jit.ScriptModule):
         raise TraceError("TorchScript cannot be traced; give the module that it was made from")
     for name, size in ({"batch": batch or 1} | dims).items():
@@ -228,6 +249,7 @@ def torch_source(
             raise TraceError(f"`{name}` must be a positive integer, not {size!r}")
     example = Example(module, inputs, {name: int(size) for name, size in dims.items()})
     wanted = example.batch if batch is None else int(batch)
-    source = import_near(module, example, wanted or TRACED_BATCH, title)
+    attempt = functools.partial(import_at, module, example, title, Compilation(compiles, context))
+    source = import_near(attempt, wanted or TRACED_BATCH)
     source.batch = wanted
     return source

@@ -36,6 +36,7 @@ RESERVED = frozenset(
         *("not", "or", "pass", "with", "True", "False", "None", "true", "false", "_"),
         *("F", "torch", "nn", "math", "training", "batch", "range", "placeholder", "float"),
         *("no_grad", "enable_grad", "autocast", "call", "str", "i", *DTYPE_NAMES.values()),
+        *("compiled", "graph_break"),
     }
 )
 # These may name a layer, but would mislead at the start of a line.

@@ -21,6 +21,7 @@ from .._errors import TraceError
 from . import packing
 from .bindings import PYTORCH
 from .branches import Branches
+from .compiling import Compiling
 from .execution import Shapes
 from .functions import FunctionTracer, tensors_in
 from .graph import (
@@ -58,6 +59,7 @@ class Trace:
     leftovers: Leftovers
     constants: list[Weight]
     checkpointed: list[Node]
+    compiling: Compiling
 
 
 @functools.cache
@@ -121,6 +123,8 @@ class Tracer:
             )
             if (contents := spec.contents(tensor)) is not None:
                 recorder.contents.known[id(tensor)] = [contents]
+        if self.tree.compilation:
+            recorder.compiling.begin(self.tree.compilation)
         with ONE_AT_A_TIME, self.patches(), self.mode:
             result = self.call_root(args, kwargs)
         outputs = [
@@ -141,9 +145,8 @@ class Tracer:
         recorder.root.is_finished = True
         if not recorder.root.outputs:
             raise TraceError("`forward` returns no tensor")
-        return Trace(
-            recorder.root, self.leave(alive, stored), recorder.constants, self.checkpointed
-        )
+        left = self.leave(alive, stored)
+        return Trace(recorder.root, left, recorder.constants, self.checkpointed, recorder.compiling)
 
     def call_root(self, args: Any, kwargs: Any) -> Any:
         return self.twin.module(*args, **kwargs)
@@ -174,7 +177,9 @@ class Tracer:
             for owner, name, replacement in replacements:
                 diverted = self.divert(getattr(owner, name), replacement)
                 stack.enter_context(mock.patch.object(owner, name, diverted))
-            for scope in self.users_scopes():
+            scopes = self.users_scopes()
+            stack.enter_context(self.recorder.compiling.patches(self.divert, scopes))
+            for scope in scopes:
                 for name, item in size_builtins(self.recorder, self.folds_all_loops).items():
                     if name not in scope:
                         scope[name] = item
@@ -294,6 +299,8 @@ class Tracer:
         if is_checkpointed and not any(each in self.checkpointed for each in node.lineage()):
             self.checkpointed.append(node)
         run = functools.partial(original, module)
+        if isinstance(module, nn.RNNBase):  # Dynamo refuses even to look one up
+            self.recorder.compiling.note_break(can_resume=False)
         if node.role is Role.PART:
             raise MustOpen(node)
         if node.role is Role.BUILT_IN:

@@ -7,9 +7,11 @@ import torch
 from torch import nn
 
 from .._errors import TraceError
+from .compiling import Compilation
 from .graph import Kind, Node, Role, Value, Weight
 from .layers import NotBuiltIn, behaves_as, constructor
 from .text import Line
+from .weightless import uncompiled
 
 
 class Tree:
@@ -18,6 +20,8 @@ class Tree:
         # The ids of the weights that keep their dtype when the module is traced in another.
         self.uncast: Collection[int] = ()
         self.opened = opened
+        # With none, no graph break is looked for outside what is compiled.
+        self.compilation: Compilation | None = None
         # The file and line of each loop whose trips differ, so that all are run.
         self.unrolled: set[tuple[str, int]] = set()
         self.nodes: dict[int, Node] = {}
@@ -44,8 +48,8 @@ class Tree:
             )
             node.weights[name] = self.weights[id(tensor)] = weight
         for name, child in module._modules.items():
-            if child is not None and id(child) not in self.nodes:
-                node.children[name] = self.add(child, node, name)
+            if child is not None and id(uncompiled(child)) not in self.nodes:
+                node.children[name] = self.add(uncompiled(child), node, name)
         return node
 
     def role_of(self, node: Node) -> Role:

@@ -80,11 +80,20 @@ class Weightless(TorchFunctionMode):  # type: ignore[misc]
         torch.utils.swap_tensors(tensor, nn.Parameter(meta_like(data), tensor.requires_grad))
 
 
-def unwrap(module: Any) -> Any:
-    """The module inside what `torch.compile` or data parallelism returned."""
+def uncompiled(item: Any) -> Any:
+    """The module inside what `torch.compile` or `torch.compiler.disable` returned."""
+    inner = vars(item).get("_modules", {}) if issubclass(type(item), nn.Module) else {}
+    return uncompiled(inner["_orig_mod"]) if "_orig_mod" in inner else item
+
+
+def unwrap(module: Any) -> tuple[Any, Any]:
+    """The module inside those and data parallelism, and Dynamo's context if one compiles it."""
     if isinstance(module, (nn.DataParallel, nn.parallel.DistributedDataParallel)):
         return unwrap(module.module)
-    return unwrap(module._orig_mod) if "_orig_mod" in module._modules else module
+    if uncompiled(module) is module:
+        return module, None
+    context = module.dynamo_ctx
+    return unwrap(module._orig_mod)[0], context if context.callback else None
 
 
 def awaits_first_call(module: Any) -> bool:
@@ -115,7 +124,10 @@ class Twin:
         if isinstance(item, torch.Tensor):
             self.attributes[id(item)] = name
         elif isinstance(item, types.MethodType) and isinstance(item.__self__, nn.Module):
-            return types.MethodType(item.__func__, self.copy(item.__self__, name))
+            owner = self.copy(item.__self__, name)
+            if name == "_compiled_call_impl":  # the method is yet to be patched
+                return lambda *args, **kwargs: owner._call_impl(*args, **kwargs)
+            return types.MethodType(item.__func__, owner)
         elif isinstance(item, types.FunctionType) and item.__closure__:
             return self.copy_closure(item, name)
         elif type(item) is functools.partial:
@@ -168,7 +180,6 @@ class Twin:
         state = vars(twin)
         for name, item in vars(module).items():
             state[name] = OrderedDict() if name in UNTRACED_HOOKS else self.copy(item, name)
-        state.pop("_compiled_call_impl", None)
         if "_trainer" in state:  # so that a Lightning module logs nothing
             state["_trainer"] = None
         if "_flat_weight_refs" in state:  # a recurrent layer's weak references to its weights
