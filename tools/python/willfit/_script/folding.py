@@ -145,8 +145,8 @@ def written(
     for heads, group in itertools.groupby(zip(contexts, shown, strict=True), lambda each: each[0]):
         heads, inner = heads or outer, []
         for are_loops, run in itertools.groupby((each for _, each in group), is_loop):
-            own = [line for each in run for line in lines_of(each, heads)]
-            inner += own if are_loops else fold_loops(own)
+            found = [line for each in run for line in lines_of(each, heads)]
+            inner += found if are_loops else fold_loops(found)
         lines += inner if heads == outer else [block((f"with {heads}",), inner)]
     return lines
 

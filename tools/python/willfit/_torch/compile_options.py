@@ -53,7 +53,7 @@ def options_of(context: Any) -> Options:
         given |= getattr(backend, "config", {})
     flipped = {key for key, (usual, _) in SWITCHES.items() if bool(given.get(key, usual)) != usual}
     return Options(
-        name,
+        str(name),
         frozenset(flipped),
         frozenset(given.keys() - {*SWITCHES, TUNES_LAUNCHES}),
         bool(context._dynamic),

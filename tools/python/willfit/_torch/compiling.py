@@ -145,7 +145,8 @@ class Compiling:
 
     def stack(self) -> tuple[Scope | None, list[FrameType]]:
         """The scope that compiles what is running, and the frames in it from the outermost."""
-        scope, inside, count = None, [], 0
+        scope, count = None, 0
+        inside: list[FrameType] = []
         frame: FrameType | None = sys._getframe(1) if self.is_watching else None
         while frame:
             if isinstance(tag := frame.f_trace, Scope):

@@ -17,7 +17,7 @@ Row = tuple[Scope | None, str, Line]
 
 
 def graph_of(statement: Statement) -> tuple[Any, bool] | None:
-    """What stands for its graph, and whether that follows a break. None if it runs eagerly."""
+    """What stands for its graph, and whether that is an inner call's. None if it is eager."""
     position = statement.position
     if not position or not position.scope:
         return None
@@ -31,7 +31,7 @@ def graph_of(statement: Statement) -> tuple[Any, bool] | None:
             continue
         earlier = bisect.bisect_left(visit.breaks, statement.time)
         if earlier < visit.skipped_from and offset not in visit.broken:
-            return (visit, earlier), depth > 0 or earlier > 0
+            return (visit, earlier), depth > 0
     return None
 
 
@@ -56,6 +56,7 @@ class Marker:
         self.ignored = ignored
         self.graph: Any = None
         self.has_compiled = False
+        self.begun: set[Scope | None] = set()
 
     def mark(self, frame: Frame, outer: Scope | None) -> None:
         span = None
@@ -69,8 +70,11 @@ class Marker:
                     self.mark(statement.callee, scope)
                 else:
                     graph = graph_of(statement) if scope else None
-                    statement.starts_graph = bool(graph and graph[1] and graph != self.graph)
+                    # An inner call is always marked, so that like blocks read alike.
+                    if graph and graph != self.graph:
+                        statement.starts_graph = graph[1] or statement.position.scope in self.begun
                     self.graph = graph
+                    self.begun.add(statement.position.scope)
             statement.span = span
 
 
