@@ -1,8 +1,8 @@
 // Fuses steps that share data, best pair first, round after round. From scheduler.py and
 // choices.py, with each back end's rules from codegen/simd.py and codegen/cpp.py.
 //
-// Inductor keeps every node's ancestors, which is quadratic. Here the groups keep a topological
-// position, so that a search for a path between two stays between them (Pearce and Kelly, 2006).
+// Inductor keeps every node's ancestors, which is quadratic. Here each group has a position, which
+// is never before that of one that it needs, so a search for a path between two stays between them.
 #include "Runtime/Compile/Inductor/Scheduler.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -88,9 +88,8 @@ private:
     llvm::erase_if(scheduler.order, [&](uint32_t index) { return groups[index].steps.empty(); });
     llvm::sort(scheduler.order,
                [&](uint32_t a, uint32_t b) { return groups[a].first < groups[b].first; });
-    scheduler.order = postOrder(scheduler.order, groups.size(), [&](uint32_t index, auto &before) {
-      neighbours(index, false, before);
-    });
+    scheduler.order = postOrder(scheduler.order, groups.size(),
+                                [&](uint32_t index, auto &before) { addWriters(index, before); });
     return hasFused;
   }
 
@@ -291,61 +290,40 @@ private:
     scheduler.refresh(index);
   }
 
-  void neighbours(uint32_t index, bool isForward, SmallVector<uint32_t> &into) const {
-    if (!isForward) {
-      for (BufferId id : groups[index].needs)
-        if (std::optional<uint32_t> writer = scheduler.groupOf(id))
-          into.push_back(*writer);
-      return;
-    }
-    for (StepId step : groups[index].steps)
-      for (StepId user : scheduler.users[lowered.steps[step].result])
-        into.push_back(scheduler.tasks[user].group);
+  void addWriters(uint32_t index, SmallVector<uint32_t> &into) const {
+    for (BufferId id : groups[index].needs)
+      if (std::optional<uint32_t> writer = scheduler.groupOf(id))
+        into.push_back(*writer);
   }
 
-  /// What `from` reaches among the groups that lie between it and `to`. Nothing if that leads to
-  /// `to`.
-  std::optional<SmallVector<uint32_t>> reachedBetween(uint32_t from, uint32_t to) {
-    bool isForward = positions[from] < positions[to];
-    SmallVector<uint32_t> reached;
+  /// Whether `late` needs `early` by way of another group. If not, `between` has all that it needs
+  /// from the position of `early` on.
+  bool needsIndirectly(uint32_t late, uint32_t early) {
     SmallVector<uint32_t> pending;
-    visits[from] = ++visit;
-    neighbours(from, isForward, pending);
-    llvm::erase_if(pending, [&](uint32_t index) { return index == to; });
+    between.clear();
+    ++visit;
+    addWriters(late, pending);
+    llvm::erase_if(pending, [&](uint32_t index) { return index == early; });
     while (!pending.empty()) {
       uint32_t index = pending.pop_back_val();
-      if (index == to)
-        return std::nullopt;
-      if ((positions[index] < positions[to]) == isForward &&
-          std::exchange(visits[index], visit) != visit)
-        neighbours(reached.emplace_back(index), isForward, pending);
+      if (index == early)
+        return true;
+      if (positions[index] >= positions[early] && std::exchange(visits[index], visit) != visit)
+        addWriters(between.emplace_back(index), pending);
     }
-    return reached;
+    return false;
   }
 
-  bool hasPathBetween(uint32_t a, uint32_t b) { return !reachedBetween(a, b); }
-
-  /// What the later of the two needs goes before both, and what needs the earlier goes after.
-  void reposition(uint32_t a, uint32_t b) {
-    auto [early, late] = positions[a] < positions[b] ? std::pair(a, b) : std::pair(b, a);
-    auto inOrder = [&](uint32_t from, uint32_t to) {
-      SmallVector<uint32_t> reached = reachedBetween(from, to).value_or(SmallVector<uint32_t>());
-      llvm::sort(reached, [&](uint32_t x, uint32_t y) { return positions[x] < positions[y]; });
-      return reached;
-    };
-    SmallVector<uint32_t> moved = inOrder(late, early);
-    moved.append({a, b});
-    moved.append(inOrder(early, late));
-    SmallVector<uint32_t> places;
-    for (uint32_t index : moved)
-      places.push_back(positions[index]);
-    llvm::sort(places);
-    for (auto [index, place] : llvm::zip(moved, places))
-      positions[index] = place;
+  bool hasPathBetween(uint32_t a, uint32_t b) {
+    return (positions[a] <= positions[b] && needsIndirectly(b, a)) ||
+           (positions[b] <= positions[a] && needsIndirectly(a, b));
   }
 
+  /// For the pair that was last found to have no path between them.
   void merge(uint32_t a, uint32_t b, Joining joining) {
-    reposition(a, b);
+    positions[a] = std::min(positions[a], positions[b]);
+    for (uint32_t index : between)
+      positions[index] = std::min(positions[index], positions[a]);
     Group &kept = groups[a];
     Group &gone = groups[b];
     for (StepId id : gone.steps) {
@@ -374,6 +352,7 @@ private:
   std::vector<uint32_t> positions;
   std::vector<uint32_t> visits;
   uint32_t visit = 0;
+  std::vector<uint32_t> between;
   /// A pair that is refused stays so until one of the two changes.
   std::vector<uint32_t> versions;
   uint32_t nextVersion;

@@ -117,7 +117,7 @@ public:
           Entry entry{{}, number};
           for (uint32_t before : nodes[number].before)
             entry.first.push_back(times[before]);
-          llvm::sort(entry.first);
+          std::ranges::sort(entry.first);
           ready.push(std::move(entry));
         },
         [&] {

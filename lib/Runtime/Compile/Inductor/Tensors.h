@@ -42,7 +42,12 @@ struct Access {
 
 class Tensors {
 public:
-  explicit Tensors(Source &source) : source(source), patterns(source.patterns) {}
+  explicit Tensors(Source &source) : source(source), patterns(source.patterns) {
+    size_t nodes = source.graph.nodes.size();
+    boxes.reserve(nodes + (nodes / 4));
+    lowered.buffers.reserve(nodes);
+    lowered.steps.reserve(nodes);
+  }
 
   Handle lazy(DType dtype, Dims shape, Expression body);
   Handle wrap(BufferId buffer);
