@@ -48,7 +48,7 @@ static std::vector<CompiledSpan> findSpans(const Module &module, const Settings 
   if (auto loss = compile.coversLoss && module.loss ? spanOfLoss(module, spans) : std::nullopt)
     spans.push_back(*loss);
   llvm::stable_sort(spans, [](const CompiledSpan &a, const CompiledSpan &b) {
-    return std::tie(a.begin, b.end) < std::tie(b.begin, a.end);
+    return std::tie(a.begin, b.end, b.isEnabled) < std::tie(b.begin, a.end, a.isEnabled);
   });
   return spans;
 }
@@ -80,6 +80,7 @@ void markRegions(Module &module, const Settings &settings, Diagnostics &diagnost
   std::map<size_t, SourceRange> breaks(module.graphBreaks.begin(), module.graphBreaks.end());
   uint32_t regions = 0;
   int64_t breaksTaken = 0;
+  size_t lastCover = 0;
   bool isSampling = false;
   for (auto [index, operation] : llvm::enumerate(module.forward.operations)) {
     // A trainer's `generate` calls the model that was wrapped, and not the wrapper.
@@ -87,9 +88,13 @@ void markRegions(Module &module, const Settings &settings, Diagnostics &diagnost
       isSampling = begun == phase::Generation && compile.layers.empty();
     if (cover[index] == 0 || isSampling)
       continue;
+    // It resumes after something that ran eagerly.
+    breaksTaken += cover[index] == lastCover && cover[index - 1] != lastCover;
+    lastCover = cover[index];
     bool continues = index > 0 && cover[index - 1] == cover[index];
     auto here = continues ? breaks.find(index) : breaks.end();
-    if (here != breaks.end() && breaksTaken++ == 0 && compile.needsOneGraph)
+    breaksTaken += here != breaks.end();
+    if (here != breaks.end() && compile.needsOneGraph)
       diagnostics.report(Diag::InvalidSetting, here->second,
                          "this breaks the graph, which `fullgraph=True` refuses");
     regions += !continues || here != breaks.end();

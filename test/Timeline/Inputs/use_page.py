@@ -118,6 +118,9 @@ with Browser() as browser:
         assert highest() == 440_000 + 20 * 4440
     with visit("served"):
         assert browser.run("document.querySelector('#batch-section').offsetHeight") == 0
+    with visit("fused"):
+        assert text("#fused-count") == "This kernel fuses 2 lines"
+        assert "x.cos()" in browser.run("document.querySelector('#fused-lines').textContent")
     with visit("hostile"):
         browser.click("#chart", 0.3)
         browser.click("#icicle .cell:nth-child(2)")
