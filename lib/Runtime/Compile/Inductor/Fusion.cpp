@@ -18,7 +18,7 @@ constexpr size_t MostPartners = 64;
 constexpr int64_t LeastSharedBytes = 10;
 constexpr int64_t FarthestSideBySide = 64;
 
-enum class Joining : uint8_t { None, SameLoops, OuterLoops };
+enum class Joining : uint8_t { None, SameLoops, OuterLoops, ColumnSums };
 
 struct Candidate {
   uint32_t a;
@@ -135,6 +135,10 @@ private:
     if (a == b || groups[a].steps.size() + groups[b].steps.size() > MostFused)
       return candidate;
     bool isVertical = feeds(a, b);
+    if (int64_t count =
+            std::max(sharedMatrix(groups[a], groups[b]), sharedMatrix(groups[b], groups[a]));
+        count > 0 && !isVertical && !feeds(b, a) && !hasPathBetween(a, b))
+      return {a, b, Joining::ColumnSums, count * 16, candidate.distance};
     if ((!isVertical && candidate.distance > FarthestSideBySide) ||
         refused.contains({versions[a], versions[b]}))
       return candidate;
@@ -153,6 +157,37 @@ private:
     // A pair of one kind goes first, unless another shares over 16 times as much.
     candidate.score *= groups[a].isReduction == groups[b].isReduction ? 16 : 1;
     return candidate;
+  }
+
+  /// `MixOrderReduction`, as in a norm's backward pass: the elements of a large, tall matrix that
+  /// one group reduces along its rows, and the other sums down its columns. Zero if there is none.
+  int64_t sharedMatrix(const Group &byRow, const Group &byColumn) const {
+    if (!scheduler.source.isCuda || !byRow.isReduction || !byColumn.isReduction ||
+        byColumn.columnSums > 0)
+      return 0;
+    int64_t rows = countOf(byRow.nests[0].outer);
+    int64_t columns = countOf(byRow.nests[0].reduced);
+    if (rows < 4096 || rows < 2 * columns || columns > 16384 || rows * columns < (5 << 20))
+      return 0;
+    auto sumsColumns = [&](StepId id) {
+      const Step &step = lowered.steps[id];
+      StringRef name = scheduler.source[step.node].name;
+      return step.reduced.empty() ||
+             ((name == "sum" || name == "mean") && countOf(step.ranges) == columns * step.parts &&
+              countOf(step.reduced) == (rows + step.parts - 1) / step.parts);
+    };
+    auto readsAll = [&](const Dependency *each) {
+      return each->pattern && each->pattern->reach() >= rows * columns;
+    };
+    auto isShared = [&](const Dependency *each) {
+      return readsAll(each) && each->pattern->at(1) == 1 &&
+             llvm::any_of(byColumn.touched, [&](const Dependency *other) {
+               return other->buffer == each->buffer && readsAll(other);
+             });
+    };
+    return llvm::all_of(byColumn.steps, sumsColumns) && llvm::any_of(byRow.touched, isShared)
+               ? rows * columns
+               : 0;
   }
 
   bool feeds(uint32_t a, uint32_t b) const {
@@ -321,6 +356,8 @@ private:
 
   /// For the pair that was last found to have no path between them.
   void merge(uint32_t a, uint32_t b, Joining joining) {
+    if (joining == Joining::ColumnSums && sharedMatrix(groups[a], groups[b]) == 0)
+      std::swap(a, b);
     positions[a] = std::min(positions[a], positions[b]);
     for (uint32_t index : between)
       positions[index] = std::min(positions[index], positions[a]);
@@ -337,6 +374,10 @@ private:
                (gone.isReduction || gone.nests[0].outer.size() > kept.nests[0].outer.size())) {
       kept.nests = gone.nests;
     }
+    kept.columnSums += gone.columnSums;
+    if (joining == Joining::ColumnSums)
+      kept.columnSums +=
+          llvm::count_if(gone.steps, [&](StepId id) { return !lowered.steps[id].reduced.empty(); });
     kept.steps.append(std::exchange(gone.steps, {}));
     kept.first = std::min(kept.first, gone.first);
     kept.last = std::max(kept.last, gone.last);

@@ -104,6 +104,8 @@ struct Step {
   BufferId overwrites = {};
   /// Its reduction runs along memory.
   bool isInner = false;
+  /// If it is the first half of a split reduction, into how many parts.
+  int64_t parts = 1;
 };
 
 struct Output {

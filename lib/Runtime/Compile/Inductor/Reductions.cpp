@@ -7,11 +7,6 @@ namespace willfit::inductor {
 constexpr int64_t ShortestLoop = 8;
 constexpr int64_t LeastPerThread = 32;
 
-/// Of the best-known card of each generation. It sets only the size of the partial results.
-static int64_t multiprocessors(const Target &target) {
-  return target.capability >= 90 ? 132 : target.capability >= 80 ? 108 : 80;
-}
-
 static int64_t roundedUp(int64_t count, int64_t each) { return (count + each - 1) / each; }
 
 /// The divisor of `length` that is nearest to `wanted`, if that is nearer than `limit`.
@@ -110,8 +105,11 @@ Handles Lowering::reduce(Expression body, const Dims &ranges, const Dims &reduce
                  {patterns.strided({results, parts, share}, {length, share, 1}), shift()});
   }
   Expression second;
-  for (size_t index = 0; index < count; ++index)
-    tensors.read(second, addReduction(body, partial, {share}, mathType(dtype), isInner));
+  for (size_t index = 0; index < count; ++index) {
+    Handle half = addReduction(body, partial, {share}, mathType(dtype), isInner);
+    tensors.lowered.steps[tensors.bufferOf(half).writer].parts = parts;
+    tensors.read(second, half);
+  }
   while (made.size() < count)
     made.push_back(addReduction(second, ranges, {parts}, dtype, isInner));
   return made;

@@ -61,6 +61,8 @@ struct Group {
   int64_t tile = 0;
   bool isFusable = false;
   bool isReduction = false;
+  /// How many sums down columns share its pass along the rows, on CUDA.
+  int64_t columnSums = 0;
 };
 
 struct Scheduler {

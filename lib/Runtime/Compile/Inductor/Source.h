@@ -59,6 +59,11 @@ private:
   void restride(NodeId id);
 };
 
+/// Of the best-known card of each generation. It sets only the sizes of partial results.
+inline int64_t multiprocessors(const Target &target) {
+  return target.capability >= 90 ? 132 : target.capability >= 80 ? 108 : 80;
+}
+
 /// The strides of an extern's result, which follow its operands' if it works on images.
 Dims resultStrides(const fx::Node &node, const TensorType &type, bool hasChannelsLastOperand);
 

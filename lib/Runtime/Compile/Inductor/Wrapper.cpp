@@ -154,6 +154,14 @@ private:
       pass(memoryOf(step.result));
       pending.push_back(id);
     }
+    // Each block of 16 rows or more leaves its column sums in a workspace, in f32.
+    if (group.columnSums > 0) {
+      int64_t rows = countOf(group.nests[0].outer);
+      auto block = static_cast<int64_t>(
+          std::bit_floor(static_cast<uint64_t>(rows / (8 * multiprocessors(source.target)))));
+      launch.scratch = ceilDiv(rows, std::clamp<int64_t>(block, 16, 128)) *
+                       (4 * group.columnSums * countOf(group.nests[0].reduced));
+    }
     prefix = !source.isCuda        ? "cpp"
              : !group.isReduction  ? "triton_poi"
              : isPersistent(group) ? "triton_per"
@@ -192,7 +200,7 @@ private:
       return step.reduced.empty() || step.isInner ||
              llvm::all_of(scheduler.tasks[id].reads, isPlain);
     });
-    return countOf(group.nests[0].reduced) <= (isInner ? 1024 : 64);
+    return group.columnSums > 0 || countOf(group.nests[0].reduced) <= (isInner ? 1024 : 64);
   }
 
   /// For each step, a bit for each earlier one of the group that it depends on.
