@@ -65,6 +65,9 @@ struct Node {
   /// If it has items, the types of all its results, used or not.
   SmallVector<const TensorType *, 0> results = {};
 
+  /// Stands for its Python numbers: the bits of the double, where that is known.
+  uint64_t constants = 0;
+
   // These are for inputs.
   /// A weight, a buffer or a saved tensor, whose address and strides are the same in every call.
   bool isStatic = false;

@@ -17,7 +17,9 @@ int64_t JointNode::bytes() const {
 Term Joint::add(Kind kind, StringRef name, const TensorType *type, ArrayRef<Term> operands,
                 ArrayRef<Size> attributes, uint64_t constants) {
   JointNode node{
-      {.kind = kind, .name = name, .type = type, .origin = origin}, constants, source, checkpoint};
+      {.kind = kind, .name = name, .type = type, .origin = origin, .constants = constants},
+      source,
+      checkpoint};
   node.attributes.assign(attributes.begin(), attributes.end());
   for (Term operand : operands)
     if (operand || kind == Kind::Extern)

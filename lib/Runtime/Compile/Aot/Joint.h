@@ -9,8 +9,6 @@ using fx::Kind;
 using fx::NodeId;
 
 struct JointNode : fx::Node {
-  /// Stands for the arguments that are no tensors. Nodes that differ in it are different values.
-  uint64_t constants = 0;
   /// The operation of the forward graph that it is part of, or part of the gradient of.
   const Operation *source = nullptr;
   /// Not zero inside a checkpoint. Later ones have larger numbers.

@@ -35,6 +35,8 @@ struct Expression {
   SmallVector<Load, 3> loads;
   /// Sorted by hash.
   SmallVector<ScalarOp, 6> ops;
+  /// The hash of its result.
+  uint64_t value = 0;
   /// It has an `exp` or a `sigmoid`.
   bool isHeavy = false;
 

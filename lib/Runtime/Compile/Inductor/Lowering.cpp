@@ -1,5 +1,7 @@
 #include "Runtime/Compile/Inductor/Lowering.h"
 
+#include <llvm/Support/xxhash.h>
+
 namespace willfit::inductor {
 
 Lowered lower(Source &source) { return Lowering(source).run(); }
@@ -119,49 +121,59 @@ void Lowering::settle(Handle &result) {
   tensors.limitSize(result);
 }
 
-Handle Lowering::combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops,
-                         ArrayRef<uint64_t> constants) {
+Expression Lowering::readAll(ArrayRef<Handle> operands, const Dims &shape) {
   // Broadcasting can realize an operand, so all are broadcast before any is read.
   SmallVector<Handle, 3> broadcast;
   for (const Handle &each : operands)
     broadcast.push_back(tensors.broadcast(each, shape));
   Expression body;
-  for (const Handle &each : broadcast)
+  uint64_t value = 0;
+  for (const Handle &each : broadcast) {
     tensors.read(body, each);
+    value = mix(value, body.value);
+  }
+  body.value = operands.size() == 1 ? body.value : value;
+  return body;
+}
+
+Handle Lowering::combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops) {
+  Expression body = readAll(operands, shape);
   body.addOps(tensors.current, ops);
-  for (uint64_t hash : constants)
-    body.add({hash, tensors.current, true});
-  body.isHeavy |= node().name == "exp" || node().name == "sigmoid";
   return tensors.lazy(dtype, shape, std::move(body));
 }
 
+/// Each Python number counts as an operation, as does each cast that promotion needs.
 Handle Lowering::pointwise() {
-  if (NodeId absorbed = absorbedProduct(tensors.current))
+  NodeId id = tensors.current;
+  if (NodeId absorbed = absorbedProduct(id))
     return product(absorbed, node().operands[node().operands[0] == absorbed ? 1 : 0]);
   static constexpr std::array<StringRef, 14> Binary{
       "add", "sub", "mul", "div",     "eq",      "ne",        "lt",
       "le",  "gt",  "ge",  "maximum", "minimum", "clamp_min", "clamp_max"};
-  size_t arity = node().name == "where" ? 3 : llvm::is_contained(Binary, node().name) ? 2 : 0;
-  // Each Python number is an operation, as is each cast that promotion needs. The numbers' values
-  // are not known here. Those that are added are most often 1, and those that are compared with, 0.
   StringRef name = node().name;
-  bool isConstant = node().operands.empty() && name != "iota" && name != "arange";
-  SmallVector<uint64_t, 2> constants;
-  if (isConstant || node().operands.size() < arity) {
-    uint64_t value = name == "add" || name == "sub"                             ? 1
-                     : name == "clamp_min" || node().type->dtype == DType::Bool ? 0
-                                                                                : shift(arity);
-    constants.push_back(mix(value, static_cast<uint64_t>(node().type->dtype) + 1000));
-  }
-  size_t ops = name == "clone" || isConstant ? 0 : 1;
+  size_t arity = name == "where" ? 3 : llvm::is_contained(Binary, name) ? 2 : 0;
+  DType dtype = node().type->dtype;
   SmallVector<Handle, 3> operands;
-  for (NodeId id : node().operands) {
-    operands.push_back(valueOf(id));
-    DType dtype = source[id].type->dtype;
-    if (arity == 2 && dtype != node().type->dtype && node().type->dtype != DType::Bool)
-      ++ops;
-  }
-  return combine(operands, facts().shape, node().type->dtype, ops, constants);
+  for (NodeId each : node().operands)
+    operands.push_back(valueOf(each));
+  Expression body = readAll(operands, facts().shape);
+  if (name == "clone")
+    return finish(std::move(body), 0);
+  for (NodeId each : node().operands)
+    if (DType own = source[each].type->dtype; arity == 2 && own != dtype && dtype != DType::Bool)
+      body.add({mix(each.index, static_cast<uint64_t>(dtype) + 1), id});
+  uint64_t number = mix(node().constants, static_cast<uint64_t>(dtype));
+  bool isConstant = operands.empty() && name != "iota";
+  if (isConstant || operands.size() < arity)
+    body.add({number, id, true});
+  body.value = isConstant ? number : mix(mix(body.value, number), llvm::xxHash64(name));
+  if (!isConstant)
+    body.add({body.value, id});
+  // A cube is two products.
+  if (name == "pow" && node().constants == std::bit_cast<uint64_t>(3.0))
+    body.add({body.value + 1, id});
+  body.isHeavy |= name == "exp" || name == "sigmoid";
+  return finish(std::move(body), 0);
 }
 
 Handle Lowering::view() {

@@ -32,8 +32,9 @@ private:
   Handle placeOutput(Handle result);
   Handle pointwise();
   Handle view();
-  Handle combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops,
-                 ArrayRef<uint64_t> constants = {});
+  /// The body has their values' hash.
+  Expression readAll(ArrayRef<Handle> operands, const Dims &shape);
+  Handle combine(ArrayRef<Handle> operands, const Dims &shape, DType dtype, size_t ops);
 
   // Indexing.cpp
   const Pattern *alongside(const Dims &from, const Dims &domain, bool keepsResized);

@@ -23,7 +23,7 @@ void Expression::add(ScalarOp op) {
 
 void Expression::addOps(NodeId node, size_t count) {
   for (size_t index = 0; index < count; ++index)
-    add({mix(node.index, index), node});
+    add({value = mix(node.index, index), node});
 }
 
 int64_t Buffer::span() const {
@@ -80,8 +80,9 @@ void Tensors::read(Expression &body, const Handle &handle, Access access) {
     if (!writer || writer->form != Step::Form::Loops || writer->overwrites ||
         !writer->reduced.empty() || !writer->body.loads.empty() ||
         writer->body.ops.size() > MostOpsOfOneRead) {
-      body.add({box.buffer, map ? map : patterns.identity(countOf(box.shape)), shift,
-                access.isIndirect});
+      map = map ? map : patterns.identity(countOf(box.shape));
+      body.add({box.buffer, map, shift, access.isIndirect});
+      body.value = mix(~box.buffer.index, map->hash + shift);
       return;
     }
     inlined = &writer->body;
@@ -94,11 +95,15 @@ void Tensors::read(Expression &body, const Handle &handle, Access access) {
     load.pattern = map ? patterns.compose(load.pattern, map) : load.pattern;
     body.add(load);
   }
-  if (!map && shift == 0 && body.ops.empty())
+  uint64_t moved = shift + (map ? map->hash : 0);
+  bool isConstant =
+      inlined->loads.empty() && inlined->ops.size() == 1 && inlined->ops[0].isConstant;
+  body.value = inlined->value + (isConstant ? 0 : moved);
+  if (moved == 0 && body.ops.empty())
     body.ops = inlined->ops;
   else
     for (ScalarOp op : inlined->ops)
-      body.add(op.isConstant ? op : ScalarOp{op.hash + shift + (map ? map->hash : 0), op.node});
+      body.add(op.isConstant ? op : ScalarOp{op.hash + moved, op.node});
   body.isHeavy |= inlined->isHeavy;
 }
 

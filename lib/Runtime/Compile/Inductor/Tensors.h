@@ -57,7 +57,7 @@ public:
   /// A later state of the handle's buffer, which `step` writes. The handle then stands for that.
   void overwrite(const Handle &handle, Step step);
 
-  /// Copies its expression into `body`, or a load if it is realized.
+  /// Copies its expression into `body`, or a load if it is realized. The body then has its value.
   void read(Expression &body, const Handle &handle, Access access = {});
   /// With no pattern, a reshape.
   Handle view(Handle handle, Dims shape, const Pattern *pattern, uint64_t shift = 0);
