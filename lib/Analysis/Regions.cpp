@@ -20,6 +20,9 @@ static std::optional<CompiledSpan> spanOfLoss(const Module &module, ArrayRef<Com
   if (maker == operations.end())
     return std::nullopt;
   size_t end = maker - operations.begin() + 1;
+  // Its temporaries go with it, and are not its results.
+  while (end < operations.size() && operations[end].effect == Effect::Release)
+    ++end;
   size_t begin = 0;
   for (const CompiledSpan &span : spans)
     if (span.begin < end)

@@ -6,20 +6,19 @@ namespace willfit::autograd {
 
 struct Compiler {
   aot::Regions regions;
-  CompileOptions options;
-  CompiledBackend backend;
+  aot::Setup setup;
   /// By their first operation.
   std::map<size_t, aot::Function> functions = {};
 };
 
-void Tape::compile(const CompileOptions &options, CompiledBackend backend, const Hooks &hooks) {
+void Tape::compile(const aot::Setup &setup, const Hooks &hooks) {
   llvm::BitVector breaks(source.operations.size() + 1);
   hooks.addGraphBreaks(breaks);
   for (auto [index, operation] : llvm::enumerate(source.operations))
     if (operation.effect < Effect::Release && !stage.runs(index))
       breaks.set(index);
-  compiler = std::make_shared<Compiler>(
-      Compiler{aot::Regions(builder.module, std::move(breaks)), options, backend});
+  compiler =
+      std::make_shared<Compiler>(Compiler{aot::Regions(builder.module, std::move(breaks)), setup});
 }
 
 aot::Function *Tape::compiledAt(size_t index) const {
@@ -44,7 +43,7 @@ aot::Function *Tape::compileFrom(size_t index, size_t end) {
   builder.at.moveTo(source.operations[index]);
   return &compiler->functions
               .try_emplace(index, builder, compiler->regions, std::move(region), needsGradient,
-                           compiler->options, compiler->backend)
+                           compiler->setup)
               .first->second;
 }
 

@@ -8,11 +8,11 @@
 #include "Autograd/Offload.h"
 #include "IR/Stage.h"
 #include "Ops/Core/Derivative.h"
-#include "Runtime/Compile/CompileOptions.h"
 
 namespace willfit::aot {
 class Function;
-}
+struct Setup;
+} // namespace willfit::aot
 
 namespace willfit::autograd {
 
@@ -161,7 +161,7 @@ public:
   bool isReentrant = false;
 
   /// From now on, the operations that have a region run compiled.
-  void compile(const CompileOptions &options, CompiledBackend backend, const Hooks &hooks);
+  void compile(const aot::Setup &setup, const Hooks &hooks);
 
   /// A pass is one time through the forward graph, from the weights and inputs.
   void beginPass();

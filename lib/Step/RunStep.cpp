@@ -3,6 +3,7 @@
 #include "Ops/Core/Sparse.h"
 #include "Ops/Operators.h"
 #include "Parallel/Replica.h"
+#include "Runtime/Compile/Aot/Function.h"
 #include "Step/Companions.h"
 #include "Step/StepInBackward.h"
 #include "Step/WrittenEffects.h"
@@ -24,7 +25,7 @@ public:
         tape(builder, stage, checkpointed, offloader, diagnostics),
         replica(makeReplica(builder, tape, settings)) {
     if (auto backend = settings.runtime->compiledBackend(); backend && settings.compiles())
-      tape.compile(settings.compile->options, *backend, *replica);
+      tape.compile({settings.compile->options, *backend, settings.autocast}, *replica);
     if (!result.training)
       return;
     tape.isReentrant = settings.isReentrant;

@@ -311,6 +311,10 @@ Object multiLabelSoftMargin(Arguments &a) {
 
 Object gaussian(Arguments &a) {
   LossCall loss(a, {"input", "target", "var"}, AutocastScope::OfComposite, Cast::None);
+  // It checks that no variance is negative, which Dynamo cannot trace.
+  if (!a.builder->isMuted)
+    a.builder->module.graphBreaks.emplace_back(a.builder->graph.operations.size(),
+                                               a.builder->at.range);
   Tensor variance = clone(loss.take(2));
   a.drop("var");
   Tensor terms = unary("log", variance);

@@ -136,6 +136,14 @@ constexpr Derivative Refolding{
     [](Backward &b) { b.set(0, withStorageOfInput(b.kernel(), b.grad(), b.gradientType(0))); },
     &second::Adjoint};
 
+/// The height and width of the image with its padding, for a compiler to read.
+Shape paddedSides(const Arguments &a, ArrayRef<Size> image) {
+  Shape sides(image.take_back(2));
+  for (auto [side, padding] : llvm::zip(sides, a.sizes("padding", 2, 0)))
+    side += 2 * padding;
+  return sides;
+}
+
 Object unfold(Arguments &a) {
   const Tensor &input = a.input();
   requireRank(input, 3, 4, "`unfold`");
@@ -143,8 +151,9 @@ Object unfold(Arguments &a) {
   Shape shape(ArrayRef(input.shape()).drop_back(2));
   shape.back() *= product(window.kernel);
   shape.push_back(product(window.output));
-  return withStorageOfInput({{"unfold", OpClass::Opaque, &Refolding}, input}, input,
-                            {input.dtype(), shape});
+  return withStorageOfInput(Kernel({"unfold", OpClass::Opaque, &Refolding}, input)
+                                .attributes(paddedSides(a, input.shape())),
+                            input, {input.dtype(), shape});
 }
 
 Object fold(Arguments &a) {
@@ -155,8 +164,9 @@ Object fold(Arguments &a) {
   Shape shape(ArrayRef(input.shape()).drop_back());
   shape.back() = floorDiv(shape.back(), product(kernel));
   shape.append(a.sizes("output_size", 2, 1));
-  Tensor output = withStorageOfInput({{"fold", OpClass::Opaque, &Refolding}, input}, input,
-                                     {input.dtype(), shape});
+  Tensor output = withStorageOfInput(
+      Kernel({"fold", OpClass::Opaque, &Refolding}, input).attributes(paddedSides(a, shape)), input,
+      {input.dtype(), shape});
   Size blocks = product(Window(a, output, kernel).output);
   if (!a.builder->agree(blocks, input.size(-1)))
     fail(Diag::ShapeMismatch, "the output {} has {} blocks, but {} has {} on its last axis",

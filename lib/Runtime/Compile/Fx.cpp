@@ -1,5 +1,7 @@
 #include "Runtime/Compile/Fx.h"
 
+#include "Support/Text.h"
+
 namespace willfit::fx {
 
 std::string print(const Graph &graph) {
@@ -10,7 +12,11 @@ std::string print(const Graph &graph) {
       text += operand ? fmt::format(" %{}", operand.index) : " -";
     if (!node.attributes.empty())
       text += " " + formatShape(node.attributes);
-    text += node.type ? fmt::format(" : {}\n", node.type->str()) : "\n";
+    if (node.type)
+      text += fmt::format(
+          " :: {}[{}]", node.type->dtype,
+          joinMapped(node.type->shape, [](Size size) { return std::to_string(size.value()); }));
+    text += "\n";
   }
   text += "return";
   for (NodeId output : graph.outputs)

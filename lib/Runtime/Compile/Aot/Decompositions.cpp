@@ -73,7 +73,7 @@ void asConstructor(Site &s) {
   StringRef name = s.name();
   name.consume_front("new_");
   name.consume_back("_like");
-  if (name == "zeros" || name == "zero" || name == "empty")
+  if (name == "zeros" || name == "zero" || name == "empty" || name == "pad")
     s.constants = 0;
   if (s.constants == 0 || name == "ones" || name == "full" || name == "fill")
     s.give(Kind::Pointwise, "full", {});
@@ -142,6 +142,15 @@ void productWithVector(Site &s) {
   s.give(summed(widened(s[0]) * widened(s[1]), {s[0].rank() - 1}));
 }
 
+void addProduct(Site &s) { s.give(widened(s[0]) + widened(s[1]) * 1 * widened(s[2])); }
+
+void clampBetween(Site &s) {
+  if (s.operands.size() == 1)
+    s.give(
+        s.joint.add(Kind::Pointwise, "clamp_max", &s.type(),
+                    s.joint.add(Kind::Pointwise, "clamp_min", &s.type(), s[0], {}, s.constants)));
+}
+
 void asScan(Site &s) { s.give(Kind::Scan, s.name(), s[0], s.operation.attributes); }
 
 bool broadcastsToResult(const Site &s) {
@@ -163,6 +172,8 @@ Decompositions allDecompositions() {
       {"cached_cast", asConversion},
       {"copy", asCopy},
       {"masked_fill", fillWhereMasked},
+      {"addcmul", addProduct},
+      {"clamp", clampBetween},
       {"norm", vectorNorm},
       {"logsumexp", logSumExp},
       {"std", [](Site &s) { s.give(pointwise("sqrt", reducedLike(s, "var", widened(s[0])))); }},

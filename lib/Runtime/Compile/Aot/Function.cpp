@@ -8,15 +8,15 @@
 namespace willfit::aot {
 
 Function::Function(Builder &builder, const Regions &regions, Region given,
-                   ArrayRef<bool> needsGradient, const CompileOptions &options,
-                   CompiledBackend backend)
-    : region(std::move(given)), builder(builder), options(options), backend(backend),
-      joint(builder.module, backend == CompiledBackend::Cuda),
-      outputs(trace(joint, regions, region, needsGradient, builder.kernels)) {
+                   ArrayRef<bool> needsGradient, const Setup &setup)
+    : region(std::move(given)), builder(builder), setup(setup),
+      joint(builder.module, setup.backend == CompiledBackend::Cuda),
+      outputs(trace(joint, regions, region, needsGradient, builder.kernels, setup.autocast)) {
   simplify(joint);
-  halves = partition(joint, options.activationMemoryBudget);
+  halves = partition(joint, setup.options.activationMemoryBudget);
   joint.nodes = {};
-  forwardSchedule = inductor::schedule(builder.module, halves.forward.graph, options, backend);
+  forwardSchedule =
+      inductor::schedule(builder.module, halves.forward.graph, setup.options, setup.backend);
   if (!region.isCheckpointed && region.checkpoints.empty() &&
       llvm::any_of(halves.backward.graph.nodes,
                    [](const fx::Node &node) { return node.name == "dequantize"; }))
@@ -32,6 +32,28 @@ static int64_t shardsOf(const Graph &forward, const Operation *source, const Ten
           forward.typeOf(value).numel().identical(type.numel()))
         return forward.storageOf(value).shards;
   return 1;
+}
+
+/// Inductor sees whole sizes here, so a split tensor's buffer may go on to hold a whole one. It is
+/// split only if every kernel that reads it has a split tensor of its size.
+static IdVector<fx::BufferId, int64_t> shardsOfBuffers(const Graph &forward, const Half &half,
+                                                       const fx::Schedule &schedule) {
+  IdVector<fx::BufferId, int64_t> shards;
+  auto typeOf = [&](fx::BufferId id) {
+    const fx::Node &node = half.graph.nodes[schedule.buffers[id].node];
+    return node.type ? node.type : node.results.front();
+  };
+  for (auto [index, buffer] : llvm::enumerate(schedule.buffers))
+    shards.add(shardsOf(forward, half.sources[buffer.node], *typeOf(fx::BufferId(index))));
+  for (const fx::Launch &launch : schedule.launches)
+    for (fx::BufferId id : launch.reads) {
+      auto isSplitAt = [&](NodeId node) {
+        return shardsOf(forward, half.sources[node], *typeOf(id)) > 1;
+      };
+      if (shards[id] > 1 && !isSplitAt(launch.node) && llvm::none_of(launch.fused, isSplitAt))
+        shards[id] = 1;
+    }
+  return shards;
 }
 
 void Function::emit(const Half &half, const fx::Schedule &schedule, const fx::Launch &launch,
@@ -72,9 +94,7 @@ void Function::emit(const Half &half, const fx::Schedule &schedule, const fx::La
       ranges.push_back(half.sources[id]->range);
   builder.graph.operations.back().fusedFrom = ArrayRef(ranges).copy(builder.module.arena);
   for (auto [id, tensor] : llvm::zip(launch.allocates, made)) {
-    Storage &storage = builder.storageOf(tensor);
-    storage.bytes = schedule.buffers[id].bytes;
-    storage.split(shardsOf(forward, half.sources[schedule.buffers[id].node], tensor.type()));
+    builder.storageOf(tensor).bytes = schedule.buffers[id].bytes;
     buffers[id] = tensor;
   }
 }
@@ -82,12 +102,14 @@ void Function::emit(const Half &half, const fx::Schedule &schedule, const fx::La
 Function::Tensors Function::launch(const Half &half, const fx::Schedule &schedule, Tensors inputs,
                                    Observer observer) const {
   llvm::SaveAndRestore origin(builder.at);
+  builder.at.region = builder.module.forward.operations[region.begin].region;
   IdVector<fx::BufferId, Tensor> buffers(schedule.buffers.size());
   for (auto [index, buffer] : llvm::enumerate(schedule.buffers))
     if (buffer.node.index < inputs.size() && buffer.bytes.identical(0))
       buffers[fx::BufferId(index)] = inputs[buffer.node.index];
   inputs.clear();
 
+  IdVector<fx::BufferId, int64_t> shards = shardsOfBuffers(builder.module.forward, half, schedule);
   bool wasInAttention = false;
   for (const fx::Launch &each : schedule.launches) {
     if (const Operation *source = half.sources[each.node]) {
@@ -97,6 +119,8 @@ Function::Tensors Function::launch(const Half &half, const fx::Schedule &schedul
       builder.at.moveTo(*source);
     }
     emit(half, schedule, each, buffers);
+    for (fx::BufferId id : each.allocates)
+      builder.storageOf(buffers[id]).split(shards[id]);
     for (fx::BufferId id : each.frees)
       buffers[id] = {};
   }
@@ -125,8 +149,6 @@ Function::Results Function::forward(const Tensors &inputs, Observer observer) co
         graph.storageOf(value).role == Role::Cache)
       storage.role = Role::Cache;
   }
-  for (size_t index : halves.savedPrimals)
-    results.saved.push_back(inputs[index]);
   results.saved.append(next, made.end());
   return results;
 }
@@ -140,7 +162,7 @@ Function::Tensors Function::backward(Tensors saved, ArrayRef<Tensor> grads, bool
       node.isDonated &= !retainsGraph;
     }
     graph.followsChannelsLast = forwardSchedule.isChannelsLast;
-    backwardSchedule = inductor::schedule(builder.module, graph, options, backend);
+    backwardSchedule = inductor::schedule(builder.module, graph, setup.options, setup.backend);
   }
   // Autograd makes zeros for an output that had no gradient, and holds them until the call returns.
   Tensors zeros;

@@ -8,6 +8,13 @@
 
 namespace willfit::aot {
 
+/// What all the functions of a step are compiled with.
+struct Setup {
+  CompileOptions options;
+  CompiledBackend backend;
+  std::optional<DType> autocast;
+};
+
 class Function {
 public:
   using Tensors = SmallVector<Tensor, 0>;
@@ -22,7 +29,7 @@ public:
 
   /// `needsGradient` is by input.
   Function(Builder &builder, const Regions &regions, Region region, ArrayRef<bool> needsGradient,
-           const CompileOptions &options, CompiledBackend backend);
+           const Setup &setup);
 
   const Region region;
 
@@ -39,8 +46,7 @@ private:
             IdVector<fx::BufferId, Tensor> &buffers) const;
 
   Builder &builder;
-  CompileOptions options;
-  CompiledBackend backend;
+  const Setup &setup;
   Joint joint;
   std::vector<TracedOutput> outputs;
   Partition halves;

@@ -22,6 +22,14 @@ static Term perChannel(Term vector, int rank, bool hasBatchAxis = false) {
   return reshaped(vector, shape);
 }
 
+/// As `to(dtype, memory_format=contiguous_format)`, which copies only if it has to change
+/// something.
+static Term widenedAndPacked(Term x) {
+  return isHalf(x.dtype()) || x.type().suggestedFormat() != MemoryFormat::Contiguous
+             ? packed(widened(x))
+             : x;
+}
+
 static void updateRunning(Term running, Term fresh) {
   if (!running)
     return;
@@ -90,8 +98,8 @@ static void layerNorm(Site &s) {
   Term mean = converted(moments.mean, kept);
   Term scale = converted(moments.inverseDeviation, kept);
   s.gradient = [=](Term grad) {
-    grad = packed(widened(grad));
-    Term normal = (packed(widened(x)) - mean) * scale;
+    grad = widenedAndPacked(grad);
+    Term normal = (widenedAndPacked(x) - mean) * scale;
     Term scaled = weight ? grad * widened(weight) : grad;
     Term many = scaled * 8;
     Term total = summed(scaled, inner, true);
@@ -171,9 +179,9 @@ static void rmsNorm(Site &s) {
   Term scale = pointwise("rsqrt", reduced("mean", pointwise("pow", wide, 2), inner, true) + 1e-6);
   s.give(weight ? wide * scale * weight : wide * scale);
   s.gradient = [=](Term grad) {
-    grad = packed(widened(grad));
+    grad = widenedAndPacked(grad);
     Term scaled = weight ? grad * widened(weight) : grad;
-    Term normal = packed(widened(x)) * scale;
+    Term normal = widenedAndPacked(x) * scale;
     Term along = summed(normal * scaled, inner, true);
     Term input = (scaled - normal / 8 * along) * scale;
     return Terms{input, outer.empty() ? grad * normal : summed(grad * normal, outer)};

@@ -124,16 +124,11 @@ Partition partition(const Joint &joint, double budget) {
     NodeSet chosen = chooseSaved(joint, budget);
     NodeSet needed = ancestorsOf(joint, gradients, chosen);
     std::vector<NodeId> saved;
-    for (auto [index, id] : llvm::enumerate(joint.primals))
-      if (needed[id.index]) {
-        saved.push_back(id);
-        result.savedPrimals.push_back(index);
-      }
-    for (unsigned index : chosen.set_bits())
-      if (needed[index] && joint.nodes[NodeId(index)].kind != Kind::Input) {
+    for (unsigned index : needed.set_bits())
+      if (const JointNode &node = joint.nodes[NodeId(index)];
+          chosen[index] || (node.kind == Kind::Input && !node.isTangent))
         saved.emplace_back(index);
-        outputs.emplace_back(index);
-      }
+    llvm::append_range(outputs, saved);
     extractBackward(joint, result.backward, needed, saved, gradients);
     result.forward.graph.purpose = fx::Graph::Purpose::Forward;
   }

@@ -13,12 +13,12 @@ struct Half {
 };
 
 struct Partition {
-  /// From the primals, to the outputs and then the saved tensors that are not primals.
+  /// From the primals, to the outputs and then the saved tensors. A saved primal may be laid out
+  /// anew.
   Half forward;
-  /// From the saved primals, the other saved tensors and the tangents, to the gradients.
+  /// From the saved tensors and the tangents, to the gradients.
   Half backward;
   /// By their place among the primals.
-  std::vector<size_t> savedPrimals;
   std::vector<size_t> differentiatedPrimals;
 };
 

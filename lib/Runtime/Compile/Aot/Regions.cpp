@@ -30,7 +30,10 @@ static bool hidesItsCode(const Operation &operation) {
 Regions::Regions(Module &module, llvm::BitVector breaks)
     : module(module), graph(module.forward), breaks(std::move(breaks)),
       isTraced(graph.operations.size()), lastReader(graph.values.size()),
-      endsIn(graph.values.size()) {
+      returnedFrom(graph.values.size(), SIZE_MAX), endsIn(graph.values.size()) {
+  llvm::BitVector isInterrupted(graph.operations.size() + 1);
+  for (size_t index : llvm::make_first_range(module.graphBreaks))
+    isInterrupted.set(std::min(index, graph.operations.size()));
   for (auto [index, operation] : llvm::enumerate(graph.operations)) {
     if (operation.effect == Effect::Release || operation.effect == Effect::Overwrite)
       endsIn[operation.operands[0]] = operation.region;
@@ -47,11 +50,21 @@ Regions::Regions(Module &module, llvm::BitVector breaks)
     } else {
       isTraced[index] = operation.region != 0;
     }
+    isInterrupted[index] = isInterrupted[index] || (operation.region != 0 && !isTraced[index]);
     if (operation.info.has(trait::StaysCached))
       cachedCasts[operation.results[0].index] = &operation;
     for (ValueId value : operation.operands)
       if (value && !(isTraced[index] && cachedCast(value)))
         lastReader[value] = index;
+  }
+  for (const Call &call : module.calls) {
+    for (ValueId value : call.outputs)
+      if (value)
+        returnedFrom[value] = std::min(returnedFrom[value], call.begin);
+    // Dynamo cannot resume inside a call that it has inlined, so each call around a break is apart.
+    if (call.begin < call.end && call.end < isInterrupted.size() &&
+        isInterrupted.find_first_in(call.begin, call.end) >= 0)
+      this->breaks.set(call.begin).set(call.end);
   }
 }
 
@@ -95,6 +108,7 @@ Region Regions::from(size_t begin, size_t limit,
 void Regions::findEnds(Region &region) const {
   llvm::DenseSet<uint32_t> known;
   llvm::DenseSet<uint32_t> made;
+  llvm::DenseSet<uint32_t> viewed;
   for (size_t index = region.begin; index < region.end; ++index) {
     const Operation &operation = graph.operations[index];
     bool ends = operation.effect == Effect::Release || operation.effect == Effect::Overwrite;
@@ -108,13 +122,23 @@ void Regions::findEnds(Region &region) const {
       if (value && known.insert(value.index).second)
         region.inputs.push_back(value);
     }
+    if (operation.effect == Effect::View)
+      viewed.insert(operation.operands[0].index);
     for (ValueId value : operation.results) {
       known.insert(value.index);
       made.insert(value.index);
       if (lastReader[value] >= region.end || (endsIn[value] == 0 && !cachedCast(value)))
         region.outputs.push_back(value);
     }
+    if (operation.effect == Effect::Overwrite && viewed.contains(operation.operands[0].index))
+      viewed.insert(operation.results[0].index);
   }
+  // The base of a view outlives the region too, but no one can name it.
+  llvm::erase_if(region.outputs, [&](ValueId value) {
+    return viewed.contains(value.index) && lastReader[value] < region.end &&
+           returnedFrom[value] > region.begin && value != module.loss &&
+           !llvm::is_contained(module.returnedCaches, value);
+  });
 }
 
 } // namespace willfit::aot

@@ -43,6 +43,8 @@ private:
   llvm::BitVector isTraced;
   llvm::DenseMap<uint32_t, const Operation *> cachedCasts;
   IdVector<ValueId, size_t> lastReader;
+  /// Where the earliest call starts that returns it.
+  IdVector<ValueId, size_t> returnedFrom;
   /// The `Operation::region` in which it is released or overwritten. What only compiled code holds,
   /// and none reads, does not cross a break.
   IdVector<ValueId, uint32_t> endsIn;

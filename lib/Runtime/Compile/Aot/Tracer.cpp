@@ -54,9 +54,12 @@ struct Recorded {
 
 class Tracer {
 public:
-  Tracer(Joint &joint, const Regions &regions, const Kernels &kernels)
+  Tracer(Joint &joint, const Regions &regions, const Kernels &kernels,
+         std::optional<DType> autocast)
       : joint(joint), regions(regions), forward{joint.module.forward},
-        builder(joint.module, scratch, kernels) {}
+        builder(joint.module, scratch, kernels) {
+    builder.modes.autocast = autocast;
+  }
 
   std::vector<TracedOutput> run(const Region &region, ArrayRef<bool> needsGradient);
 
@@ -237,7 +240,8 @@ void Tracer::follow(Scope &scope, const Operation &operation) {
     return;
   }
   for (auto [index, value] : llvm::enumerate(operation.results))
-    if (operation.effect == Effect::Allocate || !first)
+    // The pieces of an unsafe split are written to only once their base is no longer needed.
+    if (operation.effect == Effect::Allocate || !first || operation.info.name == "unsafe_split")
       bind(scope, value, {results[index]});
     else
       bind(scope, value, {results[index], first, &operation, index, first->root().writes});
@@ -328,6 +332,8 @@ std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needs
                                      cast->isTracked)[0]})
                       : *forward.slots.at(value.index);
     Traced *variable = read(forward, slot);
+    if (const TensorType &type = forward.graph.typeOf(value); !variable->value)
+      variable->value = joint.full(type.dtype, type.shape);
     outputs.push_back({slot.root().input, variable->needsGradient});
     if (!slot.root().input)
       joint.outputs.push_back(variable->value.id);
@@ -358,11 +364,12 @@ std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needs
 } // namespace
 
 std::vector<TracedOutput> trace(Joint &joint, const Regions &regions, const Region &region,
-                                ArrayRef<bool> needsGradient, const Kernels &kernels) {
+                                ArrayRef<bool> needsGradient, const Kernels &kernels,
+                                std::optional<DType> autocast) {
   // A decomposition with its gradient is about this many nodes. Growing would move them all.
   constexpr size_t NodesPerOperation = 12;
   joint.nodes.reserve(NodesPerOperation * (region.end - region.begin));
-  return Tracer(joint, regions, kernels).run(region, needsGradient);
+  return Tracer(joint, regions, kernels, autocast).run(region, needsGradient);
 }
 
 } // namespace willfit::aot

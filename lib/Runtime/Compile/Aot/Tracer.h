@@ -17,8 +17,10 @@ struct TracedOutput {
   bool hasTangent;
 };
 
-/// Fills `joint`, and describes each of the region's outputs.
+/// Fills `joint`, and describes each of the region's outputs. Unlike an eager backward pass, a
+/// traced one is under the `autocast` that the compiled function is called in.
 std::vector<TracedOutput> trace(Joint &joint, const Regions &regions, const Region &region,
-                                ArrayRef<bool> needsGradient, const Kernels &kernels);
+                                ArrayRef<bool> needsGradient, const Kernels &kernels,
+                                std::optional<DType> autocast);
 
 } // namespace willfit::aot

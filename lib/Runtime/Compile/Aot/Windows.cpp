@@ -1,4 +1,4 @@
-// Pooling and upsampling.
+// Pooling, unfolding and upsampling.
 #include "Runtime/Compile/Aot/Decompositions.h"
 
 namespace willfit::aot {
@@ -60,6 +60,44 @@ static void averagePool(Site &s) {
     s.gradient = [=, overlap = overlapOf(s)](Term grad) {
       return Terms{windowGradient("avg_pool2d_backward", grad, x, {}, overlap)};
     };
+}
+
+/// `im2col` and `col2im` work on a padded image, whose size is all that the attributes give.
+static Shape paddedImage(const Site &s, ArrayRef<Size> image) {
+  Shape shape(image.drop_back(2));
+  llvm::append_range(shape, s.joint.source->attributes);
+  return shape;
+}
+
+static void toColumns(Site &s) {
+  Joint &joint = s.joint;
+  Term image = s[0];
+  if (Shape padded = paddedImage(s, image.shape()); padded != image.shape())
+    image = joint.add(Kind::Gather, "constant_pad_nd", joint.keep({image.dtype(), padded}), image);
+  s.give(Kind::Gather, "index", image);
+}
+
+static void fromColumns(Site &s) {
+  Joint &joint = s.joint;
+  Term zeros = joint.full(s.type().dtype, paddedImage(s, s.type().shape));
+  Term places = joint.iota(s[0].shape().back());
+  s.results = {
+      joint.add(Kind::Scatter, "index_put", &zeros.type(), {zeros, places, s[0]}, {}, s.constants)};
+  if (zeros.shape() != s.type().shape)
+    s.give(Kind::Gather, "constant_pad_nd", s.results);
+}
+
+/// The method `unfold` is a view, and its gradient adds the windows into zeros.
+static void unfoldGradient(Site &s) {
+  if (s.joint.source->effect == Effect::Allocate)
+    return fromColumns(s);
+  Term zeros = s.joint.full(s.type().dtype, s.type().shape);
+  s.give(Kind::Scatter, "index_put", {zeros, s.joint.iota(s[0].shape().back()), s[0]});
+}
+
+static void unpool(Site &s) {
+  s.give(Kind::Scatter, "index_put",
+         {s.joint.full(s.type().dtype, s.type().shape), s[1] + 1, s[0]});
 }
 
 /// Reads one neighbour on each axis, or blends two or four. The attribute says how many.
@@ -142,6 +180,11 @@ static void upsample(Site &s) {
 void addWindows(Decompositions &table) {
   table["max_pool"] = table["adaptive_max_pool"] = windows::maxPool;
   table["avg_pool"] = table["adaptive_avg_pool"] = windows::averagePool;
+  table["max_unpool"] = windows::unpool;
+  table["max_unpool_backward"] = [](Site &s) { s.give(Kind::Gather, "gather", s.operands); };
+  table["unfold"] = table["fold_backward"] = windows::toColumns;
+  table["fold"] = windows::fromColumns;
+  table["unfold_backward"] = windows::unfoldGradient;
   table["upsample"] = windows::upsample;
 }
 
