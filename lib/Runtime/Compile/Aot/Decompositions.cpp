@@ -48,9 +48,7 @@ void asView(Site &s) {
 void asExtern(Site &s) {
   StringRef name =
       s.name() == "transposed_convolution_backward" ? "convolution_backward" : s.name();
-  const Operation &described =
-      s.operation.info.has(trait::IsBackwardKernel) ? *s.joint.source : s.operation;
-  s.results = s.joint.addAll(Kind::Extern, name, s.types, s.operands, described.attributes,
+  s.results = s.joint.addAll(Kind::Extern, name, s.types, s.operands, s.described().attributes,
                              s.operation.info.is(OpClass::Product) ? 0 : s.joint.unique());
 }
 
@@ -206,15 +204,14 @@ void decompose(Site &site) {
     return asConstructor(site);
   if (site.name() == "mul" && site[1] && site[1].node().origin &&
       site[1].node().origin->info.has(trait::MakesNoise) &&
-      site.operation.effect == Effect::Allocate && &site.operation == site.joint.source &&
+      site.operation.effect == Effect::Allocate && !site.joint.differentiated &&
       identical(site[0].shape(), site[1].shape()))
     return dropOut(site);
   if (auto *byName = Table.lookup(op.name))
     byName(site);
   if (!site.results.empty())
     return;
-  const OpInfo &described = op.has(trait::IsBackwardKernel) ? site.joint.source->info : op;
-  if (described.is(OpClass::Pointwise) && broadcastsToResult(site))
+  if (site.described().info.is(OpClass::Pointwise) && broadcastsToResult(site))
     asPointwise(site);
   else
     asExtern(site);

@@ -28,6 +28,12 @@ struct Site {
   /// Without one, the operator's own derivative is traced.
   GradientRule gradient = {};
 
+  /// For a backward kernel, the operation that it is the gradient of. Otherwise its own.
+  const Operation &described() const {
+    return joint.differentiated && operation.info.has(trait::IsBackwardKernel)
+               ? *joint.differentiated
+               : operation;
+  }
   StringRef name() const { return operation.info.name; }
   Term operator[](size_t index) const { return index < operands.size() ? operands[index] : Term(); }
   const TensorType &type() const { return *types.front(); }

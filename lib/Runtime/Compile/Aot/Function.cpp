@@ -11,7 +11,7 @@ Function::Function(Builder &builder, const Regions &regions, Region given,
                    ArrayRef<bool> needsGradient, const Setup &setup)
     : region(std::move(given)), builder(builder), setup(setup),
       joint(builder.module, setup.backend == CompiledBackend::Cuda),
-      outputs(trace(joint, regions, region, needsGradient, builder.kernels, setup.autocast)) {
+      outputs(trace(joint, regions, region, needsGradient, builder.kernels, setup)) {
   simplify(joint);
   halves = partition(joint, setup.options.activationMemoryBudget);
   joint.nodes = {};

@@ -4,16 +4,8 @@
 #include "IR/Builder.h"
 #include "Runtime/Compile/Aot/Partition.h"
 #include "Runtime/Compile/Aot/Tracer.h"
-#include "Runtime/Compile/CompileOptions.h"
 
 namespace willfit::aot {
-
-/// What all the functions of a step are compiled with.
-struct Setup {
-  CompileOptions options;
-  CompiledBackend backend;
-  std::optional<DType> autocast;
-};
 
 class Function {
 public:

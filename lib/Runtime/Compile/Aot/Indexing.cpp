@@ -64,7 +64,7 @@ static void write(Site &s) {
 static void spreadSlice(Site &s) {
   s.constants = s.joint.unique();
   s.give(Kind::SliceScatter, s.name() == "slice_backward" ? "slice_scatter" : "select_scatter",
-         {s.joint.full(s.type().dtype, s.type().shape), s[0]}, s.joint.source->attributes);
+         {s.joint.full(s.type().dtype, s.type().shape), s[0]}, s.described().attributes);
 }
 
 static void concatenate(Site &s) {
@@ -118,7 +118,7 @@ static void oneHot(Site &s) {
 
 /// Only constant padding records its amounts.
 static void pad(Site &s) {
-  ArrayRef<Size> amounts = s.joint.source->attributes;
+  ArrayRef<Size> amounts = s.described().attributes;
   s.give(Kind::Gather, amounts.empty() ? "_unsafe_index" : "constant_pad_nd", s[0], amounts);
 }
 

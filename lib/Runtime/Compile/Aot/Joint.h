@@ -60,6 +60,8 @@ public:
   const Operation *origin = nullptr;
   const Operation *source = nullptr;
   uint32_t checkpoint = 0;
+  /// The operation whose gradient is being written; null in the forward pass.
+  const Operation *differentiated = nullptr;
 
   const TensorType *keep(TensorType type) { return &module.types.emplace_back(std::move(type)); }
   Term add(Kind kind, StringRef name, const TensorType *type, ArrayRef<Term> operands = {},

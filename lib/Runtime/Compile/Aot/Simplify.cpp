@@ -101,6 +101,17 @@ NodeId Simplifier::withoutIdleWork(NodeId id) {
     return id;
   }
   const JointNode &inner = nodes[node.operands.front()];
+  // The gradient of a write to a slice is one `slice_scatter`, though it was traced in two parts.
+  if (const JointNode &other = nodes[node.operands.back()];
+      node.name == "add" && inner.kind == Kind::SliceScatter && other.kind == Kind::SliceScatter &&
+      nodes[inner.operands[1]].isUniform() && nodes[other.operands[0]].isUniform() &&
+      identical(nodes[inner.operands[1]].type->shape, nodes[other.operands[1]].type->shape)) {
+    NodeId part = other.operands[1];
+    node = inner;
+    node.operands[1] = part;
+    node.constants = joint.unique();
+    return id;
+  }
   if (node.operands.size() > 1 || inner.name != node.name || uses[node.operands.front()] != 1)
     return id;
   NodeId origin = inner.operands.front();

@@ -3,10 +3,13 @@
 #include "Runtime/Compile/Aot/Tracer.h"
 
 #include "Ops/Core/Derivative.h"
+#include "Ops/Operators.h"
+#include "Runtime/Compile/Aot/Attention.h"
 #include "Runtime/Compile/Aot/Decompositions.h"
 #include "Support/Steps.h"
 
 #include <llvm/ADT/Hashing.h>
+#include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit::aot {
 namespace {
@@ -47,6 +50,8 @@ struct Scope {
 
 struct Recorded {
   const Operation *operation;
+  /// The operation of the forward graph that it is, or is part of a replacement for.
+  const Operation *source;
   Variables operands;
   Variables results;
   GradientRule rule;
@@ -54,11 +59,10 @@ struct Recorded {
 
 class Tracer {
 public:
-  Tracer(Joint &joint, const Regions &regions, const Kernels &kernels,
-         std::optional<DType> autocast)
+  Tracer(Joint &joint, const Regions &regions, const Kernels &kernels, const Setup &setup)
       : joint(joint), regions(regions), forward{joint.module.forward},
-        builder(joint.module, scratch, kernels) {
-    builder.modes.autocast = autocast;
+        builder(joint.module, scratch, kernels), fusesAttention(setup.options.usesInductor) {
+    builder.modes.autocast = setup.autocast;
   }
 
   std::vector<TracedOutput> run(const Region &region, ArrayRef<bool> needsGradient);
@@ -78,6 +82,9 @@ private:
   Traced *read(const Scope &scope, Slot &slot);
   void write(Slot &slot, Traced *variable);
   Traced *rebuilt(const Slot &view);
+  Tensor standIn(Scope &scope, Traced *variable);
+  void followScratch(Scope &scope);
+  void replaceByAttention(const Operation &product, const WrittenAttention &attention);
   void differentiate(const Recorded &recorded);
   Terms traceDerivative(const Recorded &recorded);
 
@@ -87,11 +94,13 @@ private:
   /// Where derivatives emit their operations.
   Graph scratch;
   Builder builder;
+  bool fusesAttention;
   std::deque<Traced> variables;
   std::deque<Slot> slots;
   std::vector<Recorded> tape;
   /// How many operations each call has had at each place in the source.
   llvm::DenseMap<std::pair<uint32_t, uint32_t>, uint32_t> countAt;
+  llvm::DenseSet<uint32_t> replacedProducts;
   bool isInBackward = false;
 };
 
@@ -138,7 +147,7 @@ Variables Tracer::apply(const Scope &scope, const Operation &operation, const Va
     terms.push_back(operand ? unpacked(operand->value, operation, *types.front()) : Term());
   // The same step of the same line has the same constants in each layer that runs it.
   uint64_t constants = joint.unique();
-  if (!isInBackward)
+  if (&scope == &forward)
     constants = llvm::hash_combine(operation.range.begin, operation.range.end,
                                    countAt[{operation.call.index, operation.range.begin}]++);
   Site site{joint, operation, terms, types, constants};
@@ -149,7 +158,7 @@ Variables Tracer::apply(const Scope &scope, const Operation &operation, const Va
   for (Term result : site.results)
     results.push_back(define(result, isTracked && result && isInexact(result.dtype())));
   if (isTracked)
-    tape.push_back({&operation, operands, results, std::move(site.gradient)});
+    tape.push_back({&operation, joint.source, operands, results, std::move(site.gradient)});
   return results;
 }
 
@@ -202,7 +211,7 @@ Traced *Tracer::rebuilt(const Slot &view) {
     rule = [](Term grad) { return Terms{grad}; };
   Traced *result = define(whole, base->needsGradient || view.variable->needsGradient);
   if (result->needsGradient)
-    tape.push_back({joint.source, {base, view.variable}, {result}, std::move(rule)});
+    tape.push_back({joint.source, joint.source, {base, view.variable}, {result}, std::move(rule)});
   return result;
 }
 
@@ -216,11 +225,16 @@ void Tracer::write(Slot &slot, Traced *variable) {
 }
 
 void Tracer::follow(Scope &scope, const Operation &operation) {
-  if (operation.results.empty() || (!isInBackward && operation.info.has(trait::StaysCached)))
+  if (operation.results.empty() || (&scope == &forward && operation.info.has(trait::StaysCached)))
     return;
+  if (&scope == &forward && operation.effect == Effect::Alias &&
+      replacedProducts.contains(operation.operands[0].index)) {
+    scope.slots[operation.results[0].index] = scope.slots.lookup(operation.operands[0].index);
+    return;
+  }
   Variables operands;
   for (ValueId value : operation.operands) {
-    if (const Operation *cast = value && !isInBackward ? regions.cachedCast(value) : nullptr)
+    if (const Operation *cast = value && &scope == &forward ? regions.cachedCast(value) : nullptr)
       operands.push_back(apply(scope, *cast,
                                {read(scope, *scope.slots.at(cast->operands[0].index))},
                                operation.isTracked)
@@ -233,7 +247,9 @@ void Tracer::follow(Scope &scope, const Operation &operation) {
   if (operation.effect == Effect::Overwrite) {
     if (!operation.isTracked && operands[0]->needsGradient) {
       results[0]->needsGradient = true;
-      tape.push_back({&operation, {operands[0]}, results, [](Term grad) { return Terms{grad}; }});
+      tape.push_back({&operation, joint.source, {operands[0]}, results, [](Term grad) {
+                        return Terms{grad};
+                      }});
     }
     write(*first, results[0]);
     scope.slots[operation.results[0].index] = first;
@@ -247,22 +263,49 @@ void Tracer::follow(Scope &scope, const Operation &operation) {
       bind(scope, value, {results[index], first, &operation, index, first->root().writes});
 }
 
+Tensor Tracer::standIn(Scope &scope, Traced *variable) {
+  Tensor tensor =
+      builder.resident(Role::Temporary, "", variable->value.type(), variable->needsGradient);
+  tensor->isLeaf = false;
+  tensor->isWrappedNumber = variable->value.node().isNumber();
+  bind(scope, tensor->value, {variable});
+  return tensor;
+}
+
+void Tracer::followScratch(Scope &scope) {
+  for (Operation &emitted : scratch.operations)
+    if (!emitted.results.empty())
+      follow(scope, joint.derived.emplace_back(std::move(emitted)));
+  scratch.operations.clear();
+}
+
+/// The operations that led to the product are left dead.
+void Tracer::replaceByAttention(const Operation &product, const WrittenAttention &attention) {
+  llvm::SaveAndRestore modes(builder.modes, {.gradEnabled = product.isTracked});
+  builder.at.moveTo(product);
+  Scope scope{scratch};
+  SmallVector<Tensor, 4> inputs;
+  for (ValueId value : attention.inputs)
+    inputs.push_back(standIn(scope, read(forward, *forward.slots.at(value.index))));
+  inputs.resize(4);
+  Tensor result = ops::scaledDotProductAttention(inputs[0], inputs[1], inputs[2], inputs[3],
+                                                 {attention.hasDropout ? 0.1 : 0, false, false});
+  // The product's result is viewed at once in the shape that this has.
+  followScratch(scope);
+  bind(forward, product.results[0], {read(scope, *scope.slots.at(result->value.index))});
+  replacedProducts.insert(product.results[0].index);
+}
+
 /// Runs the operator's own derivative on stand-ins for the terms, and follows what it emits.
 Terms Tracer::traceDerivative(const Recorded &recorded) {
   const Operation &operation = *recorded.operation;
   const Derivative &derivative = *operation.info.derivative;
   Scope scope{scratch};
   auto standIn = [&](Term term) {
-    if (!term)
-      return Tensor();
-    Tensor tensor = builder.resident(Role::Temporary, "", term.type(), false);
-    tensor->isWrappedNumber = term.node().isNumber();
-    bind(scope, tensor->value, {define(term, false)});
-    return tensor;
+    return term ? this->standIn(scope, define(term, false)) : Tensor();
   };
-  scratch.operations.clear();
   builder.at.moveTo(operation);
-  Backward backward(builder, operation, forward.graph);
+  Backward backward(builder, operation, &operation == recorded.source ? forward.graph : scratch);
   uint32_t needed = 0;
   for (auto [index, operand] : llvm::enumerate(recorded.operands)) {
     backward.needed.push_back(operand && operand->needsGradient);
@@ -278,9 +321,7 @@ Terms Tracer::traceDerivative(const Recorded &recorded) {
   }
   backward.gradients.resize(recorded.operands.size());
   derivative.rule(backward);
-  for (Operation &emitted : scratch.operations)
-    if (!emitted.results.empty())
-      follow(scope, joint.derived.emplace_back(std::move(emitted)));
+  followScratch(scope);
   Terms gradients;
   for (const Tensor &gradient : backward.gradients)
     gradients.push_back(gradient ? read(scope, *scope.slots.at(gradient->value.index))->value
@@ -292,7 +333,8 @@ void Tracer::differentiate(const Recorded &recorded) {
   if (llvm::none_of(recorded.results, [](Traced *each) { return each->gradient; }) ||
       (recorded.rule && !recorded.results.front()->gradient))
     return;
-  joint.origin = joint.source = recorded.operation;
+  joint.origin = joint.differentiated = recorded.operation;
+  joint.source = recorded.source;
   Terms gradients =
       recorded.rule ? recorded.rule(recorded.results.front()->gradient) : traceDerivative(recorded);
   joint.origin = recorded.operation;
@@ -311,6 +353,10 @@ std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needs
     Slot *slot = addPrimal(value, needs);
     inputs.emplace_back(slot, slot->variable);
   }
+  // Autocast's conversions spoil the patterns.
+  std::map<const Operation *, WrittenAttention> attentions;
+  if (!builder.modes.autocast && fusesAttention)
+    attentions = findWrittenAttention(forward.graph, region, joint.isCuda);
   size_t checkpoint = 0;
   for (size_t index = region.begin; index < region.end; ++index) {
     while (checkpoint < region.checkpoints.size() && region.checkpoints[checkpoint]->end <= index)
@@ -318,8 +364,14 @@ std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needs
     bool isInside =
         checkpoint < region.checkpoints.size() && region.checkpoints[checkpoint]->begin <= index;
     joint.checkpoint = isInside ? checkpoint + 1 : 0;
-    if (const Operation &operation = forward.graph.operations[index]; !operation.results.empty())
-      follow(forward, *(joint.source = &operation));
+    const Operation &operation = forward.graph.operations[index];
+    if (operation.results.empty())
+      continue;
+    joint.source = &operation;
+    if (auto found = attentions.find(&operation); found != attentions.end())
+      replaceByAttention(operation, found->second);
+    else
+      follow(forward, operation);
   }
   joint.checkpoint = 0;
   std::vector<TracedOutput> outputs;
@@ -365,11 +417,11 @@ std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needs
 
 std::vector<TracedOutput> trace(Joint &joint, const Regions &regions, const Region &region,
                                 ArrayRef<bool> needsGradient, const Kernels &kernels,
-                                std::optional<DType> autocast) {
+                                const Setup &setup) {
   // A decomposition with its gradient is about this many nodes. Growing would move them all.
   constexpr size_t NodesPerOperation = 12;
   joint.nodes.reserve(NodesPerOperation * (region.end - region.begin));
-  return Tracer(joint, regions, kernels, autocast).run(region, needsGradient);
+  return Tracer(joint, regions, kernels, setup).run(region, needsGradient);
 }
 
 } // namespace willfit::aot

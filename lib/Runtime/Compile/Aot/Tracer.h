@@ -3,12 +3,21 @@
 
 #include "Runtime/Compile/Aot/Joint.h"
 #include "Runtime/Compile/Aot/Regions.h"
+#include "Runtime/Compile/CompileOptions.h"
 
 namespace willfit {
 class Kernels;
 }
 
 namespace willfit::aot {
+
+/// What all the functions of a step are compiled with.
+struct Setup {
+  CompileOptions options;
+  CompiledBackend backend;
+  /// Unlike an eager backward pass, a traced one is under the autocast that the call is in.
+  std::optional<DType> autocast;
+};
 
 struct TracedOutput {
   /// Which of the region's inputs it shares memory with, if any. It is then not in
@@ -17,10 +26,9 @@ struct TracedOutput {
   bool hasTangent;
 };
 
-/// Fills `joint`, and describes each of the region's outputs. Unlike an eager backward pass, a
-/// traced one is under the `autocast` that the compiled function is called in.
+/// Fills `joint`, and describes each of the region's outputs.
 std::vector<TracedOutput> trace(Joint &joint, const Regions &regions, const Region &region,
                                 ArrayRef<bool> needsGradient, const Kernels &kernels,
-                                std::optional<DType> autocast);
+                                const Setup &setup);
 
 } // namespace willfit::aot

@@ -65,7 +65,7 @@ static void averagePool(Site &s) {
 /// `im2col` and `col2im` work on a padded image, whose size is all that the attributes give.
 static Shape paddedImage(const Site &s, ArrayRef<Size> image) {
   Shape shape(image.drop_back(2));
-  llvm::append_range(shape, s.joint.source->attributes);
+  llvm::append_range(shape, s.described().attributes);
   return shape;
 }
 
@@ -89,7 +89,7 @@ static void fromColumns(Site &s) {
 
 /// The method `unfold` is a view, and its gradient adds the windows into zeros.
 static void unfoldGradient(Site &s) {
-  if (s.joint.source->effect == Effect::Allocate)
+  if (s.described().effect == Effect::Allocate)
     return fromColumns(s);
   Term zeros = s.joint.full(s.type().dtype, s.type().shape);
   s.give(Kind::Scatter, "index_put", {zeros, s.joint.iota(s[0].shape().back()), s[0]});
