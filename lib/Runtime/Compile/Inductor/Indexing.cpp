@@ -102,11 +102,9 @@ Handle Lowering::scatter() {
   for (NodeId id : ArrayRef(node().operands).drop_front())
     if (id && countOf(operands.emplace_back(valueOf(id)).shape) >= countOf(domain))
       domain = valueOf(id).shape;
-  // Triton adds bf16 atomically only from Hopper on, and the CPU leaves threads' sums to ATen.
-  bool isLeftToAten = source.isCuda
-                          ? node().kind == Kind::Scatter && !isWrittenBack() &&
-                                node().type->dtype == DType::BF16 && source.target.capability < 90
-                          : node().name == "scatter_add";
+  // Triton adds bf16 atomically only from Hopper on.
+  bool isLeftToAten = source.isCuda && source.target.capability < 90 && !isWrittenBack() &&
+                      node().type->dtype == DType::BF16 && node().name != "scatter";
   Step step{isLeftToAten ? Step::Form::Extern : Step::Form::Scatter, tensors.current, {}, domain};
   for (const Handle &each : operands) {
     if (isLeftToAten)
