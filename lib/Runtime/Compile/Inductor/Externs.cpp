@@ -29,7 +29,7 @@ NodeId Lowering::absorbedProduct(NodeId add) const {
       sum.operands[0] == sum.operands[1] ||
       source[sum.operands[0]].type->dtype != source[sum.operands[1]].type->dtype)
     return {};
-  for (NodeId id : sum.operands)
+  for (NodeId id : llvm::reverse(sum.operands))
     if (source.is(id, Kind::Extern, "mm") && source.facts[id].userCount() == 1 &&
         source.facts[id].shape == source.facts[add].shape &&
         !(source.isCuda && source.hasPointwiseUsers(add)))

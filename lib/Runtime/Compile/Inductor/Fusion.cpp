@@ -1,9 +1,9 @@
 // Fuses steps that share data, best pair first, round after round. From scheduler.py and
-// choices.py, with each back end's rules from codegen/simd.py and codegen/cpp.py.
+// choices.py.
 //
 // Inductor keeps every node's ancestors, which is quadratic. Here each group has a position, which
 // is never before that of one that it needs, so a search for a path between two stays between them.
-#include "Runtime/Compile/Inductor/Scheduler.h"
+#include "Runtime/Compile/Inductor/FusionRules.h"
 
 #include <llvm/ADT/DenseSet.h>
 
@@ -13,12 +13,9 @@ namespace {
 // From config.py.
 constexpr size_t MostRounds = 10;
 constexpr size_t MostFused = 64;
-constexpr size_t MostFusedSideBySideOnCpu = 16;
 constexpr size_t MostPartners = 64;
 constexpr int64_t LeastSharedBytes = 10;
 constexpr int64_t FarthestSideBySide = 64;
-
-enum class Joining : uint8_t { None, SameLoops, OuterLoops, ColumnSums };
 
 struct Candidate {
   uint32_t a;
@@ -42,16 +39,6 @@ int64_t sharedBytes(const Group &a, const Group &b) {
       bytes += each->bytes;
   }
   return bytes;
-}
-
-/// Whether the loops can be cut so that the inner ones run `length` times.
-bool splitsAt(ArrayRef<int64_t> loops, int64_t length) {
-  for (int64_t size : llvm::reverse(loops)) {
-    if (size % length == 0 || length % size != 0)
-      return size % length == 0;
-    length /= size;
-  }
-  return length == 1;
 }
 
 class Fuser {
@@ -135,8 +122,8 @@ private:
     if (a == b || groups[a].steps.size() + groups[b].steps.size() > MostFused)
       return candidate;
     bool isVertical = feeds(a, b);
-    if (int64_t count =
-            std::max(sharedMatrix(groups[a], groups[b]), sharedMatrix(groups[b], groups[a]));
+    if (int64_t count = std::max(sharedMatrix(scheduler, groups[a], groups[b]),
+                                 sharedMatrix(scheduler, groups[b], groups[a]));
         count > 0 && !isVertical && !feeds(b, a) && !hasPathBetween(a, b))
       return {a, b, Joining::ColumnSums, count * 16, candidate.distance};
     if ((!isVertical && candidate.distance > FarthestSideBySide) ||
@@ -148,8 +135,9 @@ private:
                         : candidate.score;
     if (bytes >= (isVertical ? 1 : LeastSharedBytes) && !feeds(b, a) &&
         (!isVertical || readsAsWritten(a, b)))
-      candidate.joining = scheduler.source.isCuda ? joiningOnCuda(groups[a], groups[b])
-                                                  : joiningOnCpu(groups[a], groups[b], isVertical);
+      candidate.joining = scheduler.source.isCuda
+                              ? joiningOnCuda(scheduler, groups[a], groups[b])
+                              : joiningOnCpu(scheduler, groups[a], groups[b], isVertical);
     if (candidate.joining != Joining::None && (preventsReuse(a, b) || hasPathBetween(a, b)))
       candidate.joining = Joining::None;
     if (candidate.joining == Joining::None)
@@ -157,37 +145,6 @@ private:
     // A pair of one kind goes first, unless another shares over 16 times as much.
     candidate.score *= groups[a].isReduction == groups[b].isReduction ? 16 : 1;
     return candidate;
-  }
-
-  /// `MixOrderReduction`, as in a norm's backward pass: the elements of a large, tall matrix that
-  /// one group reduces along its rows, and the other sums down its columns. Zero if there is none.
-  int64_t sharedMatrix(const Group &byRow, const Group &byColumn) const {
-    if (!scheduler.source.isCuda || !byRow.isReduction || !byColumn.isReduction ||
-        byColumn.columnSums > 0)
-      return 0;
-    int64_t rows = countOf(byRow.nests[0].outer);
-    int64_t columns = countOf(byRow.nests[0].reduced);
-    if (rows < 4096 || rows < 2 * columns || columns > 16384 || rows * columns < (5 << 20))
-      return 0;
-    auto sumsColumns = [&](StepId id) {
-      const Step &step = lowered.steps[id];
-      StringRef name = scheduler.source[step.node].name;
-      return step.reduced.empty() ||
-             ((name == "sum" || name == "mean") && countOf(step.ranges) == columns * step.parts &&
-              countOf(step.reduced) == (rows + step.parts - 1) / step.parts);
-    };
-    auto readsAll = [&](const Dependency *each) {
-      return each->pattern && each->pattern->reach() >= rows * columns;
-    };
-    auto isShared = [&](const Dependency *each) {
-      return readsAll(each) && each->pattern->at(1) == 1 &&
-             llvm::any_of(byColumn.touched, [&](const Dependency *other) {
-               return other->buffer == each->buffer && readsAll(other);
-             });
-    };
-    return llvm::all_of(byColumn.steps, sumsColumns) && llvm::any_of(byRow.touched, isShared)
-               ? rows * columns
-               : 0;
   }
 
   bool feeds(uint32_t a, uint32_t b) const {
@@ -219,64 +176,6 @@ private:
     for (auto kind : ownInputs(a))
       elements += llvm::is_contained(others, kind) ? kind.second : 0;
     return elements > 0 && elements > 32 * sharedBytes(groups[a], groups[b]);
-  }
-
-  Joining joiningOnCuda(const Group &a, const Group &b) const {
-    if (a.isReduction && !b.isReduction)
-      return joiningOnCuda(b, a);
-    int64_t count = countOf(a.nests[0].outer);
-    int64_t rows = countOf(b.nests[0].outer);
-    int64_t length = countOf(b.nests[0].reduced);
-    bool fits = count == rows;
-    if (a.isReduction)
-      fits &= countOf(a.nests[0].reduced) == length;
-    else if (!b.isReduction)
-      fits &= a.tile == 0 || b.tile == 0 || a.tile == b.tile;
-    else if (count == rows * length)
-      fits = (a.tile == 0 || a.tile == length) && llvm::all_of(a.steps, [&](StepId id) {
-               return splitsAt(scheduler.tasks[id].loops.outer, length);
-             });
-    return fits ? Joining::SameLoops : Joining::None;
-  }
-
-  bool haveSameLoopsOnCpu(const Group &a, const Group &b) const {
-    if (a.nests.size() > 1 || b.nests.size() > 1)
-      return false;
-    const Nest &first = a.nests[0];
-    const Nest &second = b.nests[0];
-    Dims all = second.outer;
-    all.append(second.reduced);
-    if (a.isReduction ? first.outer == second.outer && first.reduced == second.reduced
-                      : first.outer == all)
-      return true;
-    // A lone step whose loops merged into one can take them apart again.
-    const Group &flat = first.outer.size() < second.outer.size() ? a : b;
-    auto hasItsShape = [&](StepId id) {
-      return lowered.steps[id].ranges == lowered.steps[flat.steps[0]].ranges;
-    };
-    return !a.isReduction && !b.isReduction && flat.nests[0].outer.size() == 1 &&
-           flat.steps.size() == 1 && llvm::all_of(a.steps, hasItsShape) &&
-           llvm::all_of(b.steps, hasItsShape);
-  }
-
-  static size_t sharedDepth(const Group &a, const Group &b) {
-    ArrayRef<int64_t> first = a.nests.back().outer;
-    ArrayRef<int64_t> second = b.nests.front().outer;
-    if (a.sharedDepth != 0 && b.sharedDepth != 0)
-      return a.sharedDepth == b.sharedDepth ? a.sharedDepth : 0;
-    size_t depth = std::min(first.size(), second.size());
-    size_t known = std::max(a.sharedDepth, b.sharedDepth);
-    return first.take_front(depth) == second.take_front(depth) && (known == 0 || known == depth)
-               ? depth
-               : 0;
-  }
-
-  Joining joiningOnCpu(const Group &a, const Group &b, bool isVertical) const {
-    bool isAllowed =
-        isVertical ? !a.isReduction : a.steps.size() + b.steps.size() <= MostFusedSideBySideOnCpu;
-    if (isAllowed && haveSameLoopsOnCpu(a, b))
-      return Joining::SameLoops;
-    return isVertical && sharedDepth(a, b) > 0 ? Joining::OuterLoops : Joining::None;
   }
 
   /// `shared_data_after_reordering_loop`: the largest buffer that both cross, in any order.
@@ -356,7 +255,7 @@ private:
 
   /// For the pair that was last found to have no path between them.
   void merge(uint32_t a, uint32_t b, Joining joining) {
-    if (joining == Joining::ColumnSums && sharedMatrix(groups[a], groups[b]) == 0)
+    if (joining == Joining::ColumnSums && sharedMatrix(scheduler, groups[a], groups[b]) == 0)
       std::swap(a, b);
     positions[a] = std::min(positions[a], positions[b]);
     for (uint32_t index : between)

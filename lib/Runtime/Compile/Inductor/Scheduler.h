@@ -101,6 +101,19 @@ std::vector<uint32_t> postOrder(ArrayRef<uint32_t> roots, size_t count,
 void fuse(Scheduler &scheduler);
 /// Inductor's own estimate of the memory in use at each group of the order.
 std::vector<int64_t> reorderForPeakMemory(Scheduler &scheduler);
+
+struct Fate {
+  /// The operand that it is written over.
+  BufferId replaces;
+  bool isReplaced = false;
+  /// It never reaches memory.
+  bool isLocal = false;
+};
+
+IdVector<BufferId, Fate> planKernels(const Scheduler &scheduler);
+/// Whether a Triton kernel holds all of a row at once, in place of looping over it.
+bool isPersistent(const Scheduler &scheduler, const Group &group);
+
 fx::Schedule writeWrapper(Module &module, const Scheduler &scheduler, ArrayRef<int64_t> estimate);
 
 } // namespace willfit::inductor

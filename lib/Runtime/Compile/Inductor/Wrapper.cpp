@@ -1,9 +1,8 @@
 // The allocations, calls and frees of Inductor's generated wrapper. From scheduler.py and
 // codegen/wrapper.py.
 //
-// A buffer that one kernel alone uses takes no memory. A kernel may write over an operand that it
-// is the last to read. And a freed buffer is kept for the next of its size and dtype, unless that
-// would raise the estimated peak.
+// A freed buffer is kept for the next of its size and dtype, unless that would raise the estimated
+// peak.
 #include "Runtime/Compile/Inductor/Scheduler.h"
 
 #include <llvm/ADT/DenseSet.h>
@@ -49,7 +48,7 @@ class WrapperWriter {
 public:
   WrapperWriter(Module &module, const Scheduler &scheduler, ArrayRef<int64_t> estimate)
       : module(module), scheduler(scheduler), source(scheduler.source), lowered(scheduler.lowered),
-        states(lowered.buffers.size()), isDone(lowered.steps.size()), levels(estimate),
+        fates(planKernels(scheduler)), memories(lowered.buffers.size()), levels(estimate),
         peak(levels.raise(0, estimate.size(), 0)) {}
 
   fx::Schedule run() {
@@ -57,7 +56,7 @@ public:
     for (size_t index = 0; index < lowered.buffers.size(); ++index)
       if (const Buffer &buffer = lowered.buffers[BufferId(index)];
           buffer.home == Buffer::Home::Input)
-        states[BufferId(index)].memory = schedule.buffers.add({buffer.node, 0});
+        memories[BufferId(index)] = schedule.buffers.add({buffer.node, 0});
     for (auto [place, index] : llvm::enumerate(scheduler.order)) {
       const Group &group = scheduler.groups[index];
       Step::Form form = lowered.steps[group.steps[0]].form;
@@ -67,8 +66,6 @@ public:
       now = place;
       if (form != Step::Form::Item && form != Step::Form::Join)
         emit(group);
-      for (StepId id : group.steps)
-        isDone[id.index] = true;
       unfreed.append(dying[place]);
       // On the CPU, all the loops between two extern kernels are one function.
       if (isExtern || (form != Step::Form::Join && source.isCuda) ||
@@ -88,20 +85,13 @@ public:
 private:
   static constexpr size_t MostCpuArguments = 500;
 
-  struct State {
-    fx::BufferId memory;
-    /// The operand that it is written over.
-    BufferId replaces;
-    bool isReplaced = false;
-    bool isLocal = false;
-  };
   struct Freed {
     fx::BufferId memory;
     size_t place;
   };
 
   const Buffer &resultOf(StepId id) const { return lowered.buffers[lowered.steps[id].result]; }
-  fx::BufferId memoryOf(BufferId id) const { return states[lowered.rootOf(id)].memory; }
+  fx::BufferId memoryOf(BufferId id) const { return memories[lowered.rootOf(id)]; }
 
   /// The results of a fallback follow its tuple.
   SmallVector<BufferId, 3> itemsOf(BufferId tuple) const {
@@ -137,16 +127,11 @@ private:
   }
 
   void emit(const Group &group) {
-    for (StepId id : group.steps)
-      if (group.nests.size() > 1 && isRowBuffer(id, group))
-        states[lowered.steps[id].result].isLocal = true;
-    if (group.isFusable)
-      planKernel(group);
     for (StepId id : group.steps) {
       const Step &step = lowered.steps[id];
       if (resultOf(id).home == Buffer::Home::Tuple)
         llvm::for_each(itemsOf(step.result), [&](BufferId item) { allocate(item); });
-      else if (!states[step.result].isLocal)
+      else if (!fates[step.result].isLocal)
         allocate(lowered.rootOf(step.result));
       for (const Dependency &read : scheduler.tasks[id].reads)
         if (read.form != Dependency::Form::Weak)
@@ -162,10 +147,10 @@ private:
       launch.scratch = ceilDiv(rows, std::clamp<int64_t>(block, 16, 128)) *
                        (4 * group.columnSums * countOf(group.nests[0].reduced));
     }
-    prefix = !source.isCuda        ? "cpp"
-             : !group.isReduction  ? "triton_poi"
-             : isPersistent(group) ? "triton_per"
-                                   : "triton_red";
+    prefix = !source.isCuda                   ? "cpp"
+             : !group.isReduction             ? "triton_poi"
+             : isPersistent(scheduler, group) ? "triton_per"
+                                              : "triton_red";
   }
 
   void pass(fx::BufferId memory) {
@@ -174,137 +159,15 @@ private:
       launch.reads.push_back(memory);
   }
 
-  /// Under shared outer loops, the CPU keeps only one row of what stays within them.
-  bool isRowBuffer(StepId id, const Group &group) const {
-    const Step &step = lowered.steps[id];
-    const Task &task = scheduler.tasks[id];
-    auto staysInside = [&](StepId user) { return scheduler.tasks[user].group == task.group; };
-    auto hasOneInnerLoop = [&](const Nest &nest) {
-      return nest.outer.size() + nest.reduced.size() == group.sharedDepth + 1;
-    };
-    const Buffer &buffer = resultOf(id);
-    return step.reduced.empty() && buffer.home == Buffer::Home::Wrapper && !buffer.isOutput &&
-           llvm::all_of(group.nests, hasOneInnerLoop) && task.write.pattern->digits.size() == 1 &&
-           buffer.layout == task.write.pattern &&
-           llvm::all_of(scheduler.users[step.result], staysInside);
-  }
-
-  /// Whether a Triton kernel holds all of a row at once, in place of looping over it.
-  bool isPersistent(const Group &group) const {
-    auto isPlain = [](const Dependency &read) {
-      return read.pattern &&
-             llvm::all_of(read.pattern->digits, [](Digit digit) { return digit.stride <= 1; });
-    };
-    bool isInner = llvm::all_of(group.steps, [&](StepId id) {
-      const Step &step = lowered.steps[id];
-      return step.reduced.empty() || step.isInner ||
-             llvm::all_of(scheduler.tasks[id].reads, isPlain);
-    });
-    return group.columnSums > 0 || countOf(group.nests[0].reduced) <= (isInner ? 1024 : 64);
-  }
-
-  /// For each step, a bit for each earlier one of the group that it depends on.
-  SmallVector<uint64_t> ancestorsWithin(const Group &group) const {
-    SmallVector<uint64_t> ancestors;
-    for (StepId id : group.steps) {
-      uint64_t mask = 0;
-      for (const Dependency &read : scheduler.tasks[id].reads)
-        if (size_t at = placeIn(group, lowered.buffers[read.buffer].writer); at < ancestors.size())
-          mask |= ancestors[at] | (uint64_t{1} << at);
-      ancestors.push_back(mask);
-    }
-    return ancestors;
-  }
-
-  static size_t placeIn(const Group &group, StepId id) {
-    return llvm::find(group.steps, id) - group.steps.begin();
-  }
-
-  /// Which loop each step is in, so that what one leaves for another goes through memory. Zero for
-  /// a value that lasts for the whole kernel.
-  SmallVector<size_t> loopsOf(const Group &group, ArrayRef<uint64_t> ancestors) const {
-    SmallVector<size_t> loops;
-    bool hasLoops = source.isCuda && group.isReduction && !isPersistent(group);
-    size_t loop = 1;
-    uint64_t unfinished = 0;
-    for (auto [at, id] : llvm::enumerate(group.steps)) {
-      const Task &task = scheduler.tasks[id];
-      bool reduces = !lowered.steps[id].reduced.empty();
-      bool isOutside = !reduces && countOf(task.loops.outer) == countOf(group.nests[0].outer);
-      if (isOutside || (ancestors[at] & unfinished) != 0) {
-        ++loop;
-        unfinished = 0;
-      }
-      unfinished |= reduces ? uint64_t{1} << at : 0;
-      loops.push_back(!source.isCuda ? task.nest + 1 : hasLoops && !isOutside ? loop : 0);
-    }
-    return loops;
-  }
-
-  void planKernel(const Group &group) {
-    SmallVector<uint64_t> ancestors = ancestorsWithin(group);
-    SmallVector<size_t> loops = loopsOf(group, ancestors);
-    for (auto [at, id] : llvm::enumerate(group.steps)) {
-      BufferId result = lowered.steps[id].result;
-      if (lowered.buffers[result].home != Buffer::Home::Wrapper || states[result].isLocal)
-        continue;
-      for (const Dependency &read : scheduler.tasks[id].reads) {
-        if (mayOverwrite(group, id, ancestors[at], read)) {
-          states[result].replaces = read.buffer;
-          states[read.buffer].isReplaced = true;
-          break;
-        }
-      }
-    }
-    for (auto [at, id] : llvm::enumerate(group.steps)) {
-      const Step &step = lowered.steps[id];
-      bool lasts = loops[at] == 0 || (source.isCuda && !step.reduced.empty());
-      auto needsNoMemory = [&, loop = loops[at]](StepId user) {
-        size_t other = placeIn(group, user);
-        return other < loops.size() && lowered.steps[user].overwrites != step.result &&
-               (lasts || loops[other] == loop);
-      };
-      State &state = states[step.result];
-      state.isLocal |= resultOf(id).home == Buffer::Home::Wrapper && !resultOf(id).isOutput &&
-                       (!state.replaces || states[state.replaces].isLocal) &&
-                       llvm::all_of(scheduler.users[step.result], needsNoMemory);
-    }
-  }
-
-  /// `decide_inplace_update`.
-  bool mayOverwrite(const Group &group, StepId id, uint64_t ancestors,
-                    const Dependency &read) const {
-    const Buffer &input = lowered.buffers[read.buffer];
-    const Buffer &result = resultOf(id);
-    const Dependency &write = scheduler.tasks[id].write;
-    bool isOwn = input.home == Buffer::Home::Input
-                     ? source[input.node].isDonated
-                     : !input.owner && lowered.steps[input.writer].form != Step::Form::Join;
-    if (!isOwn || input.isOutput || states[read.buffer].isReplaced || states[read.buffer].isLocal ||
-        read.form != Dependency::Form::Direct || read.shift != 0 || input.dtype != result.dtype ||
-        read.pattern != write.pattern || result.span() > input.span() ||
-        result.span() * 20 < input.span() * 19)
-      return false;
-    return llvm::all_of(scheduler.users[read.buffer], [&](StepId user) {
-      size_t at = placeIn(group, user);
-      if (at == group.steps.size())
-        return isDone[user.index] && lowered.steps[user].overwrites != read.buffer;
-      return (user == id || (ancestors >> at & 1) != 0) &&
-             llvm::all_of(scheduler.tasks[user].reads, [&](const Dependency &other) {
-               return other.buffer != read.buffer || other.places == read.places;
-             });
-    });
-  }
-
   static std::pair<unsigned, int64_t> reuseKey(const Buffer &buffer) {
     return {static_cast<unsigned>(buffer.dtype), buffer.span()};
   }
 
   void allocate(BufferId id) {
-    State &state = states[id];
-    if (!state.memory && state.replaces)
-      state.memory = states[state.replaces].memory;
-    if (state.memory)
+    fx::BufferId &memory = memories[id];
+    if (!memory && fates[id].replaces)
+      memory = memories[fates[id].replaces];
+    if (memory)
       return;
     const Buffer &buffer = lowered.buffers[id];
     int64_t bytes = buffer.bytesOf(buffer.span());
@@ -313,13 +176,12 @@ private:
       size_t since = freed.back().place + 1;
       if (since == now || levels.raise(since, now, 0) + bytes <= peak) {
         levels.raise(since, now, bytes);
-        state.memory = freed.pop_back_val().memory;
-        freedAfter[state.memory.index].reset();
+        memory = freed.pop_back_val().memory;
+        freedAfter[memory.index].reset();
         return;
       }
     }
-    state.memory =
-        launch.allocates.emplace_back(schedule.buffers.add({buffer.node, sizeOf(buffer)}));
+    memory = launch.allocates.emplace_back(schedule.buffers.add({buffer.node, sizeOf(buffer)}));
   }
 
   /// In terms of the batch and the dims, if it has the shape of one of its node's results.
@@ -389,13 +251,13 @@ private:
     }
     freedAfter.resize(schedule.buffers.size());
     for (BufferId id : unfreed) {
-      const State &state = states[id];
-      if (!state.memory || state.isReplaced)
+      fx::BufferId memory = memories[id];
+      if (!memory || fates[id].isReplaced)
         continue;
-      freedAfter[state.memory.index] = schedule.launches.size() - 1;
+      freedAfter[memory.index] = schedule.launches.size() - 1;
       if (StepId writer = lowered.buffers[id].writer;
           writer && scheduler.tasks[writer].isLive && !lowered.buffers[id].isUnaligned)
-        pool[reuseKey(lowered.buffers[id])].push_back({state.memory, now});
+        pool[reuseKey(lowered.buffers[id])].push_back({memory, now});
     }
     unfreed.clear();
   }
@@ -404,8 +266,8 @@ private:
   const Scheduler &scheduler;
   const Source &source;
   const Lowered &lowered;
-  IdVector<BufferId, State> states;
-  std::vector<bool> isDone;
+  IdVector<BufferId, Fate> fates;
+  IdVector<BufferId, fx::BufferId> memories;
   Levels levels;
   int64_t peak;
   /// The place in the order.
