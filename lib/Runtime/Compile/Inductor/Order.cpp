@@ -2,8 +2,10 @@
 // That estimate counts buffers that stay within a kernel, and knows nothing of reuse.
 #include "Runtime/Compile/Inductor/Scheduler.h"
 
+#include <map>
 #include <numeric>
 #include <queue>
+#include <set>
 
 namespace willfit::inductor {
 namespace {
@@ -35,15 +37,16 @@ public:
         nodes[maker].bytes += block.bytes;
       }
       for (BufferId id : group.needs) {
-        if (std::optional<uint32_t> writer = scheduler.groupOf(id))
+        if (std::optional<uint32_t> writer = scheduler.groupOf(id)) {
           link(numbers[*writer], number);
-        else if (!isFreeable(scheduler.source, lowered.buffers[id]))
-          continue;
-        else
+          use(id, number);
+        } else if (isFreeable(scheduler.source, lowered.buffers[id])) {
           addInput(id, group, lowered.buffers[id]);
-        for (use(id, number); lowered.buffers[id].home == Buffer::Home::Version;)
-          if (id = lowered.buffers[id].owner; lowered.buffers[id].writer)
-            use(id, number);
+          use(id, number);
+        }
+        if (BufferId root = lowered.rootOf(id);
+            lowered.buffers[id].home == Buffer::Home::Version && lowered.buffers[root].writer)
+          use(root, number);
       }
     }
   }
@@ -86,24 +89,40 @@ public:
     }
     int64_t live = inputBytes();
     int64_t peak = std::max(live, outputBytes);
-    auto cost = [&](uint32_t number) {
-      int64_t bytes = nodes[number].bytes;
-      return std::tuple(bytes > peak - live ? bytes : 0, bytes - freed[number], number);
+    // Ready nodes by their size, of which there are few, and then by what they add.
+    std::map<int64_t, std::set<std::pair<int64_t, uint32_t>>> ready;
+    auto entry = [&](uint32_t number) {
+      return std::pair(nodes[number].bytes - freed[number], number);
     };
-    Order ready;
-    return sortBy([&](uint32_t number) { ready.push_back(number); },
-                  [&] {
-                    auto best = std::ranges::min_element(ready, {}, cost);
-                    uint32_t number = std::exchange(*best, ready.back());
-                    ready.pop_back();
-                    peak = std::max(peak, live + nodes[number].bytes);
-                    live += nodes[number].bytes - freed[number];
-                    for (BufferId id : nodes[number].reads)
-                      if (--holders[id] == 1)
-                        for (uint32_t user : blocks[id].users)
-                          freed[user] += blocks[id].bytes;
-                    return number;
-                  });
+    auto offer = [&](uint32_t number) { ready[nodes[number].bytes].insert(entry(number)); };
+    auto withdraw = [&](uint32_t number) {
+      auto alike = ready.find(nodes[number].bytes);
+      if (alike == ready.end() || alike->second.erase(entry(number)) == 0)
+        return false;
+      if (alike->second.empty())
+        ready.erase(alike);
+      return true;
+    };
+    return sortBy(offer, [&] {
+      auto best = *ready.begin()->second.begin();
+      for (auto alike = ready.begin(); alike != ready.end() && alike->first <= peak - live; ++alike)
+        best = std::min(best, *alike->second.begin());
+      uint32_t number = best.second;
+      withdraw(number);
+      peak = std::max(peak, live + nodes[number].bytes);
+      live += best.first;
+      for (BufferId id : nodes[number].reads) {
+        if (--holders[id] != 1)
+          continue;
+        for (uint32_t user : blocks[id].users) {
+          bool isReady = withdraw(user);
+          freed[user] += blocks[id].bytes;
+          if (isReady)
+            offer(user);
+        }
+      }
+      return number;
+    });
   }
 
   /// First the node whose operands were made first.

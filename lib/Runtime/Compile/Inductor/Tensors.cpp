@@ -42,7 +42,7 @@ Handle Tensors::wrap(BufferId buffer) {
   return {boxes.add({held.node, held.dtype, held.shape, {}, buffer}), held.shape};
 }
 
-BufferId Tensors::addBuffer(Buffer::Home home, DType dtype, Dims shape,
+BufferId Tensors::addBuffer(Buffer::Home home, DType dtype, const Dims &shape,
                             std::optional<Dims> strides) {
   BufferId id = lowered.buffers.add({home, current, dtype, shape});
   setStrides(id, strides ? *strides : rowMajorStrides(shape));

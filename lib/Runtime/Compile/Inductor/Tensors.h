@@ -52,7 +52,8 @@ public:
   Handle lazy(DType dtype, Dims shape, Expression body);
   Handle wrap(BufferId buffer);
   /// With no strides, its layout is open.
-  BufferId addBuffer(Buffer::Home home, DType dtype, Dims shape, std::optional<Dims> strides = {});
+  BufferId addBuffer(Buffer::Home home, DType dtype, const Dims &shape,
+                     std::optional<Dims> strides = {});
   void addStep(Step step);
   /// A later state of the handle's buffer, which `step` writes. The handle then stands for that.
   void overwrite(const Handle &handle, Step step);
