@@ -185,7 +185,7 @@ static void softmax(Site &s) {
   Term result = isLog ? shifted - pointwise("log", total) : powers / total;
   // Only attention's `_safe_softmax` has scratch: it clears the rows that are wholly masked.
   if (!s.operation.scratch.identical(0)) {
-    Term isOpen = pointwise("logical_not", comparison("eq", x, -INFINITY));
+    Term isOpen = pointwise("logical_not", comparison("eq", x, -HUGE_VAL));
     Term isClosed = pointwise("logical_not", reduced("any", isOpen, axis, true));
     result = choose(isClosed, s.joint.full(result.dtype(), result.shape()), result);
   }

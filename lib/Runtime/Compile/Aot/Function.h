@@ -3,7 +3,7 @@
 
 #include "IR/Builder.h"
 #include "Runtime/Compile/Aot/Partition.h"
-#include "Runtime/Compile/Aot/Tracer.h"
+#include "Runtime/Compile/Aot/Trace.h"
 
 namespace willfit::aot {
 

@@ -5,16 +5,26 @@
 
 namespace willfit::aot {
 
+/// The call of a model that this one is, or is a built-in part of.
+static CallId frameOf(const Module &module, CallId call) {
+  while (call && !module.layers[module.calls[call].layer].isModel)
+    call = module.calls[call].caller;
+  return call;
+}
+
+static bool isRecurrent(const Module &module, CallId call) {
+  const Layer *layer = call ? &module.layers[module.calls[call].layer] : nullptr;
+  return layer && !layer->isModel &&
+         (layer->type == "RNN" || layer->type == "LSTM" || layer->type == "GRU");
+}
+
 /// Dynamo leaves these to eager PyTorch.
 static bool breaksGraph(const Module &module, const Operation &operation) {
-  static const llvm::StringSet<> Recurrent{"RNN", "LSTM", "GRU"};
   static const llvm::StringSet<> SizedByData{"nonzero", "masked_select", "pack_padded_sequence",
                                              "decoding_steps"};
   auto isMask = [&](ValueId index) { return module.forward.typeOf(index).dtype == DType::Bool; };
-  const Layer *layer =
-      operation.call ? &module.layers[module.calls[operation.call].layer] : nullptr;
   return operation.info.has(trait::MakesLeaf | trait::HasSparseGradient) ||
-         (layer && !layer->isModel && Recurrent.contains(layer->type)) ||
+
          SizedByData.contains(operation.info.name) ||
          (operation.info.name == "index" &&
           llvm::any_of(llvm::drop_begin(operation.operands), isMask));
@@ -31,6 +41,9 @@ Regions::Regions(Module &module, llvm::BitVector breaks)
     : module(module), graph(module.forward), breaks(std::move(breaks)),
       isTraced(graph.operations.size()), lastReader(graph.values.size()),
       returnedFrom(graph.values.size(), SIZE_MAX), endsIn(graph.values.size()) {
+  // Dynamo stops at the mention of a recurrent layer, and does not resume that function. The models
+  // that it goes on to call are compiled one by one.
+  llvm::DenseSet<uint32_t> abandoned;
   llvm::BitVector isInterrupted(graph.operations.size() + 1);
   for (size_t index : llvm::make_first_range(module.graphBreaks))
     isInterrupted.set(std::min(index, graph.operations.size()));
@@ -39,14 +52,18 @@ Regions::Regions(Module &module, llvm::BitVector breaks)
       endsIn[operation.operands[0]] = operation.region;
     if (operation.effect >= Effect::Release)
       continue;
+    CallId frame = operation.region != 0 ? frameOf(module, operation.call) : CallId();
+    if (frame && isRecurrent(module, operation.call))
+      abandoned.insert(frame.index);
     if (operation.region != 0 && hidesItsCode(operation)) {
       std::string doubt = fmt::format("`{}` is counted as if it were not compiled",
                                       module.layers[module.calls[operation.call].layer].type);
       if (!llvm::is_contained(module.doubts, doubt))
         module.doubts.push_back(doubt);
-    } else if (operation.region != 0 && breaksGraph(module, operation)) {
+    } else if ((frame && abandoned.contains(frame.index)) ||
+               (operation.region != 0 && breaksGraph(module, operation))) {
       module.addCaveat(
-          "the compiled graph breaks at recurrent layers, and where a size depends on data");
+          "The compiled graph breaks at recurrent layers, and where a size depends on data.");
     } else {
       isTraced[index] = operation.region != 0;
     }
@@ -61,6 +78,10 @@ Regions::Regions(Module &module, llvm::BitVector breaks)
     for (ValueId value : call.outputs)
       if (value)
         returnedFrom[value] = std::min(returnedFrom[value], call.begin);
+    if (CallId frame = frameOf(module, call.caller); frame && abandoned.contains(frame.index) &&
+                                                     module.layers[call.layer].isModel &&
+                                                     call.end < this->breaks.size())
+      this->breaks.set(call.begin).set(call.end);
     // Dynamo cannot resume inside a call that it has inlined, so each call around a break is apart.
     if (call.begin < call.end && call.end < isInterrupted.size() &&
         isInterrupted.find_first_in(call.begin, call.end) >= 0)

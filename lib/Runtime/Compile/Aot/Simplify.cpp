@@ -88,7 +88,8 @@ NodeId Simplifier::withoutIdleWork(NodeId id) {
   if (node.operands.empty() || !node.type || (node.kind == Kind::Extern) || node.kind == Kind::Item)
     return id;
   if (node.operands.size() == 1 && isNoOp(id)) {
-    isReturned[joint.baseOf(node.operands.front())] |= isReturned[id];
+    if (isReturned[id])
+      isReturned[joint.baseOf(node.operands.front())] = 1;
     return node.operands.front();
   }
   if ((node.kind == Kind::Pointwise || node.kind == Kind::Reshape) &&

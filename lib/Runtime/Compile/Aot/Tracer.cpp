@@ -1,108 +1,12 @@
-// A tensor is a slot, which holds one variable after another. A write through a view rebuilds each
-// tensor above that view, and the other views are taken again when they are next read.
 #include "Runtime/Compile/Aot/Tracer.h"
 
-#include "Ops/Core/Derivative.h"
 #include "Ops/Operators.h"
-#include "Runtime/Compile/Aot/Attention.h"
-#include "Runtime/Compile/Aot/Decompositions.h"
 #include "Support/Steps.h"
 
 #include <llvm/ADT/Hashing.h>
 #include <llvm/Support/SaveAndRestore.h>
 
 namespace willfit::aot {
-namespace {
-
-struct Traced {
-  Term value;
-  bool needsGradient = false;
-  Term gradient = {};
-};
-
-using Variables = SmallVector<Traced *, 3>;
-
-struct Slot {
-  Traced *variable;
-  /// For a view: what it is of, and which result of which operation.
-  Slot *parent = nullptr;
-  const Operation *view = nullptr;
-  size_t piece = 0;
-  /// For a view, its root's count when `variable` was right.
-  uint32_t writes = 0;
-  std::optional<size_t> input = {};
-
-  Slot &root() {
-    Slot *slot = this;
-    while (slot->parent)
-      slot = slot->parent;
-    return *slot;
-  }
-};
-
-/// The tensors of one graph, by value.
-struct Scope {
-  explicit Scope(const Graph &graph) : graph(graph) {}
-
-  const Graph &graph;
-  llvm::DenseMap<uint32_t, Slot *> slots;
-};
-
-struct Recorded {
-  const Operation *operation;
-  /// The operation of the forward graph that it is, or is part of a replacement for.
-  const Operation *source;
-  Variables operands;
-  Variables results;
-  GradientRule rule;
-};
-
-class Tracer {
-public:
-  Tracer(Joint &joint, const Regions &regions, const Kernels &kernels, const Setup &setup)
-      : joint(joint), regions(regions), forward{joint.module.forward},
-        builder(joint.module, scratch, kernels), fusesAttention(setup.options.usesInductor) {
-    builder.modes.autocast = setup.autocast;
-  }
-
-  std::vector<TracedOutput> run(const Region &region, ArrayRef<bool> needsGradient);
-
-private:
-  Traced *define(Term value, bool needsGradient) {
-    return &variables.emplace_back(Traced{value, needsGradient});
-  }
-  Slot *bind(Scope &scope, ValueId value, Slot slot) {
-    return scope.slots[value.index] = &slots.emplace_back(slot);
-  }
-  Slot *addPrimal(ValueId value, bool needsGradient);
-  void follow(Scope &scope, const Operation &operation);
-  Variables apply(const Scope &scope, const Operation &operation, const Variables &operands,
-                  bool isTracked);
-  Term unpacked(Term weight, const Operation &user, const TensorType &result);
-  Traced *read(const Scope &scope, Slot &slot);
-  void write(Slot &slot, Traced *variable);
-  Traced *rebuilt(const Slot &view);
-  Tensor standIn(Scope &scope, Traced *variable);
-  void followScratch(Scope &scope);
-  void replaceByAttention(const Operation &product, const WrittenAttention &attention);
-  void differentiate(const Recorded &recorded);
-  Terms traceDerivative(const Recorded &recorded);
-
-  Joint &joint;
-  const Regions &regions;
-  Scope forward;
-  /// Where derivatives emit their operations.
-  Graph scratch;
-  Builder builder;
-  bool fusesAttention;
-  std::deque<Traced> variables;
-  std::deque<Slot> slots;
-  std::vector<Recorded> tape;
-  /// How many operations each call has had at each place in the source.
-  llvm::DenseMap<std::pair<uint32_t, uint32_t>, uint32_t> countAt;
-  llvm::DenseSet<uint32_t> replacedProducts;
-  bool isInBackward = false;
-};
 
 Slot *Tracer::addPrimal(ValueId value, bool needsGradient) {
   const Storage &storage = forward.graph.storageOf(value);
@@ -296,57 +200,6 @@ void Tracer::replaceByAttention(const Operation &product, const WrittenAttention
   replacedProducts.insert(product.results[0].index);
 }
 
-/// Runs the operator's own derivative on stand-ins for the terms, and follows what it emits.
-Terms Tracer::traceDerivative(const Recorded &recorded) {
-  const Operation &operation = *recorded.operation;
-  const Derivative &derivative = *operation.info.derivative;
-  Scope scope{scratch};
-  auto standIn = [&](Term term) {
-    return term ? this->standIn(scope, define(term, false)) : Tensor();
-  };
-  builder.at.moveTo(operation);
-  Backward backward(builder, operation, &operation == recorded.source ? forward.graph : scratch);
-  uint32_t needed = 0;
-  for (auto [index, operand] : llvm::enumerate(recorded.operands)) {
-    backward.needed.push_back(operand && operand->needsGradient);
-    needed |= backward.needed.back() && index < 32 ? 1U << index : 0;
-  }
-  for (auto [index, operand] : llvm::enumerate(recorded.operands))
-    backward.savedInputs.push_back(
-        standIn(operand && derivative.saves.keepsInput(index, needed) ? operand->value : Term()));
-  for (auto [index, result] : llvm::enumerate(recorded.results)) {
-    backward.grads.push_back(standIn(result->gradient));
-    backward.savedResults.push_back(
-        standIn(derivative.saves.keepsResult(index) ? result->value : Term()));
-  }
-  backward.gradients.resize(recorded.operands.size());
-  derivative.rule(backward);
-  followScratch(scope);
-  Terms gradients;
-  for (const Tensor &gradient : backward.gradients)
-    gradients.push_back(gradient ? read(scope, *scope.slots.at(gradient->value.index))->value
-                                 : Term());
-  return gradients;
-}
-
-void Tracer::differentiate(const Recorded &recorded) {
-  if (llvm::none_of(recorded.results, [](Traced *each) { return each->gradient; }) ||
-      (recorded.rule && !recorded.results.front()->gradient))
-    return;
-  joint.origin = joint.differentiated = recorded.operation;
-  joint.source = recorded.source;
-  Terms gradients =
-      recorded.rule ? recorded.rule(recorded.results.front()->gradient) : traceDerivative(recorded);
-  joint.origin = recorded.operation;
-  for (auto [operand, gradient] : llvm::zip(recorded.operands, gradients))
-    gradient = operand && operand->needsGradient && gradient
-                   ? fitted(gradient, operand->value.type())
-                   : Term();
-  for (auto [operand, gradient] : llvm::zip(recorded.operands, gradients))
-    if (gradient)
-      operand->gradient = operand->gradient ? operand->gradient + gradient : gradient;
-}
-
 std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needsGradient) {
   std::vector<std::pair<Slot *, Traced *>> inputs;
   for (auto [value, needs] : llvm::zip(region.inputs, needsGradient)) {
@@ -412,8 +265,6 @@ std::vector<TracedOutput> Tracer::run(const Region &region, ArrayRef<bool> needs
     joint.gradients.push_back(original->gradient.id);
   return outputs;
 }
-
-} // namespace
 
 std::vector<TracedOutput> trace(Joint &joint, const Regions &regions, const Region &region,
                                 ArrayRef<bool> needsGradient, const Kernels &kernels,
