@@ -24,7 +24,6 @@ static bool breaksGraph(const Module &module, const Operation &operation) {
                                              "decoding_steps"};
   auto isMask = [&](ValueId index) { return module.forward.typeOf(index).dtype == DType::Bool; };
   return operation.info.has(trait::MakesLeaf | trait::HasSparseGradient) ||
-
          SizedByData.contains(operation.info.name) ||
          (operation.info.name == "index" &&
           llvm::any_of(llvm::drop_begin(operation.operands), isMask));
@@ -37,13 +36,26 @@ static bool hidesItsCode(const Operation &operation) {
   return StandIns.contains(operation.info.name);
 }
 
+static void doubtIfUnfollowed(Module &module, const Operation &operation) {
+  std::string doubt;
+  if (hidesItsCode(operation))
+    doubt = fmt::format("`{}` is counted as if it were not compiled",
+                        module.layers[module.calls[operation.call].layer].type);
+  else if (operation.info.name == "grouped_mm" &&
+           module.forward.typeOf(operation.results[0]).dtype != DType::BF16)
+    doubt = "`grouped_mm` compiles only in bf16, and what takes its place is not followed";
+  if (!doubt.empty() && !llvm::is_contained(module.doubts, doubt))
+    module.doubts.push_back(doubt);
+}
+
 Regions::Regions(Module &module, llvm::BitVector breaks)
     : module(module), graph(module.forward), breaks(std::move(breaks)),
       isTraced(graph.operations.size()), lastReader(graph.values.size()),
       returnedFrom(graph.values.size(), SIZE_MAX), endsIn(graph.values.size()) {
-  // Dynamo stops at the mention of a recurrent layer, and does not resume that function. The models
-  // that it goes on to call are compiled one by one.
+  // Dynamo does not resume a function after the mention of a recurrent layer, or a break in a loop.
+  // The models that it goes on to call are compiled one by one.
   llvm::DenseSet<uint32_t> abandoned;
+  std::set<std::tuple<uint32_t, uint32_t, uint32_t>> breakingPlaces;
   llvm::BitVector isInterrupted(graph.operations.size() + 1);
   for (size_t index : llvm::make_first_range(module.graphBreaks))
     isInterrupted.set(std::min(index, graph.operations.size()));
@@ -52,22 +64,23 @@ Regions::Regions(Module &module, llvm::BitVector breaks)
       endsIn[operation.operands[0]] = operation.region;
     if (operation.effect >= Effect::Release)
       continue;
-    CallId frame = operation.region != 0 ? frameOf(module, operation.call) : CallId();
-    if (frame && isRecurrent(module, operation.call))
-      abandoned.insert(frame.index);
-    if (operation.region != 0 && hidesItsCode(operation)) {
-      std::string doubt = fmt::format("`{}` is counted as if it were not compiled",
-                                      module.layers[module.calls[operation.call].layer].type);
-      if (!llvm::is_contained(module.doubts, doubt))
-        module.doubts.push_back(doubt);
-    } else if ((frame && abandoned.contains(frame.index)) ||
-               (operation.region != 0 && breaksGraph(module, operation))) {
-      module.addCaveat(
-          "The compiled graph breaks at recurrent layers, and where a size depends on data.");
-    } else {
-      isTraced[index] = operation.region != 0;
+    if (operation.region != 0) {
+      doubtIfUnfollowed(module, operation);
+      CallId frame = frameOf(module, operation.call);
+      bool isEager = breaksGraph(module, operation);
+      bool isInLoop =
+          isEager &&
+          !breakingPlaces.emplace(operation.call.index, operation.range.begin, operation.range.end)
+               .second;
+      if (frame && (isInLoop || isRecurrent(module, operation.call)))
+        abandoned.insert(frame.index);
+      isEager |= frame && abandoned.contains(frame.index);
+      if (isEager)
+        module.addCaveat(
+            "The compiled graph breaks at recurrent layers, and where a size depends on data.");
+      isTraced[index] = !isEager && !hidesItsCode(operation);
+      isInterrupted[index] = isInterrupted[index] || !isTraced[index];
     }
-    isInterrupted[index] = isInterrupted[index] || (operation.region != 0 && !isTraced[index]);
     if (operation.info.has(trait::StaysCached))
       cachedCasts[operation.results[0].index] = &operation;
     for (ValueId value : operation.operands)
