@@ -7,6 +7,7 @@
 
 #include <cmath>
 #include <queue>
+#include <set>
 
 namespace willfit::aot {
 

@@ -3,6 +3,8 @@
 #include <llvm/ADT/DenseSet.h>
 #include <llvm/ADT/StringSet.h>
 
+#include <set>
+
 namespace willfit::aot {
 
 /// The call of a model that this one is, or is a built-in part of.
