@@ -19,9 +19,10 @@ Formula peakFormula(const Program &program, const Analysis &analysis) {
     return formula;
   }
   // Past a guard only another analysis can tell. That is worth its time for a small model whose
-  // range would otherwise be one value.
+  // range would otherwise be one value, unless it would have to be compiled again.
   constexpr size_t MostOperationsToRepeat = 5000;
-  bool isSmall = analysis.module().forward.operations.size() <= MostOperationsToRepeat;
+  bool isSmall = !analysis.settings.compiles() &&
+                 analysis.module().forward.operations.size() <= MostOperationsToRepeat;
   for (size_t index = 0; index < analysis.sizes.symbols().size(); ++index) {
     if (!analysis.worst().curve().dependsOn(analysis.sizes, index))
       continue;

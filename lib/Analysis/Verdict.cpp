@@ -25,6 +25,8 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
                 peak,         module.target, settings.allocator};
   work.capacityBytes = settings.capacity().bytes;
   work.driverBytes = settings.capacity().driverBytes;
+  work.benchmarksCudnn = settings.benchmarksCudnn;
+  work.calibration = settings.device ? settings.device->calibration.get() : nullptr;
   work.compiled = settings.compiles() ? &settings.compile->options : nullptr;
   if (const std::optional<ParallelSettings> &layout = settings.parallel)
     work.groups = {layout->data,   layout->replicas, layout->tensor,

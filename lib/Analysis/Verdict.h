@@ -2,6 +2,7 @@
 #pragma once
 
 #include "Analysis/Analysis.h"
+#include "Runtime/Bounds.h"
 
 namespace willfit {
 
@@ -21,6 +22,7 @@ struct DeviceFit {
   /// Where the expected run runs out of memory, if it does and that is at an operation.
   const Operation *failedAt = nullptr;
   std::vector<std::string> assumptions = {};
+  std::vector<Allowance> allowances = {};
 
   /// Sets the verdict from the figures.
   void decide(bool hasCeiling);

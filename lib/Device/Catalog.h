@@ -17,6 +17,8 @@ public:
   ArrayRef<Device> all() const { return devices; }
 
   std::function<std::vector<LocalGpu>()> queryLocal;
+  /// If set, it may amend each card that is found, as a calibration does.
+  std::function<void(Device &)> amend;
   CudaEnvironment cuda;
   /// What `extend` found odd.
   std::vector<std::string> warnings;

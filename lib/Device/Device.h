@@ -20,6 +20,8 @@ struct Device {
   /// For `Module::doubts` and `Module::caveats`, unless they are empty.
   std::string doubt = {};
   std::string caveat = {};
+  /// Null unless this card was measured on this machine.
+  std::shared_ptr<const struct Calibration> calibration = {};
 };
 
 /// The driver's share of a card for which there is no reading: a T4's.

@@ -48,8 +48,9 @@ Kernel &Kernel::scratch(Size bytes) {
   return *this;
 }
 
-Kernel &Kernel::workspace(Size bytes) {
-  workspaceBytes = bytes;
+Kernel &Kernel::workspace(const LibraryWorkspace &wanted) {
+  if (!wanted.largest.identical(0) || !wanted.kind.empty())
+    borrowed = new (builder->module.arena) LibraryWorkspace(wanted);
   return *this;
 }
 
@@ -173,7 +174,6 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
     interned.push_back(intern(type));
   Operation operation{.effect = effect,
                       .isBackward = at.isBackward,
-                      .isRecomputed = at.isRecomputed,
                       .library = kernel.library,
                       .kernel = at.kernel,
                       .region = at.region,
@@ -182,7 +182,7 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
                       .info = kernel.info,
                       .attributes = kernel.attributeValues,
                       .scratch = kernel.scratchBytes,
-                      .workspace = kernel.workspaceBytes};
+                      .workspace = kernel.borrowed};
   bool isDoubtful = false;
   bool isOmitted = false;
   uint32_t selection = 0;
@@ -221,7 +221,6 @@ SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &f
                                        ArrayRef<Tensor> operands) {
   Operation operation = original;
   operation.kernel = at.kernel;
-  operation.isRecomputed = at.isRecomputed;
   operation.results.clear();
   for (auto [id, operand] : llvm::zip(operation.operands, operands))
     id = operand ? operand->value : ValueId();

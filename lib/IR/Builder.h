@@ -92,7 +92,7 @@ public:
   Kernel &attributes(ArrayRef<Size> values);
   Kernel &scratch(Size bytes);
 
-  Kernel &workspace(Size bytes);
+  Kernel &workspace(const LibraryWorkspace &wanted);
   Kernel &calls(Library used);
   /// Gives the first result a storage larger than its shape needs.
   Kernel &storageBytes(Size bytes);
@@ -115,7 +115,7 @@ private:
   ArrayRef<Size> attributeValues;
 
   Size scratchBytes = 0;
-  Size workspaceBytes = 0;
+  const LibraryWorkspace *borrowed = nullptr;
   Library library = Library::None;
   std::optional<Size> firstStorageBytes;
 };
@@ -127,7 +127,6 @@ struct Origin {
   Role role = Role::Activation;
   uint32_t kernel = 0;
   bool isBackward = false;
-  bool isRecomputed = false;
   uint32_t region = 0;
 
   /// Takes the place in the source of an operation or a storage.

@@ -81,6 +81,17 @@ struct Storage {
 /// A library that keeps memory of its own once it has been called.
 enum class Library : uint8_t { None, Blas, BlasWithEpilogue };
 
+/// What a library borrows for one call.
+struct LibraryWorkspace {
+  Size expected = 0;
+  Size largest = 0;
+  /// The bytes of the call's tensors, and its kind, by which a calibration is applied.
+  Size ofTensors = 0;
+  StringRef kind = {};
+  /// The call has a way to do without it, if there is no room.
+  bool isOptional = true;
+};
+
 struct Value {
   const TensorType *type;
   StorageId storage;
@@ -125,8 +136,6 @@ struct Operation {
   bool isTracked = false;
   /// It works out a gradient, unlike a checkpoint's recomputation.
   bool isBackward = false;
-  /// It is a checkpoint's recomputation.
-  bool isRecomputed = false;
   Library library = Library::None;
   /// Not zero if it is a step inside one of PyTorch's kernels. What such a kernel allocates and
   /// frees again is scratch.
@@ -144,8 +153,8 @@ struct Operation {
 
   /// What the kernel allocates and frees again, beyond its results, where that is known.
   Size scratch = 0;
-  /// What cuDNN is expected to borrow for the call, if there is room.
-  Size workspace = 0;
+  /// Null if it borrows none. The module owns it.
+  const LibraryWorkspace *workspace = nullptr;
   /// For a compiler's kernel, where each thing that it fused was written.
   ArrayRef<SourceRange> fusedFrom = {};
 

@@ -8,6 +8,8 @@ struct Target {
   int capability = 80;
   /// 10 for PyTorch 2.10.
   int torchMinor = 10;
+  /// `torch.compile` traces the Python, and some layers take another path under it.
+  bool isCompiled = false;
 };
 
 } // namespace willfit

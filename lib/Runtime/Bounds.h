@@ -32,6 +32,9 @@ struct Workload {
   std::optional<ArrayRef<StorageId>> keptGradients = {};
   /// Null if it runs eagerly.
   const CompileOptions *compiled = nullptr;
+  bool benchmarksCudnn = false;
+  /// Null unless the card was measured.
+  const struct Calibration *calibration = nullptr;
 };
 
 struct Expectation {
@@ -41,6 +44,16 @@ struct Expectation {
   int64_t totalBytes = 0;
   /// Where the run is out of memory, if it is and that is at an operation.
   const Operation *failedAt = nullptr;
+};
+
+/// One unknown's part of what lies between the expected figure and the ceiling.
+struct Allowance {
+  /// As JSON has it.
+  StringRef key;
+  std::string what;
+  int64_t bytes = 0;
+  /// The flags or the command that would remove it; empty if nothing would.
+  std::string removedBy = {};
 };
 
 /// This class counts the tensors and nothing else.
@@ -59,6 +72,7 @@ public:
   /// The most that has been reserved so far, at the start of a step and after each of its events,
   /// in the expected run. Empty if nothing is reserved beyond the tensors.
   virtual std::vector<int64_t> reservedOverStep() { return {}; }
+  virtual std::vector<Allowance> allowances() { return {}; }
   /// Sentences, for the report.
   virtual std::vector<std::string> assumptions() const { return {}; }
 

@@ -131,6 +131,10 @@ struct Settings {
   /// Values for the root's hyperparameters, over those of `model`.
   std::vector<std::pair<StringRef, const Function *>> hyperparameters;
 
+  /// `model.to(memory_format=torch.channels_last)`, and its inputs likewise.
+  bool isChannelsLast = false;
+  bool scalesGradients = false;
+  bool benchmarksCudnn = false;
   bool padding = false;
   bool packing = false;
   bool useCache = false;

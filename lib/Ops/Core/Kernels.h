@@ -44,9 +44,8 @@ public:
 
   /// Uneven "same" padding needs no padded copy of the input.
   virtual bool padsInKernel() const { return false; }
-  virtual Size convolutionWorkspace(const TensorType & /*input*/, const TensorType & /*weight*/,
-                                    const TensorType & /*output*/) const {
-    return 0;
+  virtual LibraryWorkspace convolutionWorkspace(const struct ConvolutionCall & /*call*/) const {
+    return {};
   }
   /// Whether a convolution's bias gets its gradient only together with the weight's.
   virtual bool joinsBiasGradient(DType /*dtype*/) const { return false; }

@@ -1,4 +1,5 @@
 // Convolution and transposed convolution in one to three dimensions.
+#include "Ops/Core/ConvolutionCall.h"
 #include "Ops/Core/Instance.h"
 #include "Ops/Networks/Window.h"
 #include "Ops/Second/Second.h"
@@ -33,7 +34,7 @@ constexpr Derivative Convolution{
       for (auto [index, gradient] :
            llvm::zip(computed, b.kernel()
                                    .workspace(kernels.convolutionWorkspace(
-                                       b.inputType(0), b.inputType(1), b.resultType()))
+                                       {b.inputType(0), b.inputType(1), b.resultType()}))
                                    .makeAll(types)))
         b.set(index, gradient);
     },
@@ -103,7 +104,7 @@ Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) 
   Tensor output =
       Kernel(op, {input, conv.weight, conv.bias})
           .attributes(attributes)
-          .workspace(input.kernels().convolutionWorkspace(input.type(), conv.weight.type(), type))
+          .workspace(input.kernels().convolutionWorkspace({input.type(), conv.weight.type(), type}))
           .make(type);
   return isBatched ? output : squeeze(output, 0);
 }

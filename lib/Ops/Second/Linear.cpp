@@ -1,4 +1,5 @@
 // Second derivatives of the operators that are linear in each operand.
+#include "Ops/Core/ConvolutionCall.h"
 #include "Ops/Second/Second.h"
 
 namespace willfit::second {
@@ -53,7 +54,7 @@ static Tensor convolveTo(const Tensor &input, const Tensor &weight, ArrayRef<Siz
                 {input, weight, Tensor()})
       .attributes(attributes)
       .scratch(copies)
-      .workspace(input.kernels().convolutionWorkspace(input.type(), weight.type(), type))
+      .workspace(input.kernels().convolutionWorkspace({input.type(), weight.type(), type}))
       .make(type);
 }
 

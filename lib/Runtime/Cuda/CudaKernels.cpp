@@ -1,5 +1,6 @@
 #include "Runtime/Cuda/CudaKernels.h"
 
+#include "Ops/Core/ConvolutionCall.h"
 #include "Ops/Second/Second.h"
 #include "Runtime/Cuda/Versions.h"
 
@@ -34,12 +35,13 @@ Size CudaKernels::embeddingBackwardScratch(Size indices, const Shape &table) con
 
 /// cuDNN's tensor-core kernels are channels-last, so it transposes other tensors into a workspace.
 /// PyTorch has its own depthwise kernel, which needs none.
-Size CudaKernels::convolutionWorkspace(const TensorType &input, const TensorType &weight,
-                                       const TensorType &output) const {
+LibraryWorkspace CudaKernels::convolutionWorkspace(const ConvolutionCall &call) const {
+  const auto &[input, weight, output] = call;
   if (weight.shape[1] == 1 && input.shape[1] > 1)
-    return 0;
+    return {};
   bool isTransposed = output.suggestedFormat() != MemoryFormat::ChannelsLast;
-  return weight.bytes() + (isTransposed ? input.bytes() + output.bytes() : 0);
+  Size copies = weight.bytes() + (isTransposed ? input.bytes() + output.bytes() : 0);
+  return {copies, 2 * copies};
 }
 
 /// It keeps a mask of one byte for each element.

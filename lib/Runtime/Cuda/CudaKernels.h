@@ -17,8 +17,7 @@ public:
   bool widensInSoftmax(DType input) const override { return input == DType::F16; }
   /// The kernel first forms the product of the gradient and the result.
   Size softmaxBackwardScratch(const TensorType &result) const override { return result.bytes(); }
-  Size convolutionWorkspace(const TensorType &input, const TensorType &weight,
-                            const TensorType &output) const override;
+  LibraryWorkspace convolutionWorkspace(const ConvolutionCall &call) const override;
   DType statisticsType(DType input) const override { return mathType(input); }
   MemoryFormat groupNormFormat(const TensorType & /*input*/) const override {
     return MemoryFormat::Contiguous;

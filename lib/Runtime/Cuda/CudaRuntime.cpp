@@ -62,7 +62,7 @@ public:
       llvm::append_range(said, compiledAssumptions(work));
     llvm::append_range(said, GpuBounds::assumptions());
     if (llvm::any_of(work.graph.operations,
-                     [](const Operation &each) { return !each.workspace.identical(0); }))
+                     [](const Operation &each) { return each.workspace != nullptr; }))
       said.emplace_back(
           "A cuDNN or cuFFT workspace holds a copy of its call's tensors; the floor takes "
           "none, and the ceiling two.");

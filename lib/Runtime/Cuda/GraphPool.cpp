@@ -41,7 +41,9 @@ GraphPool recordGraphs(const Workload &work, bool isWorst) {
           !std::exchange(hasBlasWorkspace[operation.isBackward], true))
         take(CudaVersion(work.target).blasWorkspaceBytes());
       give(take(work.valuation(operation.scratch) +
-                (work.valuation(operation.workspace) * (isWorst ? 2 : 1))));
+                (!operation.workspace ? 0
+                                      : work.valuation(isWorst ? operation.workspace->largest
+                                                               : operation.workspace->expected))));
     }
   }
   return {allocator.peakAllocatedBytes(), allocator.peakReservedBytes()};

@@ -73,12 +73,11 @@ RecurrentPass CudaKernels::fusedStack(Instance &layer, const Tensor &given,
   SmallVector<Tensor> operands{contiguous(input), state.hidden, state.cell};
   llvm::append_range(operands, weights);
   bool keepsReserve = layer.isTraining() && builder.modes.gradEnabled;
+  Size gates =
+      TensorType(input.dtype(), {rows, own.size("hidden_size") * layer.kind->variant}).bytes();
   SmallVector<Tensor, 3> results =
       Kernel(CudnnStack, operands)
-
-          .workspace(
-              TensorType(input.dtype(), {rows, own.size("hidden_size") * layer.kind->variant})
-                  .bytes())
+          .workspace({gates, 2 * gates})
           .makeAll({{input.dtype(),
                      {input.size(0), input.size(1),
                       recurrentWidth(own) * (own.flag("bidirectional") ? 2 : 1)}},

@@ -83,8 +83,9 @@ private:
           give(block);
     }
     // cuDNN skips a plan whose workspace does not fit, so this never runs a job out of memory.
-    if (int64_t workspace = valuation(operation.workspace) * (isWorst ? 2 : 1); workspace > 0)
-      give(allocator.allocate(workspace));
+    if (const LibraryWorkspace *workspace = operation.workspace)
+      if (int64_t bytes = valuation(isWorst ? workspace->largest : workspace->expected); bytes > 0)
+        give(allocator.allocate(bytes));
     give(scratch);
   }
 

@@ -108,7 +108,10 @@ private:
     for (size_t index : followers) {
       Operation &operation = graph.operations[index];
       operation.scratch = atOne(operation.scratch);
-      operation.workspace = atOne(operation.workspace);
+      if (const LibraryWorkspace *whole = operation.workspace)
+        operation.workspace = new (module.arena)
+            LibraryWorkspace{atOne(whole->expected), atOne(whole->largest), atOne(whole->ofTensors),
+                             whole->kind, whole->isOptional};
       for (ValueId result : operation.results) {
         TensorType &type = module.types.emplace_back(graph.typeOf(result));
         for (Size &size : llvm::concat<Size>(type.shape, type.strides))

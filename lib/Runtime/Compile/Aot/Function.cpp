@@ -77,7 +77,7 @@ void Function::emit(const Half &half, const fx::Schedule &schedule, const fx::La
                          ? 1
                          : forward.storageOf(source->results[0]).shards;
     kernel.scratch(launch.scratch + floorDiv(node.origin->scratch, shards))
-        .workspace(node.origin->workspace)
+        .workspace(node.origin->workspace ? *node.origin->workspace : LibraryWorkspace())
         .calls(node.origin->library);
   }
   SmallVector<TensorType, 2> types;
