@@ -22,6 +22,7 @@ struct Specialization {
                  Observer *observer)
       : module(sizes), evaluator(program, settings, module, diagnostics, observer) {
     module.target.torchMinor = settings.torchMinor;
+    module.target.isCompiled = settings.compiles();
     if (settings.device && settings.device->capability > 0)
       module.target.capability = settings.device->capability;
   }

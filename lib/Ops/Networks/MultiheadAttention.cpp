@@ -266,6 +266,7 @@ Object attend(Instance &self, Arguments &a) {
   bool hasFloatMask = (given.attention && given.attention.is(masks.attention)) ||
                       (given.padding && given.padding.is(masks.padding));
   if (rank == 3 && isSelf && !hasFloatMask && allowsFusedAttention(self) &&
+      !self.builder().module.target.isCompiled &&
       inputs.query.dtype() == self.weight("in_proj_weight").dtype() &&
       !tracksGradients(self, inputs.query))
     return fusedAttention(self, a, masks);

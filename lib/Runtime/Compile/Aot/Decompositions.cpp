@@ -71,7 +71,10 @@ void asConstructor(Site &s) {
   StringRef name = s.name();
   name.consume_front("new_");
   name.consume_back("_like");
-  if (name == "zeros" || name == "zero" || name == "empty" || name == "pad")
+  // Circular padding fills an empty tensor too. That is a buffer, even if it is only read.
+  if (name == "empty" || name == "pad")
+    return asExtern(s);
+  if (name == "zeros" || name == "zero")
     s.constants = 0;
   if (s.constants == 0 || name == "ones" || name == "full" || name == "fill")
     s.give(Kind::Pointwise, "full", {});

@@ -55,6 +55,9 @@ static void maxPool(Site &s) {
 static void averagePool(Site &s) {
   Term x = s[0];
   bool isAdaptive = s.name() != "avg_pool";
+  // Inductor leaves this one to ATen.
+  if (isAdaptive && kernelOf(s).size() == 3)
+    return;
   s.give(Kind::Window, isAdaptive ? "_adaptive_avg_pool2d" : "avg_pool2d", x, kernelOf(s));
   if (!isAdaptive)
     s.gradient = [=, overlap = overlapOf(s)](Term grad) {

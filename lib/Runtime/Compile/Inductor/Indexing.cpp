@@ -63,8 +63,9 @@ Handles Lowering::window() {
         if (id)
           tensors.read(body, valueOf(id), {alongside(valueOf(id).shape, shape, true), shift(tap)});
     // A gradient works out which windows hold each element; an index compares and selects.
-    int64_t opsPerTap = isGradient ? 20 : isFloating(type->dtype) ? 1 : 12;
-    body.addOps(tensors.current, std::min<int64_t>(taps * opsPerTap, 64));
+    int64_t opsForBounds = isGradient ? 14 : 0;
+    int64_t opsPerTap = isGradient || !isFloating(type->dtype) ? 12 : 1;
+    body.addOps(tensors.current, std::min<int64_t>(opsForBounds + taps * opsPerTap, 64));
     results.push_back(tensors.lazy(type->dtype, shape, std::move(body)));
     if (taps >= MostUnrolled)
       tensors.realize(results.back());
