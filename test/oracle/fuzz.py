@@ -143,6 +143,15 @@ def needs_another_processor(case: Case) -> bool:
     return is_affected and not torch.ops.mkldnn._is_mkldnn_bf16_supported()
 
 
+def broke_in_checkpoint() -> bool:
+    """Dynamo gives up on a checkpoint that holds the exported file's hooks, or its `.eval()`.
+
+    That is a graph break of the export's making, and the report assumes none.
+    """
+    reasons = torch._dynamo.utils.counters["graph_break"]
+    return any("Mutating a variable not in the current scope" in reason for reason in reasons)
+
+
 def record(listing: Path, name: str, case: Case, figures: dict[str, int]) -> None:
     """Adds a case to a list of those in test/EndToEnd/Measured, a line each."""
     cases = json.loads(listing.read_text()) if listing.exists() else []
@@ -187,6 +196,9 @@ def main() -> int:
             print(f"{number}: PyTorch refuses: {str(error).splitlines()[0][:160]}")
             found = []
         else:
+            if options.compile and broke_in_checkpoint():
+                print(f"{number}: skipped, as its export breaks the graph")
+                continue
             found = misses(predicted, measured, options.within)
             truth = measured.figures["peak_bytes"]
             errors.append(100 * abs(predicted["peak_bytes"] - truth) / truth)

@@ -116,6 +116,7 @@ class Step:
     def compile(self) -> None:
         """Runs the steps that compile, and keeps nothing of them but the optimizer's state."""
         torch.compiler.reset()
+        torch._dynamo.utils.counters.clear()
         # A model that changes itself in its first call is compiled again in the second.
         self.run()
         self.run()

@@ -27,6 +27,7 @@ SLACK = 1024
 # willfit knows the scratch of only a few kernels.
 NOT_JUDGED = {"peak_with_scratch_bytes"}
 APPROXIMATE = {"peak_bytes", "after_forward_bytes", "prefill_peak_bytes", "decode_peak_bytes"}
+EXPORT_NUMBERS = itertools.count()
 
 
 class RefusedError(Exception):
@@ -73,8 +74,9 @@ class Case:
         return events
 
     def measure(self, settings: dict[str, Any], device: str) -> Measurement:
-        # Dynamo imports the module whose globals a function reads.
-        exported = sys.modules["exported"] = types.ModuleType("exported")
+        # Dynamo imports the module whose globals a function reads, and remembers it by name.
+        name = f"exported_{next(EXPORT_NUMBERS)}"
+        exported = sys.modules[name] = types.ModuleType(name)
         # An exported model may set the budget, which is global.
         budget = torch._functorch.config.patch(activation_memory_budget=1.0)
         with warnings.catch_warnings(), budget:

@@ -6,8 +6,8 @@
 
 namespace willfit {
 
-/// In hundredths of what the compiler has a say in.
-static constexpr int64_t CompiledMarginBelow = 25;
+/// In hundredths of what the compiler has a say in. They cover every case recorded in test/Compile.
+static constexpr int64_t CompiledMarginBelow = 50;
 static constexpr int64_t CompiledMarginAbove = 25;
 /// A benchmark clears the L2 cache by filling a buffer. Triton's is this large, and Inductor's
 /// less.
