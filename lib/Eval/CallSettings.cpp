@@ -1,5 +1,7 @@
 #include "Eval/CallSettings.h"
 
+#include "Scenario/Formats.h"
+
 namespace willfit {
 
 /// In a fused kernel, or by products of stacks of matrices.
@@ -15,6 +17,12 @@ static bool takesTokens(const Module &module) {
     const TensorType &type = module.forward.typeOf(input);
     return type.rank() == 2 && !isInexact(type.dtype);
   });
+}
+
+static bool hasFourAxes(const Module &module) {
+  auto isSo = [&](ValueId value) { return module.forward.typeOf(value).rank() == 4; };
+  return llvm::any_of(module.calls[RootCall].inputs, isSo) ||
+         llvm::any_of(module.weights, [&](const Weight &weight) { return isSo(weight.value); });
 }
 
 void checkCallSettings(Specialization &run, const Settings &settings) {
@@ -35,6 +43,8 @@ void checkCallSettings(Specialization &run, const Settings &settings) {
     ignores("packing", Unread, takesTokens(module));
   if (settings.attention && !reads("attention"))
     ignores("attention", Unread, settings.attention == Attention::Eager);
+  if (usesChannelsLast(settings) && !hasFourAxes(module))
+    ignores("memory_format", "has no weight or input of rank 4", false);
   if (settings.mode == Mode::Generate || settings.isCheckpointing())
     return;
   // A model that reads how it is called, and declares no cache, has none: it is an encoder.

@@ -6,6 +6,7 @@
 #include "IR/Structure.h"
 #include "Ops/Core/Kernels.h"
 #include "Ops/Python/Python.h"
+#include "Scenario/Formats.h"
 #include "Support/Limits.h"
 #include "Support/Steps.h"
 
@@ -131,7 +132,7 @@ ArgumentList Evaluator::makeInputs(Instance &root, const std::optional<Object> &
       Object declared = valueOf(frame, formal.type);
       llvm::SaveAndRestore at(builder.at.range, formal.typeSyntax->range);
       value = reporter.attempt(builder.at.range, [&]() -> Object {
-        TensorType type = asTensorType(declared);
+        TensorType type = laidOutInput(asTensorType(declared), settings);
         if (isFloating(type.dtype))
           type.dtype = settings.dtype.value_or(type.dtype);
         // The first layer's weights have become f32.

@@ -4,6 +4,7 @@
 #include "Eval/LayerTree.h"
 
 #include "Ops/Networks/Lazy.h"
+#include "Scenario/Formats.h"
 #include "Support/Limits.h"
 #include "Support/Text.h"
 
@@ -319,6 +320,7 @@ Tensor LayerTree::addWeight(Instance &owner, StringRef name, TensorType type, Ro
     type.dtype = DType::F32;
   if (!isCast || plan.format)
     type.dtype = dtypeUnderTrainer(settings, plan, type.dtype);
+  type = laidOutWeight(type, name, settings);
   Tensor tensor;
   if (owner.isSpeculative || (reporter.speculation > 0 && owner.model)) {
     llvm::SaveAndRestore mute(builder.isMuted, true);

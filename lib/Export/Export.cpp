@@ -3,6 +3,7 @@
 
 #include "Export/Classes.h"
 #include "Export/Compiling.h"
+#include "Scenario/Formats.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -60,6 +61,8 @@ private:
                       checkpointed.empty() ? "" : "preserve_rng_state: bool = True"));
     line("model = " + classes.constructors.at(run.root) +
          (settings.dtype ? ".to(" + dtypeName(*settings.dtype) + ")" : ""));
+    if (usesChannelsLast(settings))
+      line("model = model.to(memory_format=torch.channels_last)");
     for (auto [weight, isFrozen] : llvm::zip(module.weights, run.evaluator.layers.frozen))
       if (isFrozen && !weight.isBuffer)
         line(inModel(weight.owner) + memberAccess(weight.name) + ".requires_grad_(False)");
@@ -109,6 +112,8 @@ private:
                                                                              : "zeros";
       std::string made = fmt::format("torch.{}({}, dtype={}, device=device)", maker,
                                      shapeLiteral(type.shape), dtypeName(type.dtype));
+      if (function == "example_inputs" && type.rank() == 4 && usesChannelsLast(settings))
+        made += ".to(memory_format=torch.channels_last)";
       return function == "example_inputs"
                  ? quoted(variableName(module.forward.storageOf(value).name)) + ": " + made
                  : made;
@@ -183,16 +188,21 @@ private:
       line("targets = example_targets(device)");
       line("optimizers = make_optimizers(model)");
     }
+    bool scales = usesGradScaler(settings);
+    if (scales)
+      line("scaler = torch.amp.GradScaler(torch.device(device).type)");
     if (!contexts.empty())
       line("with " + llvm::join(contexts, ", ") + ":");
     line(settings.isTraining() ? "loss = compute_loss(model(**inputs), inputs, targets)"
                                : "print(model(**inputs))",
          contexts.empty() ? 1 : 2);
     if (settings.isTraining()) {
-      line("loss.backward()");
+      line(scales ? "scaler.scale(loss).backward()" : "loss.backward()");
       line("for optimizer in optimizers:");
-      line("optimizer.step()", 2);
+      line(scales ? "scaler.step(optimizer)" : "optimizer.step()", 2);
       line("optimizer.zero_grad()", 2);
+      if (scales)
+        line("scaler.update()");
       line("print(\"loss\", loss.item())");
     }
     text += RunsMain;
@@ -282,6 +292,11 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
                     .message =
                         "`export` writes a step as it stands; in place of `dtype` or `autocast`, "
                         "write `.to(bf16)` or `with autocast(bf16)` in it",
+                    .range = settings.range};
+    if (settings.runsStep && usesGradScaler(settings))
+      throw Failure{.id = Diag::Unsupported,
+                    .message = "`export` writes a step as it stands, with no `GradScaler`; "
+                               "`--grad-scaler off` leaves out its few scalars",
                     .range = settings.range};
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);

@@ -79,7 +79,7 @@ private:
       if (each.name != "model" && !names(before, each.name))
         add(each.name, each.value, each.range, /*isStated=*/true);
     std::optional<Settings> given =
-        resolveOnly({"gpus", "objective", "device", "dtype", "batch", "accumulate"});
+        resolveOnly({"gpus", "objective", "device", "dtype", "autocast", "batch", "accumulate"});
     if (!given)
       return false;
     run.given = std::move(*given);

@@ -80,7 +80,7 @@ public:
 
   /// These two hold what the user set apart from the recipes, which overrides them.
   bool isGiven(StringRef setting) const { return givenNames.contains(setting); }
-  /// Only its `gpus`, `objective`, `device`, `dtype`, `batch` and `accumulate` are filled in.
+  /// It has only `gpus`, `objective`, `device`, `dtype`, `autocast`, `batch` and `accumulate`.
   Settings given;
   llvm::StringSet<> givenNames;
 

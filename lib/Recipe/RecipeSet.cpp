@@ -162,6 +162,13 @@ ModelName RecipeSet::findModel() const {
   return framework ? framework->findModel(Key(*training)) : ModelName();
 }
 
+/// accelerate makes a `GradScaler` for fp16. torchtune does not run through it.
+static bool scalesLoss(const Reading &run) {
+  bool isF16 =
+      run.isGiven("autocast") ? run.given.autocast == DType::F16 : run.valueOf("autocast") == "f16";
+  return isF16 && run.valueOf("trainer") != "torchtune";
+}
+
 void RecipeSet::read(Reading &run) {
   run.set("mode", "train");
   if (framework == &frameworkTrainer() && !run.givenObjective().empty())
@@ -176,6 +183,8 @@ void RecipeSet::read(Reading &run) {
     readAccelerate(Key(*accelerate), run);
   layOut(deepspeed ? Key(*deepspeed) : follow(run.layout.deepspeed, "; give it with `--recipe`"),
          run);
+  if (scalesLoss(run))
+    run.turn("grad_scaler", true);
   if (run.valueOf("batch").empty() && !run.isGiven("batch"))
     run.doubts.emplace_back("no recipe states the batch size; give `--batch`");
 }

@@ -2,6 +2,7 @@
 #include "Report/Report.h"
 
 #include "Eval/StepRecorder.h"
+#include "Scenario/Formats.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -37,6 +38,10 @@ std::vector<std::string> describeSettings(const Analysis &analysis, StringRef un
   }
   if (settings.autocast)
     parts.push_back(fmt::format("autocast {}", *settings.autocast));
+  if (usesChannelsLast(settings))
+    parts.emplace_back("channels last");
+  if (usesGradScaler(settings))
+    parts.emplace_back("grad scaler");
   if (settings.isTraining()) {
     if (Trainer trainer = settings.effectiveTrainer(); trainer != Trainer::None)
       parts.push_back(fmt::format("trainer {}", TrainerNames[static_cast<size_t>(trainer)]));

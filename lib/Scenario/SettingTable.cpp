@@ -1,4 +1,5 @@
 // Every setting, in the order of the JSON and the manual. Run `tools/dev docs` after a change.
+#include "Scenario/Formats.h"
 #include "Scenario/Records/Records.h"
 #include "Scenario/SettingTypes.h"
 
@@ -42,6 +43,19 @@ static SettingType attentionType() {
   type.json = [](const Settings &settings) {
     return settings.attention ? llvm::json::Value(nameOf(*settings.attention)) : nullptr;
   };
+  return type;
+}
+
+static SettingType memoryFormatType() {
+  static constexpr auto Names = std::to_array<StringRef>({"contiguous", "channels_last"});
+  SettingType type = oneOf(Names);
+  type.read = [](Settings &settings, const SettingValue &given) {
+    bool isPlain = given.isOff() ||
+                   (given.value.is<StringRef>() && given.value.string("") == "contiguous_format");
+    settings.isChannelsLast = !isPlain && given.choice(Names) == 1;
+  };
+  type.json = [](const Settings &settings) { return Names[settings.isChannelsLast ? 1 : 0]; };
+  type.python = "values.MemoryFormat";
   return type;
 }
 
@@ -113,6 +127,13 @@ ArrayRef<SettingKind> settingKinds() {
        .whereIdle = underAnEngine,
        .help = "Run under automatic mixed precision",
        .values = "`bf16`, `f16`"},
+      {.name = "memory_format",
+       .type = memoryFormatType(),
+       .whereIdle = whereFormatIsIdle,
+       .help = "How weights and inputs of rank 4 are laid out",
+       .values = "`contiguous`, or [`channels_last`](memory.md#channels-last), as "
+                 "`model.to(memory_format=...)` and inputs of rank 4 likewise",
+       .byDefault = "`contiguous`"},
       {.name = "budget",
        .type = bytesIn(&Settings::budget),
        .help = "The memory that the process may use, as in 24GiB",
@@ -325,6 +346,14 @@ ArrayRef<SettingKind> settingKinds() {
        .insteadInStep = "call `clip_grad_norm_` in the step",
        .help = "Clip gradients before the optimizer's step",
        .values = "a norm"},
+      {.name = "grad_scaler",
+       .type = switchIn(&Settings::scalesGradients),
+       .modes = {Train},
+       .implies = Train,
+       .whereIdle = whereScalerIsIdle,
+       .help = "Scale the loss with torch.amp.GradScaler",
+       .values = "a switch: [`torch.amp.GradScaler`](memory.md#the-gradient-scaler) scales each "
+                 "loss, and steps each optimizer"},
       {.name = "reentrant",
        .type = switchIn(&Settings::isReentrant),
        .modes = {Train},

@@ -4,7 +4,9 @@
 #include "Ops/Operators.h"
 #include "Parallel/Replica.h"
 #include "Runtime/Compile/Aot/Function.h"
+#include "Scenario/Formats.h"
 #include "Step/Companions.h"
+#include "Step/GradScaler.h"
 #include "Step/StepInBackward.h"
 #include "Step/WrittenEffects.h"
 
@@ -18,7 +20,7 @@ class StepRunner {
 public:
   StepRunner(Module &module, const Settings &settings, const Stage &stage,
              ArrayRef<LayerId> checkpointed, Step &result, Diagnostics &diagnostics)
-      : module(module), stage(stage), result(result), diagnostics(diagnostics),
+      : module(module), settings(settings), stage(stage), result(result), diagnostics(diagnostics),
         builder(module, result.graph, settings.runtime->kernels()),
         offloader(builder, result.training ? settings.offload : noOffload,
                   settings.runtime->hasDeviceMemory(), diagnostics),
@@ -29,8 +31,10 @@ public:
     if (!result.training)
       return;
     tape.isReentrant = settings.isReentrant;
+    if (usesGradScaler(settings))
+      scaler.emplace(builder, tape, settings, diagnostics);
     if (settings.runsStep) {
-      written.emplace(builder, tape, *replica);
+      written.emplace(builder, tape, *replica, scaler ? &*scaler : nullptr);
       return;
     }
     replica->beginTraining();
@@ -103,7 +107,11 @@ private:
 
   void apply(const effect::Backward &backward) {
     hasRunBackward = true;
-    runBackward(builder, tape, {tape.rootsOf(backward.roots)}, replica->gradients,
+    autograd::BackwardCall call{tape.rootsOf(backward.roots)};
+    // The loss is the last root, and only the last stage has one.
+    if (scaler && !tape.variablesOf(backward.roots).empty())
+      call.roots.back() = scaler->scaled(*call.roots.back());
+    runBackward(builder, tape, call, replica->gradients,
                 stepper ? static_cast<autograd::Hooks &>(*stepper) : *replica);
     if (result.training)
       result.training->movedBytes = offloader.traffic.movedBytes;
@@ -120,8 +128,25 @@ private:
   void apply(const effect::OptimizerStep &update) {
     if (recordsGradients && result.training)
       recordGradients(*result.training);
-    if (!stepper)
+    if (scaler) {
+      checkScaledGradients(update.clipsGradients);
+      scaler->step(settings.optimizer, update.clipsGradients, [&] { replica->step(update); });
+    } else if (!stepper) {
       replica->step(update);
+    }
+  }
+
+  /// FSDP's gradients are like its shards, and its first version has a scaler that takes any.
+  void checkScaledGradients(bool isClipped) {
+    const ParallelSettings layout = settings.parallel.value_or(ParallelSettings());
+    if (layout.shardsWeights() && (layout.fsdp.version == 1 || layout.fsdp.upcasts))
+      return;
+    for (auto [index, weight] : llvm::enumerate(module.weights))
+      if (WeightId id(index);
+          weight.isTrainable && weight.isOptimized && tape.holds(id) && !replica->lacksGradient(id))
+        scaler->check(module.nameOf(weight),
+                      layout.shardDType.value_or(module.forward.typeOf(weight.value).dtype),
+                      settings.optimizer, isClipped);
   }
 
   void apply(const effect::ZeroGradients & /*zero*/) { replica->clearGradients(); }
@@ -158,6 +183,7 @@ private:
   }
 
   Module &module;
+  const Settings &settings;
   const Stage &stage;
   Step &result;
   Diagnostics &diagnostics;
@@ -166,6 +192,7 @@ private:
   Offloader offloader;
   autograd::Tape tape;
   std::unique_ptr<Replica> replica;
+  std::optional<GradScaler> scaler;
   std::optional<StepInBackward> stepper;
   std::optional<WrittenEffects> written;
   std::vector<Tensor> companions;

@@ -45,6 +45,8 @@ StringRef obstacleToSteppingInBackward(const Settings &settings) {
     return "no gradient is kept to `accumulate` into";
   if (settings.clipsGradients)
     return "`clip_grad_norm` needs all the gradients at once";
+  if (settings.scalesGradients)
+    return "`grad_scaler` checks all the gradients before any step";
   if (Trainer trainer = settings.effectiveTrainer();
       trainer != Trainer::None && trainer != Trainer::Torchtune)
     return "of the trainers, only `torchtune` can";

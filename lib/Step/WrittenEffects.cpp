@@ -10,8 +10,9 @@ namespace willfit {
 using autograd::Node;
 using autograd::Variable;
 
-WrittenEffects::WrittenEffects(Builder &builder, autograd::Tape &tape, Replica &replica)
-    : builder(builder), module(builder.module), tape(tape), replica(replica),
+WrittenEffects::WrittenEffects(Builder &builder, autograd::Tape &tape, Replica &replica,
+                               GradScaler *scaler)
+    : builder(builder), module(builder.module), tape(tape), replica(replica), scaler(scaler),
       weightAt(weightsByStorage(module)), lastGradients(module.weights.size()),
       isOptimized(module.weights.size()) {
   for (const Weight &weight : module.weights)
@@ -92,6 +93,9 @@ void WrittenEffects::apply(const effect::Differentiate &call) {
   autograd::BackwardCall asked{variables(call.roots), variables(call.seeds), variables(call.inputs),
                                call.retainsGraph, call.createsGraph};
   if (call.results.empty()) {
+    // The unscaled losses stay alive in the tape.
+    for (std::shared_ptr<Variable> &root : asked.roots)
+      root = scaler ? scaler->scaled(*root) : root;
     runBackward(builder, tape, asked, replica.gradients, replica);
     for (auto [gradient, last] : llvm::zip(replica.gradients, lastGradients))
       if (gradient)
@@ -126,6 +130,18 @@ void WrittenEffects::apply(const effect::MakeAverage &made) {
                                                  .make(leaf.tensor.type()));
 }
 
+void WrittenEffects::stepThroughScaler(Updater &updater) {
+  bool isClipped = false;
+  for (const Leaf &leaf : updater.leaves)
+    isClipped |= clipped.erase(leaf.grad);
+  for (const Leaf &leaf : updater.leaves)
+    if (*leaf.grad)
+      scaler->check(leaf.weight ? module.nameOf(module.weights[leaf.weight])
+                                : builder.storageOf(leaf.tensor).name.str(),
+                    leaf.grad->dtype(), *updater.settings, isClipped);
+  scaler->step(*updater.settings, isClipped, [&] { updater.optimizer->step(); });
+}
+
 void WrittenEffects::apply(const effect::StepOptimizer &step) {
   Updater &updater = updaters.at(step.number);
   const Operation &write = writes.emplace_back(
@@ -138,7 +154,10 @@ void WrittenEffects::apply(const effect::StepOptimizer &step) {
     if (*leaf.grad && isSeen)
       *leaf.version = {leaf.version->count + 1, &write};
   }
-  updater.optimizer->step();
+  if (scaler)
+    stepThroughScaler(updater);
+  else
+    updater.optimizer->step();
   pagedBytes += std::exchange(updater.optimizer->pagedBytes, 0);
 }
 
@@ -153,7 +172,10 @@ void WrittenEffects::apply(const effect::Clear &clear) {
 }
 
 void WrittenEffects::apply(const effect::ClipByNorm &clip) {
-  clipGradientNorm(optimized(leavesOf(clip.parameters)));
+  std::vector<Leaf> leaves = leavesOf(clip.parameters);
+  for (const Leaf &leaf : leaves)
+    clipped.insert(leaf.grad);
+  clipGradientNorm(optimized(leaves));
   const TensorType &type = module.forward.typeOf(clip.total);
   tape.bind(clip.total,
             std::make_shared<Variable>(Variable{Kernel("total_norm", builder).make(type), &type}));

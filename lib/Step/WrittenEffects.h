@@ -2,12 +2,14 @@
 #pragma once
 
 #include "Parallel/Replica.h"
+#include "Step/GradScaler.h"
 
 namespace willfit {
 
 class WrittenEffects {
 public:
-  WrittenEffects(Builder &builder, autograd::Tape &tape, Replica &replica);
+  /// With a `scaler`, every `backward` and every optimizer's `step` goes through it.
+  WrittenEffects(Builder &builder, autograd::Tape &tape, Replica &replica, GradScaler *scaler);
 
   void apply(const effect::Written &written);
   /// Warns of what an optimizer was given and never had a gradient for.
@@ -48,6 +50,7 @@ private:
   void apply(const effect::SetTrainable &set) { tape.setRequiresGrad(set.weight, set.isTrainable); }
   void apply(const effect::SetLeaf &set);
 
+  void stepThroughScaler(Updater &updater);
   /// Null for an invalid id.
   std::shared_ptr<autograd::Variable> variableOf(ValueId value) const;
   Leaf leafOf(WeightId id);
@@ -60,6 +63,9 @@ private:
   const Module &module;
   autograd::Tape &tape;
   Replica &replica;
+  GradScaler *scaler;
+  /// The gradients that have been clipped since their optimizer last stepped.
+  llvm::DenseSet<const Tensor *> clipped;
   IdVector<StorageId, WeightId> weightAt;
   IdVector<WeightId, std::shared_ptr<autograd::Version>> versions;
   IdVector<WeightId, StorageId> lastGradients;

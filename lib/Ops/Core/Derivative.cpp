@@ -1,5 +1,6 @@
 #include "Ops/Core/Derivative.h"
 
+#include "Ops/Core/Layouts.h"
 #include "Ops/Operators.h"
 
 #include <bit>
@@ -48,7 +49,12 @@ void Backward::setAllByKernel(MemoryFormat format) {
   for (size_t index = 0; index < needed.size(); ++index)
     if (needs(index))
       types.push_back(gradientType(index, index == 0 ? format : MemoryFormat::Contiguous));
-  SmallVector<Tensor, 3> results = kernel().makeAll(types);
+  // A kernel for images reads its gradient and its input in the format that it writes.
+  Size copies = 0;
+  for (const Tensor &image : {grad(), savedInputs.empty() ? Tensor() : input()})
+    if (image && image.rank() >= 4)
+      copies += ops::repackedBytes(builder.kernels, image.type(), format);
+  SmallVector<Tensor, 3> results = kernel().scratch(copies).makeAll(types);
   for (size_t index = needed.size(); index-- > 0;)
     if (needs(index))
       set(index, results.pop_back_val());

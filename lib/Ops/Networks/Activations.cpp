@@ -1,5 +1,6 @@
 // Activation functions and their layers.
 #include "Ops/Core/Instance.h"
+#include "Ops/Core/Layouts.h"
 #include "Ops/Second/Second.h"
 
 namespace willfit {
@@ -103,6 +104,7 @@ constexpr Derivative Normalizing{
     [](Backward &b) {
       Size scratch =
           b.attribute(0) != 0 ? b.builder.kernels.softmaxBackwardScratch(b.resultType()) : 0;
+      scratch += repackedBytes(b.builder.kernels, b.grad().type());
       b.set(0, b.kernel().scratch(scratch).make(b.gradientType(0)));
     },
     &second::Softmax};
@@ -191,6 +193,7 @@ Tensor ops::softmax(const Tensor &input, int axis, StringRef name, bool isWidene
   Tensor scores = input.kernels().widensInSoftmax(input.dtype()) ? input : to(input, dtype);
   return Kernel({name, OpClass::Normalization, &Normalizing}, scores)
       .attributes({name == "softmax", input.axis(axis)})
+      .scratch(repackedBytes(input.kernels(), scores.type()))
       .make({dtype, input.shape()});
 }
 

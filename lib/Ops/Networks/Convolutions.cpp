@@ -1,6 +1,7 @@
 // Convolution and transposed convolution in one to three dimensions.
 #include "Ops/Core/ConvolutionCall.h"
 #include "Ops/Core/Instance.h"
+#include "Ops/Core/Layouts.h"
 #include "Ops/Networks/Window.h"
 #include "Ops/Second/Second.h"
 
@@ -10,9 +11,9 @@ using namespace ops;
 
 namespace {
 
-/// Channels-last if either operand is. The CPU has no such kernels for f64 volumes.
-MemoryFormat formatOf(const TensorType &input, const TensorType &weight) {
-  if (input.rank() == 5 && input.dtype == DType::F64)
+/// Channels-last if either operand is. In f64, only the CPU's kernels for images can be.
+MemoryFormat formatOf(const Kernels &kernels, const TensorType &input, const TensorType &weight) {
+  if ((input.rank() == 5 || kernels.isCuda()) && input.dtype == DType::F64)
     return MemoryFormat::Contiguous;
   return std::max(input.suggestedFormat(), weight.suggestedFormat());
 }
@@ -20,8 +21,8 @@ MemoryFormat formatOf(const TensorType &input, const TensorType &weight) {
 constexpr Derivative Convolution{
     saves::input(0) | saves::input(1),
     [](Backward &b) {
-      MemoryFormat format = formatOf(b.inputType(0), b.inputType(1));
       const Kernels &kernels = b.builder.kernels;
+      MemoryFormat format = formatOf(kernels, b.inputType(0), b.inputType(1));
       b.needed[1] |= b.needs(2) && kernels.joinsBiasGradient(b.grad().dtype());
       SmallVector<size_t, 3> computed;
       SmallVector<TensorType, 3> types;
@@ -31,8 +32,12 @@ constexpr Derivative Convolution{
           types.push_back(b.gradientType(index, format));
         }
       }
+      Size copies = repackedBytes(kernels, b.grad().type(), format) +
+                    (b.needs(1) ? repackedBytes(kernels, b.inputType(0), format) : 0) +
+                    (b.needs(0) ? repackedBytes(kernels, b.inputType(1), format) : 0);
       for (auto [index, gradient] :
            llvm::zip(computed, b.kernel()
+                                   .scratch(copies)
                                    .workspace(kernels.convolutionWorkspace(
                                        {b.inputType(0), b.inputType(1), b.resultType()}))
                                    .makeAll(types)))
@@ -98,12 +103,15 @@ Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) 
     input = window->padUnevenly(input);
   Shape shape{input.size(0), conv.outputChannels()};
   llvm::append_range(shape, outputSize);
-  TensorType type(input.dtype(), shape, formatOf(input.type(), conv.weight.type()));
+  MemoryFormat format = formatOf(input.kernels(), input.type(), conv.weight.type());
+  TensorType type(input.dtype(), shape, format);
   Shape attributes{conv.groups, conv.isTransposed};
   attributes.append(conv.spareTaps);
   Tensor output =
       Kernel(op, {input, conv.weight, conv.bias})
           .attributes(attributes)
+          .scratch(repackedBytes(input.kernels(), input.type(), format) +
+                   repackedBytes(input.kernels(), conv.weight.type(), format))
           .workspace(input.kernels().convolutionWorkspace({input.type(), conv.weight.type(), type}))
           .make(type);
   return isBatched ? output : squeeze(output, 0);

@@ -1,5 +1,6 @@
 // Max, average and adaptive pooling. The 1-d forms run the 2-d kernels on a view, as PyTorch's do.
 #include "Ops/Core/Instance.h"
+#include "Ops/Core/Layouts.h"
 #include "Ops/Networks/Window.h"
 #include "Ops/Second/Second.h"
 
@@ -16,7 +17,21 @@ constexpr Derivative VolumeMaxPooling{saves::input(0) | saves::result(1), rules:
                                       &second::SavingAdjoint};
 constexpr Derivative VolumeAveragePooling{saves::input(0), rules::contiguous,
                                           &second::SavingAdjoint};
-constexpr Derivative Unpooling{saves::input(1), rules::inInputFormat, &second::Adjoint};
+constexpr Derivative Unpooling{
+    saves::input(1),
+    [](Backward &b) { b.setAllByKernel(formatKeptOnCpu(b.builder.kernels, b.inputType())); },
+    &second::Adjoint};
+/// CUDA's kernel for this works on contiguous copies of all that it reads and writes.
+constexpr Derivative AdaptiveMaxPooling{
+    saves::input(0) | saves::result(1),
+    [](Backward &b) {
+      TensorType type = b.gradientType(0, b.inputType().suggestedFormat());
+      Size copies = 0;
+      for (const TensorType &each : {type, b.grad().type(), b.resultType(1)})
+        copies += repackedBytes(b.builder.kernels, each);
+      b.set(0, b.kernel().scratch(copies).make(type));
+    },
+    &second::SavingAdjoint};
 
 enum class Pool : uint8_t { Max, Average, AdaptiveMax, AdaptiveAverage };
 
@@ -46,7 +61,13 @@ SmallVector<Tensor, 3> runKernel(Pool pool, const Tensor &input, ArrayRef<Size> 
   SmallVector<TensorType, 2> types{{input.dtype(), withSpatialSize(input, size), format}};
   if (isMax)
     types.emplace_back(DType::I64, withSpatialSize(input, size), format);
-  const Derivative &derivative = isMax ? (keepsFormat ? MaxPooling : VolumeMaxPooling)
+  bool isAdaptiveMax = pool == Pool::AdaptiveMax;
+  Size copies = repackedBytes(input.kernels(), input.type(),
+                              isAdaptiveMax ? MemoryFormat::Contiguous : format);
+  for (const TensorType &type : types)
+    copies += isAdaptiveMax ? repackedBytes(input.kernels(), type) : 0;
+  const Derivative &maxPooling = isAdaptiveMax ? AdaptiveMaxPooling : MaxPooling;
+  const Derivative &derivative = isMax ? (keepsFormat ? maxPooling : VolumeMaxPooling)
                                        : (keepsFormat ? AveragePooling : VolumeAveragePooling);
   // A compiler reads the kernel and the stride. An adaptive pool's are those of even windows.
   Shape attributes(2 * size.size(), 1);
@@ -57,6 +78,7 @@ SmallVector<Tensor, 3> runKernel(Pool pool, const Tensor &input, ArrayRef<Size> 
   }
   return Kernel({Names[static_cast<size_t>(pool)], OpClass::Opaque, &derivative}, input)
       .attributes(attributes)
+      .scratch(copies)
       .makeAll(types);
 }
 
@@ -153,7 +175,10 @@ Object maxUnpool(Arguments &a) {
   }
   AutocastScope cast(Cast::FloatOnCpu, &input, AutocastScope::OfKernel);
   return Kernel({"max_unpool", OpClass::Opaque, &Unpooling}, {input, a.tensor("indices")})
-      .make({input.dtype(), withSpatialSize(input, size), input.type().suggestedFormat()});
+      .scratch(repackedBytes(input.kernels(), input.type()) +
+               repackedBytes(input.kernels(), a.tensor("indices").type()))
+      .make({input.dtype(), withSpatialSize(input, size),
+             formatKeptOnCpu(input.kernels(), input.type())});
 }
 
 } // namespace

@@ -1,5 +1,6 @@
 // Padding, upsampling, and operators that rearrange an image's pixels.
 #include "Ops/Core/Instance.h"
+#include "Ops/Core/Layouts.h"
 #include "Ops/Networks/Window.h"
 #include "Ops/Second/Second.h"
 
@@ -30,7 +31,18 @@ constexpr Derivative ConstantPadding{
             b.kernel().make(paddedType(b.grad().type(), b.inputType().shape, b.attributes(), -1)));
     },
     &second::Adjoint};
-constexpr Derivative EdgePadding{saves::input(0), rules::inInputFormat, &second::SavingAdjoint};
+constexpr Derivative EdgePadding{
+    saves::input(0),
+    [](Backward &b) { b.setAllByKernel(formatKeptOnCpu(b.builder.kernels, b.inputType())); },
+    &second::SavingAdjoint};
+/// CUDA's is one permuting copy, which reads any layout.
+constexpr Derivative Shuffling{
+    saves::Nothing,
+    [](Backward &b) {
+      b.set(0, b.kernel().make(
+                   b.gradientType(0, formatKeptOnCpu(b.builder.kernels, b.grad().type()))));
+    },
+    &second::Adjoint};
 
 /// Fills a new tensor slice by slice, which autograd follows copy by copy.
 Tensor padCircularly(const Tensor &input, ArrayRef<Size> shape, ArrayRef<Size> amounts) {
@@ -114,8 +126,8 @@ Object shufflePixels(Arguments &a) {
                Diag::NotDivisible);
     shape[axis] = shrinks ? floorDiv(shape[axis], scale) : shape[axis] * scale;
   }
-  return Kernel({a.signature->name, OpClass::Opaque, &InGradientFormat}, input)
-      .make({input.dtype(), shape, input.type().suggestedFormat()});
+  return Kernel({a.signature->name, OpClass::Opaque, &Shuffling}, input)
+      .make({input.dtype(), shape, formatKeptOnCpu(input.kernels(), input.type())});
 }
 
 Object shuffleChannels(Arguments &a) {
@@ -213,9 +225,11 @@ Tensor ops::pad(const Tensor &given, ArrayRef<Size> amounts, StringRef mode) {
   Tensor input = given;
   AutocastScope cast(mode == "reflect" && count == 3 ? Cast::None : Cast::FloatOnCpu, &input,
                      AutocastScope::OfKernel);
-  MemoryFormat format =
-      input.rank() == count + 2 ? input.type().suggestedFormat() : MemoryFormat::Contiguous;
-  return Kernel({"pad", OpClass::Opaque, &EdgePadding}, input).make({input.dtype(), shape, format});
+  MemoryFormat format = input.rank() == count + 2 ? formatKeptOnCpu(input.kernels(), input.type())
+                                                  : MemoryFormat::Contiguous;
+  return Kernel({"pad", OpClass::Opaque, &EdgePadding}, input)
+      .scratch(mode == "reflect" ? repackedBytes(input.kernels(), input.type()) : 0)
+      .make({input.dtype(), shape, format});
 }
 
 void registerResampling(Registry &registry) {

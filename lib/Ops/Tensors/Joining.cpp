@@ -1,4 +1,5 @@
 // Joining tensors, cutting them into pieces, and copies that repeat or reorder elements.
+#include "Ops/Core/Layouts.h"
 #include "Ops/Second/Second.h"
 #include "Support/Limits.h"
 
@@ -168,8 +169,9 @@ constexpr Derivative Rolling{saves::Nothing,
 Tensor roll(const Tensor &input, bool isFlat) {
   return Kernel({"roll", OpClass::Opaque, &Rolling}, input)
       .attributes({isFlat})
+      .scratch(repackedBytes(input.kernels(), input.type()))
       .make({input.dtype(), input.shape(),
-             isFlat ? MemoryFormat::Contiguous : input.type().suggestedFormat()});
+             isFlat ? MemoryFormat::Contiguous : formatKeptOnCpu(input.kernels(), input.type())});
 }
 
 Object meshgrid(Arguments &a) {

@@ -30,6 +30,10 @@ def bytes_for(_: str, value: Any) -> str:
     return str(int(value) if isinstance(value, float) else value)
 
 
+def word_for(_: str, value: Any) -> str:
+    return str(value).removeprefix("torch.")
+
+
 Bytes: TypeAlias = Annotated[float | str | None, bytes_for]
 # Source text such as "LoRA(r=8)".
 Code: TypeAlias = Annotated[str | Sequence[str] | bool | None, source_for]
@@ -37,5 +41,7 @@ Code: TypeAlias = Annotated[str | Sequence[str] | bool | None, source_for]
 Constructor: TypeAlias = Annotated[Any, code_for]
 # A name such as "bf16", or a `torch.dtype`.
 DType: TypeAlias = Any
+# A name such as "channels_last", or a `torch.memory_format`.
+MemoryFormat: TypeAlias = Annotated[Any, word_for]
 Paths: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 Selectors: TypeAlias = str | Sequence[str] | None

@@ -183,8 +183,9 @@ static void softmax(Site &s) {
   Term total = summed(powers, axis, true);
   bool isLog = s.attribute(0) == 0;
   Term result = isLog ? shifted - pointwise("log", total) : powers / total;
-  // Only attention's `_safe_softmax` has scratch: it clears the rows that are wholly masked.
-  if (!s.operation.scratch.identical(0)) {
+  // Only attention's `_safe_softmax` has a byte of scratch for each score: it clears the rows that
+  // are wholly masked.
+  if (s.operation.scratch.identical(product(s[0].shape()))) {
     Term isOpen = pointwise("logical_not", comparison("eq", x, -HUGE_VAL));
     Term isClosed = pointwise("logical_not", reduced("any", isOpen, axis, true));
     result = choose(isClosed, s.joint.full(result.dtype(), result.shape()), result);
