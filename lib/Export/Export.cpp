@@ -170,6 +170,8 @@ private:
     begin("main(device: str = \"cpu\") -> None");
     if (needs.readsCurrent)
       line("current.device = torch.device(device)");
+    if (usesGradScaler(settings))
+      line("# The step is as it was written, without the scenario's GradScaler.");
     line("make_model().to(device)()");
     text += RunsMain;
   }
@@ -292,11 +294,6 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
                     .message =
                         "`export` writes a step as it stands; in place of `dtype` or `autocast`, "
                         "write `.to(bf16)` or `with autocast(bf16)` in it",
-                    .range = settings.range};
-    if (settings.runsStep && usesGradScaler(settings))
-      throw Failure{.id = Diag::Unsupported,
-                    .message = "`export` writes a step as it stands, with no `GradScaler`; "
-                               "`--grad-scaler off` leaves out its few scalars",
                     .range = settings.range};
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);

@@ -2,7 +2,7 @@
 """A differential test: seeded random models and settings, in willfit and in real PyTorch.
 
     fuzz.py [--seed N] [--count N] [--within PERCENT] [--require PERCENT] [--events]
-            [--keep DIR] [--record FILE] [--compile [--skip-kernels]]
+            [--keep DIR] [--record FILE] [--compile [--skip-kernels]] [--formats]
 
 Model N depends on its number alone, so `--seed N --count 1` runs it again.
 """
@@ -39,6 +39,8 @@ INPUTS = [
     "f32[-1, 2, 6, 8, 8]",
     "i64[-1, 24]",
 ]
+IMAGES = ["f32[-1, 4, 16, 16]", "f32[-1, 8, 12, 14]", "f32[-1, 1, 24, 20]"]
+CHANNELS_LAST = ["--memory-format", "channels_last"]
 LARGEST_TENSOR = 200_000
 # A choice has no space inside its braces, which tells it from a block.
 CHOICE = re.compile(r"\{(?! )([^{}]*)\}")
@@ -54,10 +56,11 @@ def expand(rng: random.Random, text: str, unique: int = 0) -> str:
 class RandomModel:
     """A root that calls blocks in turn, each a few random steps."""
 
-    def __init__(self, rng: random.Random, batch: int) -> None:
+    def __init__(self, rng: random.Random, batch: int, is_image: bool) -> None:
         self.rng = rng
         self.batch = batch
-        self.input = rng.choice(INPUTS)
+        self.input = rng.choice(IMAGES if is_image else INPUTS)
+        self.flags = ["--batch", str(batch), *CHANNELS_LAST * is_image]
         self.blocks: list[list[str]] = []
         self.calls: list[str] = []
         self.rank = self.output_rank() or 0
@@ -75,7 +78,7 @@ class RandomModel:
     def output_rank(self) -> int | None:
         """None if the model does not fit together, or has grown too large to run quickly."""
         try:
-            report = Case("-", ["--batch", str(self.batch)], self.source()).predict()
+            report = Case("-", self.flags, self.source()).predict()
         except RefusedError:
             return None
         shape = [evaluate(size, {"batch": self.batch}) for size in report["outputs"][0]["shape"]]
@@ -95,13 +98,14 @@ class RandomModel:
                 steps.pop()
 
 
-def random_case(number: int) -> Case:
+def random_case(number: int, has_formats: bool = False) -> Case:
+    """With `has_formats`, of channels-last images, and often with a gradient scaler."""
     rng = random.Random(number)
     batch = rng.choice([1, 2, 3, 4, 8])
-    model = RandomModel(rng, batch)
+    model = RandomModel(rng, batch, has_formats)
     for _ in range(rng.randint(1, 3)):
         model.add_block(rng.randint(1, 4))
-    flags = ["--runtime", "cpu", "--batch", str(batch)]
+    flags = ["--runtime", "cpu", *model.flags]
     flags += rng.choice(
         [[], [], [], ["--autocast", "bf16"], ["--dtype", "bf16"], ["--dtype", "f64"]]
     )
@@ -121,12 +125,13 @@ def random_case(number: int) -> Case:
         ["--clip-grad-norm", "1.0"],
     ):
         flags += option * (rng.random() < 0.15)
+    flags += ["--grad-scaler"] * (has_formats and rng.random() < 0.6)
     return Case("-", flags, model.source())
 
 
-def compiled_case(number: int) -> Case:
+def compiled_case(number: int, has_formats: bool = False) -> Case:
     """The same model at a larger batch, where the activations set the peak."""
-    case = random_case(number)
+    case = random_case(number, has_formats)
     rng = random.Random(f"compiled {number}")
     at = case.flags.index("--batch") + 1
     case.flags[at] = str(int(case.flags[at]) * (128 if INPUTS[0] in str(case.source) else 16))
@@ -171,6 +176,7 @@ def main() -> int:
     parser.add_argument("--keep", type=Path, help="write the models that miss to this folder")
     parser.add_argument("--record", type=Path, help="add the measured figures to this JSON list")
     parser.add_argument("--compile", action="store_true", help="run each under torch.compile")
+    parser.add_argument("--formats", action="store_true", help="channels-last, and a scaler")
     offer_skipping_kernels(parser)
     options = parser.parse_args()
     torch.set_num_threads(1)
@@ -179,7 +185,7 @@ def main() -> int:
     number = options.seed - 1
     while len(errors) < options.count:
         number += 1
-        case = compiled_case(number) if options.compile else random_case(number)
+        case = (compiled_case if options.compile else random_case)(number, options.formats)
         if needs_another_processor(case):
             print(f"{number}: skipped, as this processor has no bf16 LSTM kernel")
             continue

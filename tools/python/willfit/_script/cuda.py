@@ -1,6 +1,7 @@
 """Shows the script one GPU, and keeps it from ever touching a real one."""
 
 import contextlib
+import inspect
 from collections.abc import Callable
 from types import SimpleNamespace
 from typing import Any
@@ -110,11 +111,19 @@ def pretend(recorder: ScriptRecorder) -> None:
         recorder.uses_cuda |= is_cuda(device)
         original(context, "cpu" if is_cuda(device) else device)
 
-    def scaler(original: Any, instance: Any, *_: Any, **__: Any) -> None:
-        original(instance, enabled=False)  # it scales in place
+    def scaler(original: Any, instance: Any, *args: Any, **kwargs: Any) -> None:
+        given = inspect.signature(original).bind(instance, *args, **kwargs).arguments
+        instance.is_wanted = given.get("enabled", True)
+        original(instance, enabled=False)  # the setting stands for it
+
+    def scale(_: Any, instance: Any, outputs: Any) -> Any:
+        if instance.is_wanted:
+            recorder.settings["grad_scaler = True"] = None
+        return outputs
 
     patch(torch.utils._device.DeviceContext, "__init__", default_device)
     patch(torch.amp.GradScaler, "__init__", scaler)
+    patch(torch.amp.GradScaler, "scale", scale)
     stay_on_one_gpu(recorder)
     # Nothing will be compiled, and this would take seconds to import the compiler.
     torch._TorchCompileInductorWrapper.get_compiler_config = constant(None)

@@ -240,6 +240,8 @@ class ScriptFunctions(FunctionTracer):
             result = meta_like(tensor).to(dtype)
             value = recorder.upload(tensor, result)
             value.name = variable_holding(tensor)
+            if kwargs.get("memory_format") in (torch.channels_last, torch.channels_last_3d):
+                return self.record(func, (result,), {"memory_format": kwargs["memory_format"]})
             return result
         is_in_graph = recorder.is_counted(tensor) and recorder.learns(recorder.value_of(tensor))
         if to_host and recorder.uses_cuda and recorder.is_at_step and not is_in_graph:

@@ -142,8 +142,7 @@ class Importer:
         text = text.replace(f"{FINDINGS}\n", "".join(f"{each}\n" for each in lines))
         if first.checkpointed:
             settings.append(f"checkpoint = [{', '.join(map(quoted, first.checkpointed))}]")
-        if first.compile:
-            settings.append(f"compile = {first.compile}")
+        settings += first.settings
         scenario = ["\n".join(["scenario traced {", *settings, "}"])] if settings else []
         return "\n\n".join([self.preamble(), text, *scenario]) + "\n", warnings
 

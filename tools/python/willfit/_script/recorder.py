@@ -49,6 +49,8 @@ class ScriptRecorder(Recorder):
         self.uses_cuda = False
         self.is_fetching = False
         self.notes: dict[str, None] = {}
+        # Lines for the scenario.
+        self.settings: dict[str, None] = {}
         self.doubts: dict[str, None] = {}
         # How many statements have touched memory, and how many were calls of layers.
         self.effects = 0

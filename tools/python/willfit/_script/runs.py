@@ -6,6 +6,7 @@ import linecache
 import os
 import pickle
 import random
+import re
 import signal
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from typing import Any, NoReturn
 import torch
 
 from .._errors import TraceError
+from .._torch import formats
 from .._torch.graph import Form, Value, walk
 from .._torch.loops import MustUnroll
 from .._torch.source import selectors
@@ -32,6 +34,7 @@ from .recorder import ScriptRecorder
 from .request import PATIENCE, Lessons, Request
 from .step import step_text
 from .tracer import ScriptTracer
+from .training import BENCHMARK
 
 MOST_ATTEMPTS = 12
 SHOWN_OUTPUT = 6
@@ -48,7 +51,8 @@ class Run:
     # The two sides of each comparison of sizes, by its place and its operator.
     guards: dict[tuple[str, str], tuple[int, int]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
-    compile: str | None = None
+    # Lines for the scenario.
+    settings: list[str] = field(default_factory=list)
 
 
 def last_user_line(stack: traceback.StackSummary) -> str:
@@ -166,13 +170,26 @@ class Child:
         if recorder.has_optimizer and not recorder.updates:
             recorder.doubt("no optimizer was seen to take a step")
         guards = self.guards()
+        self.read_memory_format()
         try:
             text, setting = step_text(self.tracer, [each for each in self.sizes if each != "batch"])
         except MustUnroll as loop:
             self.lessons.unrolled.add(loop.site)
             return self.lessons
         findings = list(recorder.notes), list(recorder.doubts), self.tracer.host.most_bytes
-        return Run(text, *findings, selectors(self.tracer.checkpointed), guards, warnings, setting)
+        settings = [f"compile = {setting}"] * bool(setting) + list(recorder.settings)
+        if BENCHMARK in settings and not re.search(r"[Cc]onv\w*[123]d\(", text):
+            settings.remove(BENCHMARK)
+        return Run(text, *findings, selectors(self.tracer.checkpointed), guards, warnings, settings)
+
+    def read_memory_format(self) -> None:
+        modules = (node.module for node in self.tracer.layers.nodes.values())
+        weights = (each for module in modules for each in module.parameters(recurse=False))
+        is_channels_last, missed = formats.format_of(weights)
+        if is_channels_last:
+            self.recorder.settings[formats.SETTING] = None
+        if missed:
+            self.recorder.doubt(missed)
 
     def is_unfinished(self) -> bool:
         """Whether the failure came from inside a model."""

@@ -92,10 +92,6 @@ class ScriptTracer(Tracer):
             return original(*args, **kwargs)
 
     def convert(self, original: Any, module: Any, *args: Any, **kwargs: Any) -> Any:
-        if kwargs.pop("memory_format", None) is torch.channels_last:
-            self.recorder.doubt(
-                f"the memory format at {self.recorder.places.here()} is not followed"
-            )
         args = tuple("cuda" if type(each) is int else each for each in args)
         return original(module, *args, **kwargs) if args or kwargs else module
 

@@ -16,6 +16,7 @@ from .places import variable_holding
 
 # The packages whose optimizers the language's are named after.
 KNOWN_SOURCES = ("torch.optim.", "bitsandbytes.")
+BENCHMARK = "cudnn_benchmark = True"
 # Schedulers change it, and it has no bearing on memory.
 RATE = "lr"
 # Beside its history it has a direction, two gradients and two differences; a line search as many.
@@ -79,6 +80,8 @@ class Training:
         self.before_backward()
         self.layers.adopt_all()
         self.host.measure()
+        if torch.backends.cudnn.benchmark:
+            recorder.settings[BENCHMARK] = None
         roots = listed(roots)
         given = gradient if grad_tensors is None else grad_tensors
         gradients = [None] * len(roots) if given is None else listed(given)

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from .._errors import TraceError
+from .formats import is_channels_last
 from .graph import leaves, map_leaves
 from .text import DTYPES, RESERVED, STATEMENT_WORDS, unique
 
@@ -59,6 +60,7 @@ class Example:
     def __init__(self, module: Any, inputs: Any, dims: Mapping[str, int]) -> None:
         self.dims: dict[str, int | None] = {}
         self.batch: int | None = None
+        self.channels_last: list[Any] = []
         parameters = list(inspect.signature(module.forward).parameters.values())
         positional = [each.name for each in parameters if each.kind is each.POSITIONAL_OR_KEYWORD]
         keywords = {each.name for each in parameters}
@@ -127,6 +129,8 @@ class Example:
             raise TraceError(
                 f"the input `{name}` has the dtype `{tensor.dtype}`, which is not supported"
             )
+        if is_channels_last(tensor):
+            self.channels_last.append(tensor)
         axes = [Axis(size) for size in tensor.shape]
         if axes and self.batch in (None, tensor.shape[0]):
             self.batch, axes[0] = tensor.shape[0], Axis(1, "batch")

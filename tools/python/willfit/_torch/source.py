@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from .._errors import TraceError
+from . import formats
 from .branches import DataDependent
 from .compile_options import UNLIKE, Options, setting_for
 from .compiling import Compilation
@@ -189,6 +190,10 @@ class Importer:
         if draft.compiled:
             settings.append(f"compile = {setting_for(draft.compiled)}")
             source.warnings += [UNLIKE] * (len(set(draft.compiled)) > 1)
+        weights = [*self.module.parameters(), *self.example.channels_last]
+        is_channels_last, missed = formats.format_of(weights)
+        settings += [formats.SETTING] * is_channels_last
+        source.warnings += [missed] if missed else []
         if settings:
             source.text += "\n".join(["\nscenario traced {", *settings, "}\n"])
         return source
