@@ -14,6 +14,7 @@ class ScenarioSettings(TypedDict, total=False):
     runtime: Literal["cuda", "cpu", "graph", "tensorflow"] | None
     dtype: values.DType
     autocast: values.DType
+    memory_format: values.MemoryFormat
     budget: values.Bytes
     device: str | None
     torch_version: str | None
@@ -43,6 +44,7 @@ class ScenarioSettings(TypedDict, total=False):
     offload: values.Code
     ema: bool | float | None
     clip_grad_norm: bool | float | None
+    grad_scaler: bool | None
     reentrant: bool | None
     optimizer_in_backward: bool | None
     trainer: Literal["transformers", "trl", "axolotl", "llamafactory", "torchtune"] | None
