@@ -23,7 +23,8 @@ class Search {
 public:
   Search(const Program &program, const Analysis &analysis, size_t symbol)
       : neighbours(program, analysis, 0), symbol(symbol),
-        present(analysis.sizes.symbols()[symbol].size.value()) {
+        present(analysis.sizes.symbols()[symbol].size.value()),
+        isCompiled(analysis.settings.compiles()) {
     constexpr int64_t MostEventsReplayed = 3'000'000;
     int64_t events = 1;
     for (const Rank &rank : analysis.ranks)
@@ -50,7 +51,7 @@ public:
   /// The largest value up to `limit` with no failure under it. There is none up to `known`.
   int64_t unbroken(Verdict wanted, int64_t known, int64_t limit) {
     int64_t candidate = boundary(wanted, known, limit);
-    neighbours.allowAnalyses(SampleSize);
+    neighbours.allowAnalyses(isCompiled ? CompiledSampleSize : SampleSize);
     bool isSampled = std::min(candidate / 3, candidate - known) > mostProbes;
     int64_t lowestFailure = candidate + 1;
     for (int64_t value = candidate - 1; value > known;) {
@@ -92,10 +93,26 @@ public:
 
 private:
   static constexpr int64_t SampleSize = 64;
+  /// Each value of a compiled run is compiled anew.
+  static constexpr int64_t CompiledSampleSize = 12;
   /// Between two values that a model takes.
   static constexpr int64_t LongestGap = 64;
 
+  /// One analysis answers for all three verdicts.
+  std::optional<bool> probeCompiled(int64_t value, Verdict wanted) {
+    if (auto known = verdicts.find(value); known != verdicts.end())
+      return known->second <= wanted;
+    return neighbours.ask(symbol, value, [&](const Analysis &there, SizeContext::Valuation &at) {
+      Verdict &verdict = verdicts[value] = Verdict::No;
+      for (Verdict each : {Verdict::Unlikely, Verdict::Likely, Verdict::Fits})
+        verdict = reaches(there, at, each) ? each : verdict;
+      return verdict <= wanted;
+    });
+  }
+
   std::optional<bool> probe(int64_t value, Verdict wanted) {
+    if (isCompiled)
+      return probeCompiled(value, wanted);
     return neighbours.ask(symbol, value,
                           [&](const Analysis &there, SizeContext::Valuation &valuation) {
                             return reaches(there, valuation, wanted);
@@ -115,6 +132,8 @@ private:
   Neighbours neighbours;
   size_t symbol;
   int64_t present;
+  bool isCompiled;
+  std::map<int64_t, Verdict> verdicts;
   int64_t mostProbes = 0;
   /// The last boundary had no value that the model takes near above it.
   bool isCutOff = false;
