@@ -22,8 +22,13 @@ public:
   explicit ModelFlags(CommandLine &line);
   ModelOptions readOne() const;
   ModelOptions readSeveral() const;
+  /// Leaves out the operand that is a snapshot, which may leave no model.
+  ModelOptions readBeside(StringRef snapshot) const;
+  std::vector<std::string> operands() const { return valuesOf(inputs); }
 
 private:
+  ModelOptions read(std::vector<std::string> models) const;
+
   const CommandLine &line;
   const FlagList &inputs;
   const FlagList &importFolders;

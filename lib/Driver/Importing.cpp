@@ -4,6 +4,7 @@
 #include "Driver/EngineFlags.h"
 #include "Driver/Files.h"
 #include "Driver/GgufModels.h"
+#include "Driver/Snapshots.h"
 #include "Driver/Status.h"
 #include "Format/Formatter.h"
 #include "Hub/Hub.h"
@@ -51,6 +52,7 @@ static std::string findBaseConfig(const huggingface::BaseModel &base, StringRef 
 static std::optional<std::string> translate(ForeignFile file, StringRef shownAs,
                                             RemoteCode remoteCode,
                                             hub::Reach reach = hub::Reach::Anywhere) {
+  refusePickle(shownAs, file.bytes);
   file.trace = [&](StringRef reason) {
     return traceConfig(file, shownAs, reason, remoteCode, reach);
   };

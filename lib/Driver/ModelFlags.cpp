@@ -30,8 +30,8 @@ static void takeRecipeAsModel(ModelOptions &options) {
       options.inputs = {flag.value};
 }
 
-ModelOptions ModelFlags::readSeveral() const {
-  ModelOptions options{valuesOf(inputs), valuesOf(importFolders), {}, scenario, stdinName};
+ModelOptions ModelFlags::read(std::vector<std::string> models) const {
+  ModelOptions options{std::move(models), valuesOf(importFolders), {}, scenario, stdinName};
   options.remoteCode = trust.read();
   for (auto [kind, values] : llvm::zip(settingKinds(), settings))
     for (const std::string &value : values.get())
@@ -54,7 +54,20 @@ ModelOptions ModelFlags::readSeveral() const {
   takeEngines(options);
   if (options.inputs.empty())
     takeRecipeAsModel(options);
+  return options;
+}
+
+ModelOptions ModelFlags::readSeveral() const {
+  ModelOptions options = read(operands());
   line.requireModel(options.inputs);
+  return options;
+}
+
+ModelOptions ModelFlags::readBeside(StringRef snapshot) const {
+  std::vector<std::string> models = operands();
+  llvm::erase(models, snapshot);
+  ModelOptions options = read(std::move(models));
+  line.requireAtMostOne(options.inputs);
   return options;
 }
 

@@ -1,5 +1,5 @@
 // The JSON that docs/commands.md describes. Its keys are a public interface: add, never rename.
-#include "Report/Report.h"
+#include "Report/JsonReport.h"
 
 #include "IR/Structure.h"
 #include "Report/QuantizationList.h"
@@ -20,13 +20,12 @@ public:
       : json(out, 2), sources(sources), warnings(warnings) {}
 
   void write(ArrayRef<Diagnostic> diagnostics, ArrayRef<Summary> summaries,
-             const QuantizationList *list = nullptr) {
+             function_ref<void(llvm::json::OStream &)> more) {
     json.object([&] {
       json.attribute("schema", 1);
       objects("diagnostics", diagnostics, [&](const Diagnostic &each) { diagnostic(each); });
       objects("scenarios", summaries, [&](const Summary &each) { scenario(each); });
-      if (list)
-        writeQuantizations(json, *list);
+      more(json);
     });
   }
 
@@ -292,17 +291,23 @@ private:
 
 } // namespace
 
+void printJsonWith(raw_ostream &out, ArrayRef<Diagnostic> diagnostics, ArrayRef<Summary> summaries,
+                   const SourceManager &sources, const WarningPolicy &warnings,
+                   function_ref<void(llvm::json::OStream &)> more) {
+  JsonWriter(out, sources, warnings).write(diagnostics, summaries, more);
+  out << '\n';
+}
+
 void printQuantizationsJson(raw_ostream &out, ArrayRef<Diagnostic> diagnostics,
                             const QuantizationList &list, const SourceManager &sources,
                             const WarningPolicy &warnings) {
-  JsonWriter(out, sources, warnings).write(diagnostics, {}, &list);
-  out << '\n';
+  printJsonWith(out, diagnostics, {}, sources, warnings,
+                [&](llvm::json::OStream &json) { writeQuantizations(json, list); });
 }
 
 void printJson(raw_ostream &out, ArrayRef<Diagnostic> diagnostics, ArrayRef<Summary> summaries,
                const SourceManager &sources, const WarningPolicy &warnings) {
-  JsonWriter(out, sources, warnings).write(diagnostics, summaries);
-  out << '\n';
+  printJsonWith(out, diagnostics, summaries, sources, warnings, [](llvm::json::OStream &) {});
 }
 
 } // namespace willfit

@@ -69,16 +69,22 @@ void forEachMoment(const Analysis &analysis, function_ref<void(const Moment &)> 
   }
 }
 
+Series::Series(size_t moments, size_t mostSamples)
+    : moments(moments), samples(std::min(moments, mostSamples), {.total = -1}), peak{.total = -1} {}
+
+void Series::add(const Moment &moment) {
+  if (Moment &sample = samples[sampleOf(moment.index)]; moment.total > sample.total)
+    sample = moment;
+  if (moment.total > peak.total)
+    peak = moment;
+  for (size_t band = 0; band < BandCount; ++band)
+    highest[band] = std::max(highest[band], moment.bytes[band]);
+}
+
 Series::Series(const Analysis &analysis, size_t mostSamples)
-    : moments(countMoments(analysis)), samples(std::min(moments, mostSamples), {.total = -1}),
-      peak{.total = -1} {
+    : Series(countMoments(analysis), mostSamples) {
   forEachMoment(analysis, [&](const Moment &moment) {
-    if (Moment &sample = samples[sampleOf(moment.index)]; moment.total > sample.total)
-      sample = moment;
-    if (moment.total > peak.total)
-      peak = moment;
-    for (size_t band = 0; band < BandCount; ++band)
-      highest[band] = std::max(highest[band], moment.bytes[band]);
+    add(moment);
     if (!moment.event || moment.event->kind != MemoryEvent::Kind::Mark)
       return;
     const Operation &operation = analysis.worst().graph().operations[moment.event->operation];

@@ -46,6 +46,10 @@ void forEachMoment(const Analysis &analysis, function_ref<void(const Moment &)> 
 struct Series {
   /// Thins the step to at most `mostSamples`, in one pass over its events.
   Series(const Analysis &analysis, size_t mostSamples);
+  /// For moments that `add` is then given in turn. It has no phases yet.
+  Series(size_t moments, size_t mostSamples);
+
+  void add(const Moment &moment);
 
   size_t moments;
   /// Each is the highest of an equal share of the moments, so the peak is always among them.

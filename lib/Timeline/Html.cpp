@@ -249,14 +249,11 @@ private:
   std::vector<SourceRange> places;
 };
 
-void writeData(raw_ostream &out, ArrayRef<Timeline> timelines, const Program &program) {
+void writeData(raw_ostream &out, JsonPart scenarios) {
   std::string data;
   llvm::raw_string_ostream stream(data);
   llvm::json::OStream json(stream);
-  json.array([&] {
-    for (const Timeline &timeline : timelines)
-      json.object([&] { DataWriter(json, timeline, program).write(); });
-  });
+  json.array([&] { scenarios(json); });
   // With no `<`, no name can end the element that holds the data.
   for (char c : data)
     c == '<' ? out << "\\u003c" : out << c;
@@ -264,16 +261,20 @@ void writeData(raw_ostream &out, ArrayRef<Timeline> timelines, const Program &pr
 
 } // namespace
 
-void writeHtml(raw_ostream &out, ArrayRef<Timeline> timelines, const Program &program) {
+void writePageData(llvm::json::OStream &json, const Timeline &timeline, const Program &program) {
+  json.object([&] { DataWriter(json, timeline, program).write(); });
+}
+
+void writePage(raw_ostream &out, StringRef title, JsonPart scenarios) {
   StringRef rest = page::Markup;
   auto upTo = [&](StringRef slot) -> raw_ostream & {
     auto [before, after] = rest.split(slot);
     rest = after;
     return out << before;
   };
-  upTo("{{title}}") << escapeMarkup(timelines.front().analysis.settings.name);
+  upTo("{{title}}") << escapeMarkup(title);
   upTo("{{style}}") << page::Style;
-  writeData(upTo("{{data}}"), timelines, program);
+  writeData(upTo("{{data}}"), scenarios);
   upTo("{{script}}") << page::Script;
   out << rest;
 }

@@ -1,7 +1,8 @@
 // A static picture of each scenario. Colours are attributes, which every renderer reads, and a
 // style sheet overrides them where the reader prefers dark.
 #include "Support/Text.h"
-#include "Timeline/Timeline.h"
+#include "Support/Units.h"
+#include "Timeline/Picture.h"
 
 #include <llvm/ADT/StringExtras.h>
 
@@ -14,7 +15,7 @@ namespace {
 constexpr double Width = 1040;
 constexpr double Margin = 20;
 constexpr double Left = 76;
-constexpr double Right = Left + Timeline::MostSamples;
+constexpr double Right = Left + Picture::MostSamples;
 constexpr double Top = 122;
 constexpr double Bottom = 400;
 constexpr double PanelHeight = 484;
@@ -43,13 +44,14 @@ std::string clipped(StringRef raw, double room) {
 
 class Panel {
 public:
-  Panel(raw_ostream &out, const Timeline &timeline)
-      : out(out), timeline(timeline), series(timeline.series), fit(timeline.fit) {
-    auto needed = static_cast<double>(
-        std::max({series.peak.total, fit ? fit->expectedBytes : 0, int64_t{1}}));
+  Panel(raw_ostream &out, const Picture &picture)
+      : out(out), picture(picture), series(picture.series), bands(picture.bands),
+        capacity(picture.capacityBytes) {
+    auto needed = static_cast<double>(std::max(
+        {series.peak.total, picture.expectedBytes.value_or(picture.reservedBytes), int64_t{1}}));
     // A capacity far above would flatten the picture, so it is then only named.
-    showsCapacity = fit && static_cast<double>(fit->capacityBytes) <= 2 * needed;
-    ceiling = 1.1 * std::max(needed, showsCapacity ? static_cast<double>(fit->capacityBytes) : 0);
+    showsCapacity = capacity && static_cast<double>(*capacity) <= 2 * needed;
+    ceiling = 1.1 * std::max(needed, showsCapacity ? static_cast<double>(*capacity) : 0);
   }
 
   void draw() {
@@ -108,17 +110,16 @@ private:
 
   void drawHeading() {
     constexpr double Room = Width - (2 * Margin);
-    const Analysis &analysis = timeline.analysis;
-    text(Margin, 30, clipped(describeScenario(analysis), Room * 12 / 20), Ink,
+    text(Margin, 30, clipped(picture.title, Room * 12 / 20), Ink,
          R"(font-size="17" font-weight="bold")");
-    text(Margin, 50, clipped(llvm::join(describeSettings(analysis), " · "), Room), Faint);
+    text(Margin, 50, clipped(llvm::join(picture.settings, " · "), Room), Faint);
     text(Margin, 74,
-         clipped((fit ? timeline.describeVerdict() + ". " : "") + timeline.describePeak(),
+         clipped((picture.verdict.empty() ? "" : picture.verdict + ". ") + picture.peak,
                  Room * 1.05),
          Ink);
-    text(Left, Bottom + 44, "Allocations and frees in order, with the running layer beneath.",
-         Faint);
-    text(Left, Bottom + 62, clipped(llvm::join(timeline.notes(), " "), Width - Left), Faint);
+    text(Left, Bottom + 44,
+         fmt::format("Allocations and frees in order, with {} beneath.", picture.beneath), Faint);
+    text(Left, Bottom + 62, clipped(llvm::join(picture.notes, " "), Width - Left), Faint);
   }
 
   void drawAxis() {
@@ -142,19 +143,19 @@ private:
 
   /// The highest first, each down to the axis, so that no seam shows between two.
   void drawBands() {
-    for (size_t band = BandCount; band-- > 0;)
+    for (size_t band = bands.size(); band-- > 0;)
       if (series.highest[band] > 0)
         path(steps([&](const Moment &each) { return topOf(each, band); }) +
                  fmt::format("V{}H{}z", Bottom, Left),
-             fmt::format(R"(class="band" fill="{}")", bands()[band].colour),
-             fmt::format(R"(data-kind="{}")", bands()[band].key));
-    for (size_t band = 0; band < BandCount; ++band)
+             fmt::format(R"(class="band" fill="{}")", bands[band].colour),
+             fmt::format(R"(data-kind="{}")", bands[band].key));
+    for (size_t band = 0; band < bands.size(); ++band)
       nameBand(band);
   }
 
   /// Where it has most room, so that colour is not the only cue.
   void nameBand(size_t band) {
-    std::string label = bands()[band].label();
+    std::string label = bands[band].label();
     size_t count = series.samples.size();
     auto reach = static_cast<size_t>(
         std::ceil((widthOf(label) + 8) / (Right - Left) * static_cast<double>(count)));
@@ -177,7 +178,7 @@ private:
     }
     if (best)
       centred(best->first, best->second + 4, label,
-              band == bandOf(Role::Parameter, false) ? R"(fill="#fff")" : R"(fill="#000")");
+              band == 0 ? R"(fill="#fff")" : R"(fill="#000")");
   }
 
   void drawPhases() {
@@ -197,11 +198,11 @@ private:
   void drawBlocks() {
     constexpr double Thinnest = 17;
     std::vector<Span> spans;
-    for (const Run &run : timeline.runs)
+    for (const Run &run : picture.runs)
       if (x(run.end) - x(run.begin) < Thinnest * static_cast<double>(run.blocks))
         spans.push_back({run.name, run.begin, run.end});
     size_t runs = spans.size();
-    for (const Span &block : timeline.blocks)
+    for (const Span &block : picture.blocks)
       if (llvm::none_of(ArrayRef(spans).take_front(runs), [&](const Span &run) {
             return run.begin <= block.begin && block.end <= run.end;
           }))
@@ -222,13 +223,20 @@ private:
   }
 
   void drawLimits() {
-    if (!timeline.reserved.empty()) {
-      path(steps([&](const Moment &each) { return timeline.reserved[each.index]; }), Rule, Dashes);
-      path(level(y(fit->expectedBytes)), Rule, Dots);
+    if (!picture.reserved.empty()) {
+      path(steps([&](const Moment &each) { return picture.reserved[each.index]; }), Rule, Dashes);
+      if (picture.expectedBytes)
+        path(level(y(*picture.expectedBytes)), Rule, Dots);
+    }
+    if (picture.failure) {
+      path(fmt::format("M{:.1f} {}V{}", x(*picture.failure), Top, Bottom), Rule, Solid);
+      bool isLeft = x(*picture.failure) > (Left + Right) / 2;
+      text(x(*picture.failure) + (isLeft ? -5 : 5), Top + 8, "out of memory", Ink,
+           fmt::format(R"(text-anchor="{}" font-weight="bold")", isLeft ? "end" : "start"));
     }
     if (showsCapacity) {
-      path(level(y(fit->capacityBytes)), Rule, Solid);
-      text(Left + 4, y(fit->capacityBytes) - 6, "capacity " + formatBytes(fit->capacityBytes), Ink,
+      path(level(y(*capacity)), Rule, Solid);
+      text(Left + 4, y(*capacity) - 6, "capacity " + formatBytes(*capacity), Ink,
            R"(font-weight="bold")");
     }
   }
@@ -238,10 +246,9 @@ private:
     double atX = (sampleX(sample) + sampleX(sample + 1)) / 2;
     double atY = y(series.peak.total);
     // A peak can be a spike of one pixel, so its stack is drawn wider.
-    for (size_t band = BandCount; band-- > 0;)
+    for (size_t band = bands.size(); band-- > 0;)
       if (double top = y(topOf(series.peak, band)); series.peak.bytes[band] > 0)
-        path(box(atX - 2.5, top, 5, Bottom - top),
-             fmt::format(R"(fill="{}")", bands()[band].colour));
+        path(box(atX - 2.5, top, 5, Bottom - top), fmt::format(R"(fill="{}")", bands[band].colour));
     out << fmt::format("<circle cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"4\" {} data-peak-bytes=\"{}\"/>\n",
                        atX, atY, Ink, series.peak.total);
     std::string label = "peak " + formatBytes(series.peak.total);
@@ -265,20 +272,21 @@ private:
         path(level(atY - 4, Start, Start + 15), Rule, dashes);
       entry(label, bytes);
     };
-    if (fit)
-      line(showsCapacity ? "capacity" : "capacity (off scale)", fit->capacityBytes,
+    if (capacity)
+      line(showsCapacity ? "capacity" : "capacity (off scale)", *capacity,
            showsCapacity ? Solid : "");
-    if (!timeline.reserved.empty()) {
-      line("with CUDA context", fit->expectedBytes, Dots);
-      line("reserved", fit->reservedBytes, Dashes);
+    if (!picture.reserved.empty()) {
+      if (picture.expectedBytes)
+        line("with CUDA context", *picture.expectedBytes, Dots);
+      line("reserved", picture.reservedBytes, Dashes);
     }
-    atY += fit ? 10 : 0;
+    atY += capacity || !picture.reserved.empty() ? 10 : 0;
     text(Start, atY, "At the peak", Ink, R"(font-weight="bold")");
     atY += 20;
-    for (size_t band = BandCount; band-- > 0;)
+    for (size_t band = bands.size(); band-- > 0;)
       if (series.highest[band] > 0) {
-        path(box(Start, atY - 10, 14, 12), fmt::format(R"(fill="{}")", bands()[band].colour));
-        std::string label = bands()[band].label();
+        path(box(Start, atY - 10, 14, 12), fmt::format(R"(fill="{}")", bands[band].colour));
+        std::string label = bands[band].label();
         entry(label.starts_with("communication") ? "communication" : label,
               series.peak.bytes[band]);
       }
@@ -289,9 +297,10 @@ private:
   static constexpr StringRef Dots = R"(stroke-dasharray="1.5 3")";
 
   raw_ostream &out;
-  const Timeline &timeline;
+  const Picture &picture;
   const Series &series;
-  const std::optional<DeviceFit> &fit;
+  ArrayRef<Band> bands;
+  std::optional<int64_t> capacity;
   bool showsCapacity;
   /// The bytes at the top of the axis.
   double ceiling;
@@ -299,19 +308,19 @@ private:
 
 } // namespace
 
-void writeSvg(raw_ostream &out, ArrayRef<Timeline> timelines) {
+void writeSvg(raw_ostream &out, ArrayRef<Picture> pictures) {
   out << fmt::format(
       R"(<svg xmlns="http://www.w3.org/2000/svg" width="{0}" height="{1}" viewBox="0 0 {0} {1}" )"
       R"(font-family="Helvetica, Arial, sans-serif" font-size="12" role="img">)"
       "\n<title>{2}</title>\n<style>{3}</style>\n"
       R"(<rect class="paper" fill="#fff" width="{0}" height="{1}"/>)"
       "\n",
-      Width, PanelHeight * static_cast<double>(timelines.size()),
-      escapeMarkup("Memory over the step. " + timelines.front().describePeak()), Dark);
-  for (auto [index, timeline] : llvm::enumerate(timelines)) {
+      Width, PanelHeight * static_cast<double>(pictures.size()),
+      escapeMarkup("Memory over the step. " + pictures.front().peak), Dark);
+  for (auto [index, picture] : llvm::enumerate(pictures)) {
     out << fmt::format("<g transform=\"translate(0 {})\">\n",
                        PanelHeight * static_cast<double>(index));
-    Panel(out, timeline).draw();
+    Panel(out, picture).draw();
     out << "</g>\n";
   }
   out << "</svg>\n";

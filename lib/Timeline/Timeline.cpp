@@ -72,7 +72,7 @@ static std::vector<Run> findRuns(ArrayRef<Span> blocks, ArrayRef<Span> phases) {
 }
 
 Timeline::Timeline(const Analysis &analysis, const SourceManager &sources)
-    : analysis(analysis), sources(sources), series(analysis, MostSamples),
+    : analysis(analysis), sources(sources), series(analysis, Picture::MostSamples),
       owners(findOwners(analysis)), fit(judge(analysis)) {
   if (fit)
     reserved = reservedOverStep(analysis);
@@ -145,6 +145,26 @@ std::vector<std::string> Timeline::notes() const {
             ? fmt::format("This is a GPU of stage {}, the fullest.", analysis.worst().stage)
             : fmt::format("This is one of {}.", counted(settings.parallel->gpus(), "GPU")));
   return said;
+}
+
+Picture Timeline::picture() const {
+  Picture made{.title = describeScenario(analysis),
+               .settings = describeSettings(analysis),
+               .verdict = describeVerdict(),
+               .peak = describePeak(),
+               .beneath = "the running layer",
+               .notes = notes(),
+               .bands = bands(),
+               .series = series,
+               .blocks = blocks,
+               .runs = runs,
+               .reserved = reserved};
+  if (fit) {
+    made.reservedBytes = fit->reservedBytes;
+    made.capacityBytes = fit->capacityBytes;
+    made.expectedBytes = fit->expectedBytes;
+  }
+  return made;
 }
 
 std::string describeShape(const TensorType &type) {

@@ -3,22 +3,11 @@
 
 #include "Report/Owners.h"
 #include "Report/Report.h"
-#include "Report/Series.h"
+#include "Timeline/Picture.h"
 
 namespace willfit {
 
-/// Numbered layers that run one after another, to be named together where each is too thin.
-struct Run {
-  std::string name;
-  size_t begin;
-  size_t end;
-  size_t blocks;
-};
-
 struct Timeline {
-  /// The columns of the static picture.
-  static constexpr size_t MostSamples = 720;
-
   Timeline(const Analysis &analysis, const SourceManager &sources);
 
   const Analysis &analysis;
@@ -44,19 +33,14 @@ struct Timeline {
   std::string describeType(const Storage &storage) const;
   /// What the picture leaves out or stands for.
   std::vector<std::string> notes() const;
+  Picture picture() const;
 };
 
 /// `[32, 1000]`.
 std::string describeShape(const TensorType &type);
-/// Valid UTF-8 without control characters, whatever the model or a file's name holds.
-std::string plainText(StringRef raw);
-/// Plain text, safe in an element or an attribute of HTML or XML.
-std::string escapeMarkup(StringRef raw);
 
-void writeHtml(raw_ostream &out, ArrayRef<Timeline> timelines, const Program &program);
-void writeSvg(raw_ostream &out, ArrayRef<Timeline> timelines);
+void writePageData(llvm::json::OStream &json, const Timeline &timeline, const Program &program);
+void writeTraceEvents(llvm::json::OStream &json, const Timeline &timeline, size_t process);
 void writeCsv(raw_ostream &out, ArrayRef<Timeline> timelines);
-/// In the Trace Event Format of Chrome and Perfetto.
-void writeTrace(raw_ostream &out, ArrayRef<Timeline> timelines);
 
 } // namespace willfit

@@ -5,26 +5,21 @@
 #include <llvm/Support/JSON.h>
 
 namespace willfit {
-namespace {
 
-using llvm::json::Object;
+using Details = llvm::json::Object;
+
+namespace {
 
 class TraceWriter {
 public:
-  TraceWriter(llvm::json::OStream &json, const Timeline &timeline, size_t process)
-      : json(json), timeline(timeline), analysis(timeline.analysis), module(analysis.module()),
-        process(process) {}
+  TraceWriter(llvm::json::OStream &json, const Timeline &timeline, size_t number)
+      : timeline(timeline), analysis(timeline.analysis), module(analysis.module()),
+        picture(timeline.picture()), process(json, picture, analysis.settings.name, number) {}
 
   void write() {
-    event("M", "process_name", 0, [&] { args({{"name", plainText(analysis.settings.name)}}); });
-    event("M", "thread_name", 0, [&] { args({{"name", "step"}}); });
     for (const Span &phase : timeline.series.phases)
       writeSlices(phase);
-    writeCounters();
-    event("i", "peak", timeline.series.peak.index, [&] {
-      json.attribute("s", "p");
-      args({{"peak_bytes", analysis.worst().memory.peakBytes}});
-    });
+    forEachMoment(analysis, [&](const Moment &moment) { process.count(moment); });
   }
 
 private:
@@ -34,20 +29,6 @@ private:
     const Operation *operation = nullptr;
   };
 
-  void event(StringRef type, StringRef name, size_t moment, function_ref<void()> rest) {
-    json.object([&] {
-      json.attribute("ph", type);
-      json.attribute("name", plainText(name));
-      json.attribute("pid", process);
-      json.attribute("tid", process);
-      json.attribute("ts", moment);
-      rest();
-    });
-  }
-
-  void args(std::initializer_list<Object::KV> values) { json.attribute("args", Object(values)); }
-
-  /// In order of their starts, and the outer before the inner, as viewers need them.
   std::vector<Slice> slicesOf(const Span &phase) const {
     std::vector<Slice> slices{{"phase", phase}};
     SmallVector<std::pair<LayerId, size_t>> open;
@@ -81,54 +62,82 @@ private:
 
   void writeSlices(const Span &phase) {
     for (const Slice &slice : slicesOf(phase))
-      event("X", slice.span.name, slice.span.begin, [&] {
-        json.attribute("dur", slice.span.end - slice.span.begin);
-        json.attribute("cat", slice.category);
-        if (slice.operation)
-          args({{"layer", plainText(module.nameOf(slice.operation->call))},
-                {"source", plainText(timeline.describePlace(slice.operation->range))}});
-      });
+      process.slice(
+          slice.category, slice.span,
+          slice.operation
+              ? Details{{"layer", plainText(module.nameOf(slice.operation->call))},
+                        {"source", plainText(timeline.describePlace(slice.operation->range))}}
+              : Details());
   }
 
-  void writeCounters() {
-    int64_t total = -1;
-    int64_t reserved = -1;
-    forEachMoment(analysis, [&](const Moment &moment) {
-      if (std::exchange(total, moment.total) != moment.total) {
-        event("C", "total", moment.index, [&] { args({{"bytes", total}}); });
-        event("C", "memory", moment.index, [&] {
-          json.attributeObject("args", [&] {
-            for (auto [band, bytes, highest] :
-                 llvm::zip(bands(), moment.bytes, timeline.series.highest))
-              if (highest > 0)
-                json.attribute(band.key, bytes);
-          });
-        });
-      }
-      if (!timeline.reserved.empty() && reserved != timeline.reserved[moment.index]) {
-        reserved = timeline.reserved[moment.index];
-        event("C", "reserved", moment.index, [&] { args({{"bytes", reserved}}); });
-      }
-    });
-  }
-
-  llvm::json::OStream &json;
   const Timeline &timeline;
   const Analysis &analysis;
   const Module &module;
-  size_t process;
+  Picture picture;
+  TraceProcess process;
 };
 
 } // namespace
 
-void writeTrace(raw_ostream &out, ArrayRef<Timeline> timelines) {
-  llvm::json::OStream json(out);
+TraceProcess::TraceProcess(llvm::json::OStream &json, const Picture &picture, StringRef name,
+                           size_t number)
+    : json(json), picture(picture), number(number) {
+  event("M", "process_name", 0, Details{{"name", plainText(name)}});
+  event("M", "thread_name", 0, Details{{"name", "step"}});
+  auto acrossProcess = [&] { json.attribute("s", "p"); };
+  event("i", "peak", picture.series.peak.index, Details{{"peak_bytes", picture.series.peak.total}},
+        acrossProcess);
+  if (picture.failure)
+    event("i", "out of memory", *picture.failure, {}, acrossProcess);
+}
+
+void TraceProcess::event(StringRef type, StringRef name, size_t moment, Details details,
+                         function_ref<void()> rest) {
   json.object([&] {
-    json.attributeArray("traceEvents", [&] {
-      for (auto [index, timeline] : llvm::enumerate(timelines))
-        TraceWriter(json, timeline, index + 1).write();
-    });
+    json.attribute("ph", type);
+    json.attribute("name", plainText(name));
+    json.attribute("pid", number);
+    json.attribute("tid", number);
+    json.attribute("ts", moment);
+    if (rest)
+      rest();
+    if (!details.empty())
+      json.attribute("args", std::move(details));
   });
+}
+
+void TraceProcess::slice(StringRef category, const Span &span, Details details) {
+  event("X", span.name, span.begin, std::move(details), [&] {
+    json.attribute("dur", span.end - span.begin);
+    json.attribute("cat", category);
+  });
+}
+
+void TraceProcess::count(const Moment &moment) {
+  if (std::exchange(total, moment.total) != moment.total) {
+    event("C", "total", moment.index, Details{{"bytes", total}});
+    event("C", "memory", moment.index, {}, [&] {
+      json.attributeObject("args", [&] {
+        for (auto [band, bytes, highest] :
+             llvm::zip(picture.bands, moment.bytes, picture.series.highest))
+          if (highest > 0)
+            json.attribute(band.key, bytes);
+      });
+    });
+  }
+  if (!picture.reserved.empty() && reserved != picture.reserved[moment.index]) {
+    reserved = picture.reserved[moment.index];
+    event("C", "reserved", moment.index, Details{{"bytes", reserved}});
+  }
+}
+
+void writeTraceEvents(llvm::json::OStream &json, const Timeline &timeline, size_t process) {
+  TraceWriter(json, timeline, process).write();
+}
+
+void writeTrace(raw_ostream &out, JsonPart processes) {
+  llvm::json::OStream json(out);
+  json.object([&] { json.attributeArray("traceEvents", [&] { processes(json); }); });
   out << '\n';
 }
 

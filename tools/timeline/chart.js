@@ -24,9 +24,8 @@ export class Chart {
     this.onMoment = onMoment;
     this.end = this.data.moments;
     this.pinned = this.data.peakMoment;
-    this.needed = Math.max(step.peak, this.data.device?.expected ?? 0, 1);
     // A capacity far above would flatten the picture, so the axis then leaves it out at first.
-    const isFar = (this.data.device?.capacity ?? 0) > 2 * this.needed;
+    const isFar = step.capacity > 2 * step.needed;
     byId("to-capacity-label").hidden = !isFar;
     control("to-capacity").checked = !isFar;
     this.svg.setAttribute("aria-valuemax", String(this.end - 1));
@@ -148,20 +147,28 @@ export class Chart {
 
   render() {
     const { svg, data, step } = this;
-    const capacity = data.device && control("to-capacity").checked ? data.device.capacity : 0;
+    const capacity = control("to-capacity").checked ? step.capacity : 0;
     this.right = Math.max(svg.clientWidth - 4, this.left + 40);
-    this.ceiling = 1.1 * Math.max(this.needed, capacity);
+    this.ceiling = 1.1 * Math.max(step.needed, capacity);
     this.samples = step.thin(this.begin, this.end, Math.floor(this.right - this.left));
     control("whole-step").disabled = this.end - this.begin === data.moments;
     svg.replaceChildren();
     drawByteAxis(svg, this.left, this.right, this.ceiling, (bytes) => this.y(bytes));
     this.drawBands();
     this.drawSpans();
-    if (data.device && data.reserved.length > 0) {
+    if (data.reserved.length > 0) {
       const d = this.outline(this.samples.map((moment) => step.reservedAt(moment)));
       draw(svg, "path", { id: "reserved", class: "rule", "stroke-dasharray": "6 3", d });
+    }
+    if (data.device && data.reserved.length > 0) {
       const level = `M${this.left} ${this.y(data.device.expected)}H${this.right}`;
       draw(svg, "path", { class: "rule", "stroke-dasharray": "1.5 3", d: level });
+    }
+    if (data.run?.failure && this.shows(data.run.failure)) {
+      const x = this.x(data.run.failure + 0.5);
+      const side = x + 140 < this.right ? 1 : -1;
+      draw(svg, "path", { id: "failure", class: "rule", "stroke-width": 2, d: `M${x} ${this.top}V${this.bottom}` });
+      write(svg, x + 5 * side, this.top + 8, "out of memory", side > 0 ? "start" : "end", "strong");
     }
     if (capacity) drawCapacity(svg, this.left, this.right, this.y(capacity), capacity);
     if (this.shows(data.peakMoment)) {

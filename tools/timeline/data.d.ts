@@ -1,4 +1,5 @@
-// What lib/Timeline/Html.cpp writes for each scenario. Rows are arrays, to keep the page small.
+// What lib/Timeline/Html.cpp writes for each scenario, and lib/Snapshot/Page.cpp for each GPU.
+// Rows are arrays, to keep the page small.
 // `name`, `type` and `shapes` index `strings`; `place` indexes `places`; a `layer` of -1 is none.
 
 type Span = [name: string, begin: number, end: number];
@@ -37,6 +38,8 @@ interface Scenario {
     expected: number;
     upper: number;
   };
+  /** Set for a recorded run. Its tensors are blocks, and its layers are calls. */
+  run?: { verdict: string; reserved: number; capacity?: number; failure?: number };
   moments: number;
   peakMoment: number;
   bands: { label: string; colour: string }[];
@@ -51,8 +54,8 @@ interface Scenario {
   /** The root is first, and is the only one without a parent. */
   layers: [path: string, type: number, parent: number][];
   table: LayerRow[];
-  batch: number;
-  /** Absent for a serving engine. */
+  batch?: number;
+  /** Absent for a serving engine and for a recorded run. */
   batches?: [batch: number, peak: number][];
   largest?: [safe: number, expected: number, impossibleAbove: number];
   strings: string[];

@@ -22,7 +22,7 @@ export class Icicle {
   show(moment) {
     this.tree = this.step.treeAt(moment);
     byId("icicle-title").textContent =
-      moment === this.data.peakMoment ? "The peak by layer" : `Moment ${formatDigits(moment)} by layer`;
+      `${moment === this.data.peakMoment ? "The peak" : `Moment ${formatDigits(moment)}`} by ${this.step.words.layer}`;
     this.zoom(this.tree[this.focus].total > 0 ? this.focus : 0);
   }
 

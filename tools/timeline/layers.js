@@ -4,6 +4,7 @@ import { button, byId, control, element, fillTable, formatBytes, formatCount } f
 /** @param {import("./step.js").Step} step */
 export function showLayers(step) {
   const { table, layers, strings, peakMoment } = step.data;
+  byId("layers-section").hidden = Boolean(step.data.run);
   const atPeak = step.treeAt(peakMoment);
   const rows = table.map(([layer, depth, shapes, ...figures], index) => ({
     depth,

@@ -9,16 +9,17 @@ import { byId, control, element, formatBytes, stack } from "./view.js";
 
 /** The peak by kind, then what the allocator and the context add, against capacity. @param {Step} step */
 function showGauge(step) {
-  const { device, peakMoment } = step.data;
-  const whole = Math.max(step.peak, device?.expected ?? 0, device?.capacity ?? 0, 1);
+  const { device, run, peakMoment } = step.data;
+  const whole = Math.max(step.needed, step.capacity);
   const bar = stack(step.data, step.bandsAt(peakMoment), whole);
   byId("gauge").replaceChildren(bar);
-  if (!device) return;
+  if (!device && !run) return;
   const overhead = bar.appendChild(element("span", "overhead"));
-  overhead.style.width = `${(100 * (device.expected - step.peak)) / whole}%`;
-  overhead.title = "the allocator and the CUDA context";
-  const limit = byId("gauge").appendChild(element("span", "limit", `capacity ${formatBytes(device.capacity)}`));
-  const share = (100 * device.capacity) / whole;
+  overhead.style.width = `${(100 * (step.needed - step.peak)) / whole}%`;
+  overhead.title = run ? "reserved and free" : "the allocator and the CUDA context";
+  if (!step.capacity) return;
+  const limit = byId("gauge").appendChild(element("span", "limit", `capacity ${formatBytes(step.capacity)}`));
+  const share = (100 * step.capacity) / whole;
   const edge = "2px solid var(--ink)";
   Object.assign(
     limit.style,
@@ -27,19 +28,20 @@ function showGauge(step) {
 }
 
 /** @param {Scenario} data */
-function showHeading({ title, settings, device, peakText, notes, assumptions, reserved }) {
+function showHeading({ title, settings, device, run, peakText, notes, assumptions, reserved }) {
   const signs = { fits: "✓", likely: "≈", unlikely: "!", no: "✗" };
   byId("title").textContent = title;
+  byId("chart-title").textContent = `Memory over the ${run ? "history" : "step"}`;
   byId("settings").replaceChildren(...settings.map((each) => element("li", "", each)));
-  byId("verdict").textContent = device ? `${signs[device.verdict]} ${device.text}` : peakText;
-  byId("summary").textContent = device ? peakText : "Give --device or --budget for a verdict.";
+  byId("verdict").textContent = device ? `${signs[device.verdict]} ${device.text}` : (run?.verdict ?? peakText);
+  byId("summary").textContent = device || run ? peakText : "Give --device or --budget for a verdict.";
   if (device && reserved.length > 0)
     byId("summary").append(
       ` The allocator and the CUDA context (hatched) add the rest. No run takes less than ` +
         `${formatBytes(device.lower)}; with every unknown at its worst it is ${formatBytes(device.upper)}.`,
     );
   byId("notes").textContent = [
-    "Allocations and frees in order, with the running layer beneath.",
+    `Allocations and frees in order, with ${run ? "the annotations" : "the running layer"} beneath.`,
     ...notes,
     "Hover to see what is live, click to pin it, and drag to zoom.",
   ].join(" ");
@@ -57,9 +59,10 @@ function showScenario(data) {
     if (isPinned) icicle.show(moment);
   });
   showHeading(data);
+  byId("part").textContent = step.words.layer;
   showGauge(step);
   showLayers(step);
-  chart.point(data.peakMoment, true);
+  chart.point(data.run?.failure ?? data.peakMoment, true);
   window.onresize = () => {
     chart.render();
     icicle.zoom(icicle.focus);

@@ -29,6 +29,10 @@ export class Step {
         this.totals[moment] += level[moment];
       }
     this.peak = this.totals[data.peakMoment];
+    this.capacity = data.device?.capacity ?? data.run?.capacity ?? 0;
+    this.needed = Math.max(this.peak, data.device?.expected ?? data.run?.reserved ?? 0, 1);
+    /** What a tensor and a layer are called. */
+    this.words = data.run ? { tensor: "block", layer: "call" } : { tensor: "tensor", layer: "layer" };
   }
 
   /** @param {number} moment */
@@ -72,7 +76,7 @@ export class Step {
     const { phases, operations, strings, places } = this.data;
     const phase = phases.find(([, , end]) => moment < end)?.[0];
     const operation = operations.findLast(([from]) => from <= moment);
-    if (!operation) return "at the start of the step";
+    if (!operation) return `at the start of the ${this.data.run ? "history" : "step"}`;
     const [, name, layer, place] = operation;
     const inLayer = layer < 0 ? "" : ` in ${this.nameOf(layer)}`;
     const atPlace = places[place][0] && ` (${places[place][0]})`;

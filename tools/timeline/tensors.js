@@ -3,7 +3,7 @@ import { byId, element, fillTable, formatBytes, formatDigits, swatch } from "./v
 
 /** @param {import("./step.js").Step} step @param {number} moment */
 export function showLegend(step, moment) {
-  const { bands, device, reserved, peakMoment } = step.data;
+  const { bands, device, run, reserved, peakMoment } = step.data;
   /** @param {Node | string} key @param {string} label @param {number} bytes */
   const row = (key, label, bytes, className = "") =>
     element("tr", className, element("td", "", key, label), element("td", "number", formatBytes(bytes)));
@@ -14,13 +14,10 @@ export function showLegend(step, moment) {
     return made;
   };
   const rows = [];
-  if (device) rows.push(row(rule("solid"), "capacity", device.capacity));
-  if (device && reserved.length > 0)
-    rows.push(
-      row(rule("dotted"), "with CUDA context", device.expected),
-      row(rule("dashed"), "reserved", step.reservedAt(moment)),
-    );
-  const title = moment === peakMoment ? "Tensors at the peak" : "Tensors at the cursor";
+  if (step.capacity) rows.push(row(rule("solid"), "capacity", step.capacity));
+  if (device && reserved.length > 0) rows.push(row(rule("dotted"), "with CUDA context", device.expected));
+  if (reserved.length > 0) rows.push(row(rule("dashed"), "reserved", step.reservedAt(moment)));
+  const title = `${run ? "Allocated" : "Tensors"} at the ${moment === peakMoment ? "peak" : "cursor"}`;
   rows.push(row("", title, step.totals[moment], "total"));
   const bytes = step.bandsAt(moment);
   for (let band = bands.length - 1; band >= 0; band--)
@@ -47,16 +44,19 @@ function showFusion(step, moment) {
 
 /** @param {import("./step.js").Step} step @param {number} moment */
 export function showTensors(step, moment) {
-  const { bands, strings, places, peakMoment } = step.data;
+  const { bands, strings, places, peakMoment, run } = step.data;
   const live = step.liveAt(moment);
   byId("live-title").textContent =
-    moment === peakMoment ? "Live at the peak" : `Live at moment ${formatDigits(moment)}`;
+    moment === run?.failure
+      ? "Live when memory ran out"
+      : `Live at ${moment === peakMoment ? "the peak" : `moment ${formatDigits(moment)}`}`;
   byId("live-summary").textContent =
     `${formatDigits(step.totals[moment])} bytes in ${formatDigits(live.length)} ` +
-    `${live.length === 1 ? "tensor" : "tensors"}, ${step.describe(moment)}`;
+    `${step.words.tensor}${live.length === 1 ? "" : "s"}, ${step.describe(moment)}`;
   showFusion(step, moment);
-  const headers = ["Size", "Kind", "Layer", "Name or operator", "Shape", "Source"].map(
-    (title, column) => element("th", column === 0 ? "number" : "", title),
+  const middle = run ? ["Innermost call", "Operator", "Request"] : ["Layer", "Name or operator", "Shape"];
+  const headers = ["Size", "Kind", ...middle, "Source"].map((title, column) =>
+    element("th", column === 0 ? "number" : "", title),
   );
   /** @param {Tensor} tensor */
   const cellsOf = ([bytes, band, , , layer, name, type, place]) => [

@@ -2,6 +2,7 @@
 #include "Driver/Command.h"
 #include "Driver/Files.h"
 #include "Driver/Session.h"
+#include "Driver/Snapshots.h"
 #include "Format/Formatter.h"
 #include "Recipe/ModelOfRecipe.h"
 #include "Support/Text.h"
@@ -28,6 +29,7 @@ ExitStatus formatFile(Session &session, StringRef path, bool onlyChecks) {
   if (path.ends_with(".py"))
     throw UsageError{fmt::format("cannot format `{}`: it is not a .wf file", path)};
   std::string bytes = readInput(path);
+  refusePickle(path, bytes);
   const SourceFile &source = session.sources.add(session.nameOf(path).str(), bytes);
   Diagnostics diagnostics;
   std::optional<std::string> text = formatSource(source, diagnostics);

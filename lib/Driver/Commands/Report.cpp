@@ -3,7 +3,9 @@
 #include "Driver/Files.h"
 #include "Driver/Quantizations.h"
 #include "Driver/Session.h"
+#include "Driver/Snapshots.h"
 #include "Driver/Terminal.h"
+#include "Report/JsonReport.h"
 
 #include <llvm/Support/BuryPointer.h>
 
@@ -16,6 +18,7 @@ struct ReportCommand : Command {
   using Command::Command;
 
   ModelFlags modelFlags{line};
+  SnapshotFlag snapshotFlag{line};
   FormatFlag formatFlag{line};
   OutputFlag outputFlag{line};
   StyleFlags styleFlags{line};
@@ -25,9 +28,11 @@ struct ReportCommand : Command {
   const Flag &plot = line.flag("plot", "auto|unicode|ascii|none",
                                "How to draw the step; auto goes by the locale", "auto");
   const Switch &compare = line.toggle("compare", "Show the classic estimates beside the peak");
-  const Switch &unfold = line.toggle("unfold", "List every layer, however many and however alike");
+  const Switch &unfold = line.toggle("unfold", "List every layer or line, however many and alike");
 
   ExitStatus run() const override {
+    if (std::optional<std::string> path = snapshotFlag.read(modelFlags))
+      return reportSnapshot(*path);
     Format format = formatFlag.read({{"text", Format::Text},
                                      {"json", Format::Json},
                                      {"short", Format::Short},
@@ -67,6 +72,28 @@ struct ReportCommand : Command {
       });
     // The process is about to end, and freeing a large model takes a tenth as long as analysing it.
     llvm::BuryPointer(std::move(document));
+    return session.finish();
+  }
+
+  ExitStatus reportSnapshot(const std::string &path) const {
+    Format format = formatFlag.read({{"text", Format::Text}, {"json", Format::Json}});
+    if (requireFlag.read())
+      throw UsageError{"`--require` judges a model; leave out the snapshot"};
+    if (isGiven(depthFlag.flag) || isGiven(plot) || compare)
+      printWarning("`--depth`, `--plot` and `--compare` do nothing with a snapshot");
+    ReportStyle style = styleFlags.read();
+    style.mostLayerRows = unfold ? SIZE_MAX : RowsOnAScreen;
+    SnapshotSession run(path, modelFlags, outputFlag,
+                        {.format = format, .warnings = warningFlags.read()});
+    Session &session = run.session;
+    writeOutput(run.outputPath, [&](raw_ostream &out) {
+      if (format == Format::Text)
+        return snapshot::printText(out, *run.study, style);
+      printJsonWith(out, session.diagnostics,
+                    run.document ? summarize(*run.document, 1) : std::vector<Summary>(),
+                    session.sources, session.reporting.warnings,
+                    [&](llvm::json::OStream &json) { snapshot::writeJson(json, *run.study); });
+    });
     return session.finish();
   }
 

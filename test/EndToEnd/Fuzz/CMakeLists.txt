@@ -1,6 +1,6 @@
 add_library(WillfitFuzzTargets STATIC Targets.cpp)
 target_link_libraries(WillfitFuzzTargets PUBLIC
-  WillfitInvariants WillfitExport WillfitImport WillfitServer)
+  WillfitInvariants WillfitExport WillfitImport WillfitServer WillfitSnapshot)
 add_executable(willfit-fuzz-replay Replay.cpp)
 target_link_libraries(willfit-fuzz-replay PRIVATE WillfitFuzzTargets)
 

@@ -11,6 +11,8 @@
 #include "Serve/Commands/Command.h"
 #include "Serve/Commands/Pasted.h"
 #include "Server/Server.h"
+#include "Snapshot/Drawing.h"
+#include "Snapshot/Pickle.h"
 #include "Support/Text.h"
 #include "Syntax/Parser.h"
 
@@ -235,6 +237,35 @@ static void fuzzCommand(StringRef bytes) try {
   require(!error.message.empty(), "a refusal has no reason");
 }
 
+static void fuzzSnapshot(StringRef bytes) try {
+  snapshot::Study study("run.pickle", std::make_unique<snapshot::Snapshot>(bytes),
+                        snapshot::Card{"card", int64_t{1} << 30});
+  llvm::vfs::InMemoryFileSystem files;
+  SourceManager sources;
+  Diagnostics diagnostics;
+  Workspace workspace(files, {}, sources, diagnostics);
+  workspace.load("input.wf", "model M {\n  input x: f32[2048, 1024]\n"
+                             "  output x |> Linear(1024, 1024) |> relu\n}\n");
+  auto analyses = analyzeFile(workspace, {lowerFlags(workspace, bytes.size() % 2 ? "A" : "")});
+  study.compare(*analyses.front(), sources);
+  snapshot::printText(llvm::nulls(), study, {});
+  snapshot::writeCsv(llvm::nulls(), study);
+  requireJson([&](raw_ostream &out) {
+    json::OStream stream(out);
+    stream.array([&] {
+      stream.object([&] { snapshot::writeJson(stream, study); });
+      for (const snapshot::Findings &gpu : study.gpus) {
+        snapshot::Drawing drawing(study, gpu);
+        writeSvg(llvm::nulls(), drawing.picture());
+        drawing.writePageData(stream);
+        drawing.writeTraceEvents(stream, 1);
+      }
+    });
+  });
+} catch (const snapshot::ReadError &error) {
+  require(!error.message.empty(), "a refusal has no reason");
+}
+
 const FuzzTarget &findTarget(StringRef name) {
   static constexpr auto Targets = std::to_array<FuzzTarget>({
       {"language", fuzzLanguage, true},
@@ -246,6 +277,7 @@ const FuzzTarget &findTarget(StringRef name) {
       {"archive", [](StringRef bytes) { fuzzImporter("model.keras", bytes); }, false},
       {"gguf", [](StringRef bytes) { fuzzImporter("model.gguf", bytes, {""}); }, false},
       {"onnx", [](StringRef bytes) { fuzzImporter("model.onnx", bytes); }, false},
+      {"snapshot", fuzzSnapshot, false},
   });
   for (const FuzzTarget &target : Targets)
     if (target.name == name)

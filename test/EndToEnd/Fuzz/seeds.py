@@ -120,10 +120,13 @@ def gguf() -> Iterator[bytes]:
     yield from written_by(TESTS / "Import" / "Gguf" / "Inputs" / "make.py", "--seeds")
 
 
-SEEDS = {
-    make.__name__: make
-    for make in (language, formatter, server, command, huggingface, keras, archive, onnx, gguf)
-}
+def snapshot() -> Iterator[bytes]:
+    for script in ("make.py", "runs.py"):
+        yield from written_by(TESTS / "Snapshot" / "Inputs" / script)
+
+
+TEXT_TARGETS = (language, formatter, server, command, huggingface, keras)
+SEEDS = {make.__name__: make for make in (*TEXT_TARGETS, archive, onnx, gguf, snapshot)}
 
 
 def seeds_of(target: str) -> list[bytes]:
@@ -142,6 +145,7 @@ def dictionary_of(target: str) -> str:
         "keras": "Import/Keras",
         "onnx": "Import/Onnx",
         "gguf": "Import/Gguf",
+        "snapshot": "Snapshot",
     }.get(target)
     root = TESTS.parent
     words = set()

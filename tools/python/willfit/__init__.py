@@ -6,14 +6,19 @@
 from ._api import Settings, analyze, fits, max_batch, max_batches, quantizations, serving_limits
 from ._errors import Diagnostic, TraceError, WillfitError, WillfitWarning
 from ._result import Device, Layer, Result, Serving
+from ._snapshot import LiveLine, OutOfMemory, RecordedGpu, Snapshot, read_snapshot
 
 __all__ = [
     "Device",
     "Diagnostic",
     "Layer",
+    "LiveLine",
+    "OutOfMemory",
+    "RecordedGpu",
     "Result",
     "Serving",
     "Settings",
+    "Snapshot",
     "TraceError",
     "WillfitError",
     "WillfitWarning",
@@ -22,5 +27,6 @@ __all__ = [
     "max_batch",
     "max_batches",
     "quantizations",
+    "read_snapshot",
     "serving_limits",
 ]

@@ -74,6 +74,8 @@ class Question:
         if "quantizations" in report and not errors:
             names = ", ".join(each["name"] for each in report["quantizations"])
             raise WillfitError(f"name one quantization ({names}), or ask `quantizations`")
+        if "snapshot" in report:
+            raise WillfitError("this is a memory snapshot, not a model; ask `read_snapshot`")
         if errors or not report["scenarios"]:
             raise WillfitError("\n".join(map(str, errors)) or "there are no figures", diagnostics)
         if len(report["scenarios"]) > 1:
