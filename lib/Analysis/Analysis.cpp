@@ -11,6 +11,7 @@
 #include "Parallel/SplitTensors.h"
 #include "Parallel/Stages.h"
 #include "Recipe/Follow.h"
+#include "Runtime/Cuda/Replay.h"
 #include "Scenario/Selectors.h"
 #include "Step/DefaultLoop.h"
 #include "Support/Resources.h"
@@ -93,6 +94,10 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
         "A pipeline is fed `accumulate` micro-batches. With {} its {} stages are never all busy; "
         "a full pipeline takes more memory.",
         settings.accumulate, stages.size()));
+  if (settings.benchmarksCudnn && settings.budget == settings.capacity().bytes &&
+      choosesPlans(module.forward))
+    module.doubts.emplace_back("`cudnn_benchmark` tries plans in whatever the card has free, which "
+                               "a budget does not limit");
   if (settings.parallel && settings.parallel->expert > 1)
     module.doubts.emplace_back(
         "a GPU whose experts are chosen more often than the rest takes more");

@@ -28,6 +28,13 @@ public:
   bool fitsAtWorst() override { return ofStep->fitsAtWorst() && Bounds::fitsAtWorst(); }
   std::vector<int64_t> reservedOverStep() override { return ofStep->reservedOverStep(); }
 
+  std::vector<Allowance> allowances() override {
+    std::vector<Allowance> all = ofStep->allowances();
+    all.insert(all.begin(), {"deepspeed", "gradients or weights that DeepSpeed may also hold",
+                             leeway.extraBytes});
+    return all;
+  }
+
   std::vector<std::string> assumptions() const override {
     std::vector<std::string> said = ofStep->assumptions();
     if (setUpExcess > 0)

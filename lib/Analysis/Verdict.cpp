@@ -25,6 +25,10 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
                 peak,         module.target, settings.allocator};
   work.capacityBytes = settings.capacity().bytes;
   work.driverBytes = settings.capacity().driverBytes;
+  // A budget stops no request. The events leave out other streams, and most steps of generation.
+  work.mayFillCard = settings.device && work.capacityBytes == settings.device->capacityBytes &&
+                     !settings.parallel && !settings.offload && settings.mode != Mode::Generate &&
+                     !settings.trainerRollout;
   work.benchmarksCudnn = settings.benchmarksCudnn;
   work.calibration = settings.device ? settings.device->calibration.get() : nullptr;
   work.compiled = settings.compiles() ? &settings.compile->options : nullptr;
@@ -56,6 +60,21 @@ std::unique_ptr<Bounds> boundsOf(const Analysis &analysis, const Rank &rank, con
 
 bool hasCeiling(const Analysis &analysis) { return analysis.module().doubts.empty(); }
 
+/// Shares out what lies between the expected figure and the ceiling. The last to be served go
+/// short, since a full card has no room for a larger cache.
+std::vector<Allowance> shareOut(int64_t bytes, std::vector<Allowance> claims,
+                                const Settings &settings) {
+  claims.push_back({"fragmentation", "blocks that pack worse in the allocator", bytes});
+  for (Allowance &claim : claims) {
+    claim.bytes = std::clamp<int64_t>(claim.bytes, 0, bytes);
+    bytes -= claim.bytes;
+    if (claim.key == "kept_output" && !settings.isTraining())
+      claim.removedBy.clear();
+  }
+  std::erase_if(claims, [](const Allowance &claim) { return claim.bytes == 0; });
+  return claims;
+}
+
 /// The stage with the highest peak need not reserve the most, so each figure is the largest of any.
 DeviceFit findFit(const Analysis &analysis) {
   if (analysis.deployment)
@@ -68,7 +87,10 @@ DeviceFit findFit(const Analysis &analysis) {
     Expectation expected = bounds->expected();
     fit.capacityBytes = work.capacityBytes;
     fit.lowerBytes = std::max(fit.lowerBytes, bounds->lower());
-    fit.upperBytes = std::max({fit.upperBytes, bounds->upper(), expected.totalBytes});
+    if (int64_t upper = std::max(bounds->upper(), expected.totalBytes); upper > fit.upperBytes) {
+      fit.upperBytes = upper;
+      fit.allowances = bounds->allowances();
+    }
     if (expected.totalBytes < fit.expectedBytes)
       continue;
     fit.allocatedBytes = expected.allocatedBytes;
@@ -77,6 +99,8 @@ DeviceFit findFit(const Analysis &analysis) {
     fit.failedAt = expected.failedAt;
     fit.assumptions = bounds->assumptions();
   }
+  fit.allowances =
+      shareOut(fit.upperBytes - fit.expectedBytes, std::move(fit.allowances), analysis.settings);
   fit.decide(hasCeiling(analysis));
   return fit;
 }

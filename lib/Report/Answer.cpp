@@ -144,6 +144,13 @@ void printBounds(raw_ostream &out, const Summary &summary, const ReportStyle &st
                 summary.analysis.module().doubts.empty() ? "every unknown at its worst"
                                                          : "of what is counted"});
     bounds.printText(out, 2);
+    Table allowances({{}, {"", Align::Right}, {}});
+    for (const Allowance &each : fit.allowances)
+      allowances.add({"+", style.bytes(each.bytes),
+                      each.what + (each.removedBy.empty()
+                                       ? ""
+                                       : fmt::format("; to settle it, `{}`", each.removedBy))});
+    allowances.printText(out, 4);
   }
   for (const std::string &assumption : fit.assumptions)
     out << "  " << printable(assumption) << '\n';

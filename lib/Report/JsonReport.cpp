@@ -244,6 +244,13 @@ private:
                  {"upper_bytes", fit->upperBytes}});
         json.attribute("verdict", nameOf(fit->verdict));
         json.attribute("assumptions", llvm::json::Array(fit->assumptions));
+        objects("allowances", fit->allowances, [&](const Allowance &each) {
+          json.attribute("unknown", each.key);
+          json.attribute("description", each.what);
+          json.attribute("bytes", each.bytes);
+          json.attribute("removed_by",
+                         each.removedBy.empty() ? Json(nullptr) : Json(each.removedBy));
+        });
       });
     if (analysis.deployment)
       json.attributeObject("serving", [&] { writeServing(json, summary); });

@@ -33,6 +33,9 @@ struct Workload {
   /// Null if it runs eagerly.
   const CompileOptions *compiled = nullptr;
   bool benchmarksCudnn = false;
+  /// The capacity is one that the allocator runs into, and all of its requests are among the
+  /// events.
+  bool mayFillCard = false;
   /// Null unless the card was measured.
   const struct Calibration *calibration = nullptr;
 };
@@ -72,6 +75,7 @@ public:
   /// The most that has been reserved so far, at the start of a step and after each of its events,
   /// in the expected run. Empty if nothing is reserved beyond the tensors.
   virtual std::vector<int64_t> reservedOverStep() { return {}; }
+  /// Each at its largest, the firmest first. They may add up to more or less than the ceiling has.
   virtual std::vector<Allowance> allowances() { return {}; }
   /// Sentences, for the report.
   virtual std::vector<std::string> assumptions() const { return {}; }

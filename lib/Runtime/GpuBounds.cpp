@@ -28,25 +28,32 @@ static int64_t collectiveBytes(ArrayRef<int64_t> groups) {
 }
 
 int64_t GpuBounds::expectedOverhead() const {
-  return work.driverBytes + expectedContext(work.target) + collectiveBytes(work.groups);
+  return work.driverBytes + context.expected + collectiveBytes(work.groups);
 }
 
 int64_t GpuBounds::largestOverhead() const {
-  return work.driverBytes + LargestContext + (2 * collectiveBytes(work.groups));
+  return work.driverBytes + context.most + (2 * collectiveBytes(work.groups));
 }
 
-int64_t GpuBounds::lower() {
+int64_t GpuBounds::opaqueMargins() const {
   int64_t margin = 0;
   for (StorageId id : work.memory.liveAfterForward)
     if (const Storage &storage = work.graph.storages[id]; storage.marginParts != 0)
       margin += storage.marginOf(work.valuation(storage.bytes));
-  return work.peakBytes - margin + LeastContext;
+  return margin;
+}
+
+int64_t GpuBounds::lower() { return work.peakBytes - opaqueMargins() + context.least; }
+
+std::vector<Allowance> GpuBounds::allowances() {
+  return {{"context", "a larger CUDA context", context.most - context.expected},
+          {"nccl", "larger buffers in NCCL", collectiveBytes(work.groups)}};
 }
 
 std::vector<std::string> GpuBounds::assumptions() const {
   std::vector<std::string> said{fmt::format(
-      "The CUDA context takes {} ({} to {}){}.", formatBytes(expectedContext(work.target)),
-      formatBytes(LeastContext), formatBytes(LargestContext),
+      "The CUDA context takes {} ({} to {}){}.", formatBytes(context.expected),
+      formatBytes(context.least), formatBytes(context.most),
       work.driverBytes > 0 ? fmt::format(", and the driver {}", formatBytes(work.driverBytes))
                            : "")};
   if (int64_t bytes = collectiveBytes(work.groups); bytes > 0)

@@ -35,12 +35,13 @@ constexpr Derivative Convolution{
       Size copies = repackedBytes(kernels, b.grad().type(), format) +
                     (b.needs(1) ? repackedBytes(kernels, b.inputType(0), format) : 0) +
                     (b.needs(0) ? repackedBytes(kernels, b.inputType(1), format) : 0);
-      for (auto [index, gradient] :
-           llvm::zip(computed, b.kernel()
-                                   .scratch(copies)
-                                   .workspace(kernels.convolutionWorkspace(
-                                       {b.inputType(0), b.inputType(1), b.resultType()}))
-                                   .makeAll(types)))
+      for (auto [index, gradient] : llvm::zip(
+               computed, b.kernel()
+                             .scratch(copies)
+                             .workspace(kernels.convolutionWorkspace(
+                                 {b.inputType(0), b.inputType(1), b.resultType(), b.attributes()[0],
+                                  b.attribute(1) != 0, b.builder.module.target}))
+                             .makeAll(types)))
         b.set(index, gradient);
     },
     &second::Convolution};
@@ -107,13 +108,14 @@ Tensor convolve(Operands conv, ArrayRef<Size> outputSize, const Window *window) 
   TensorType type(input.dtype(), shape, format);
   Shape attributes{conv.groups, conv.isTransposed};
   attributes.append(conv.spareTaps);
-  Tensor output =
-      Kernel(op, {input, conv.weight, conv.bias})
-          .attributes(attributes)
-          .scratch(repackedBytes(input.kernels(), input.type(), format) +
-                   repackedBytes(input.kernels(), conv.weight.type(), format))
-          .workspace(input.kernels().convolutionWorkspace({input.type(), conv.weight.type(), type}))
-          .make(type);
+  Tensor output = Kernel(op, {input, conv.weight, conv.bias})
+                      .attributes(attributes)
+                      .scratch(repackedBytes(input.kernels(), input.type(), format) +
+                               repackedBytes(input.kernels(), conv.weight.type(), format))
+                      .workspace(input.kernels().convolutionWorkspace(
+                          {input.type(), conv.weight.type(), type, conv.groups, conv.isTransposed,
+                           input.builder().module.target}))
+                      .make(type);
   return isBatched ? output : squeeze(output, 0);
 }
 

@@ -54,7 +54,8 @@ static Tensor convolveTo(const Tensor &input, const Tensor &weight, ArrayRef<Siz
                 {input, weight, Tensor()})
       .attributes(attributes)
       .scratch(copies)
-      .workspace(input.kernels().convolutionWorkspace({input.type(), weight.type(), type}))
+      .workspace(input.kernels().convolutionWorkspace(
+          {input.type(), weight.type(), type, groups, isTransposed, input.builder().module.target}))
       .make(type);
 }
 

@@ -82,7 +82,7 @@ Tensor transformKernel(StringRef name, const Derivative &derivative, const Tenso
   return Kernel({.name = name, .derivative = &derivative, .cost = transformCost}, input)
       .attributes(Shape(axes.begin(), axes.end()))
       .scratch(given.bytes() * copies)
-      .workspace({workspace, 2 * workspace})
+      .workspace({.expected = workspace, .largest = 2 * workspace, .isOptional = false})
       .make(type);
 }
 

@@ -1,6 +1,5 @@
 #include "Runtime/Cuda/CudaKernels.h"
 
-#include "Ops/Core/ConvolutionCall.h"
 #include "Ops/Second/Second.h"
 #include "Runtime/Cuda/Versions.h"
 
@@ -31,17 +30,6 @@ Size CudaKernels::embeddingBackwardScratch(Size indices, const Shape &table) con
   return indices > 3072
              ? 4 * (floorDiv(indices, 10) + std::min(indices, table[0])) * table[1] + 16 * indices
              : 0;
-}
-
-/// cuDNN's tensor-core kernels are channels-last, so it transposes other tensors into a workspace.
-/// PyTorch has its own depthwise kernel, which needs none.
-LibraryWorkspace CudaKernels::convolutionWorkspace(const ConvolutionCall &call) const {
-  const auto &[input, weight, output] = call;
-  if (weight.shape[1] == 1 && input.shape[1] > 1)
-    return {};
-  bool isTransposed = output.suggestedFormat() != MemoryFormat::ChannelsLast;
-  Size copies = weight.bytes() + (isTransposed ? input.bytes() + output.bytes() : 0);
-  return {copies, 2 * copies};
 }
 
 /// It keeps a mask of one byte for each element.

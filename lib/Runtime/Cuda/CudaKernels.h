@@ -17,7 +17,6 @@ public:
   bool widensInSoftmax(DType input) const override { return input == DType::F16; }
   /// The kernel first forms the product of the gradient and the result.
   Size softmaxBackwardScratch(const TensorType &result) const override { return result.bytes(); }
-  LibraryWorkspace convolutionWorkspace(const ConvolutionCall &call) const override;
   DType statisticsType(DType input) const override { return mathType(input); }
   MemoryFormat groupNormFormat(const TensorType & /*input*/) const override {
     return MemoryFormat::Contiguous;
@@ -29,6 +28,8 @@ public:
   // Attention.cpp
   FusedAttention chooseAttention(ArrayRef<Tensor> inputs, const Tensor &mask,
                                  const AttentionOptions &options) const override;
+  // Workspaces.cpp
+  LibraryWorkspace convolutionWorkspace(const ConvolutionCall &call) const override;
   // Recurrent.cpp
   RecurrentState fusedCell(Instance &layer, const Tensor &given,
                            const RecurrentState &previous) const override;

@@ -77,7 +77,7 @@ RecurrentPass CudaKernels::fusedStack(Instance &layer, const Tensor &given,
       TensorType(input.dtype(), {rows, own.size("hidden_size") * layer.kind->variant}).bytes();
   SmallVector<Tensor, 3> results =
       Kernel(CudnnStack, operands)
-          .workspace({gates, 2 * gates})
+          .workspace({.expected = gates, .largest = 2 * gates, .isOptional = false})
           .makeAll({{input.dtype(),
                      {input.size(0), input.size(1),
                       recurrentWidth(own) * (own.flag("bidirectional") ? 2 : 1)}},

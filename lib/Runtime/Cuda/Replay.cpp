@@ -1,38 +1,56 @@
 #include "Runtime/Cuda/Replay.h"
 
+#include "Device/Calibration.h"
 #include "Runtime/Cuda/GraphPool.h"
 #include "Runtime/Cuda/Versions.h"
+
+#include <llvm/ADT/BitVector.h>
+
+#include <set>
 
 namespace willfit {
 namespace {
 
 using Block = CachingAllocator::Block;
 
+/// More than any run asks for, and small enough to double.
+constexpr int64_t BoundlessCard = int64_t{1} << 60;
+
 class Replayer {
 public:
   Replayer(const Workload &work, int64_t capacity, Unknowns unknowns)
       : work(work), graph(work.graph), version(work.target), valuation(work.valuation),
-        isWorst(unknowns == Unknowns::Worst), pool(recordGraphs(work, isWorst)),
-        allocator(work.allocator, std::max<int64_t>(capacity - pool.reservedBytes, 0),
+        unknowns(unknowns), pool(recordGraphs(work, unknowns.isWorst)),
+        allocator(work.allocator,
+                  std::clamp<int64_t>(capacity - pool.reservedBytes, 0, BoundlessCard),
                   [this](int64_t size) { return placeSegment(size); }),
-        held(graph.storages.size()) {}
+        held(graph.storages.size()), isZeroedLate(graph.storages.size()) {
+    if (unknowns.zeroesLate && work.keptGradients)
+      for (StorageId gradient : *work.keptGradients)
+        isZeroedLate.set(gradient.index);
+  }
 
   Replay run(std::vector<int64_t> *trace = nullptr) {
-    for (bool isInput : {false, true})
-      for (ValueId resident : graph.residents)
-        if ((graph.storageOf(resident).role == Role::Input) == isInput)
-          take(valuation(graph.storageOf(resident).bytes));
+    for (ValueId resident : graph.residents)
+      if (graph.storageOf(resident).role != Role::Input)
+        take(valuation(graph.storageOf(resident).bytes));
+    moveInputs();
     int64_t residentBytes = allocator.peakAllocatedBytes();
-    if (isWorst && work.keptOutputs)
+    if (unknowns.isWorst && work.keptOutputs)
       for (Size bytes : *work.keptOutputs)
         take(valuation(bytes));
     ArrayRef<MemoryEvent> events = work.events;
     play(events.take_front(work.memory.firstEvent));
     constexpr int MostSteps = 8;
-    int64_t before = -1;
-    for (int step = 0;
-         step < MostSteps && before != allocator.peakReservedBytes() && !result.hasRunOut; ++step) {
+    // A full card reserves no more from step to step, while its blocks may still shift.
+    int leastSteps = unknowns.movesInputs ? 2 : 1;
+    int64_t before = 0;
+    for (int step = 0; step < MostSteps && !result.hasRunOut &&
+                       (step < leastSteps || before != allocator.peakReservedBytes());
+         ++step) {
       before = allocator.peakReservedBytes();
+      if (unknowns.movesInputs)
+        moveInputs();
       if (trace)
         playTraced(events.drop_front(work.memory.firstEvent), *trace);
       else
@@ -69,23 +87,78 @@ private:
       allocator.free(block);
   }
 
+  void giveAll(ArrayRef<Block *> blocks) {
+    for (Block *block : blocks)
+      give(block);
+  }
+
+  void moveInputs() {
+    std::vector<Block *> last = std::exchange(inputs, {});
+    for (ValueId resident : graph.residents)
+      if (graph.storageOf(resident).role == Role::Input)
+        inputs.push_back(take(valuation(graph.storageOf(resident).bytes)));
+    giveAll(last);
+  }
+
+  int64_t blasWorkspaceBytes() const {
+    int64_t measured = work.calibration ? work.calibration->blasWorkspaceBytes : 0;
+    return measured > 0 ? measured : version.blasWorkspaceBytes();
+  }
+
+  /// False if there is no room for it.
+  bool borrow(int64_t bytes) {
+    Block *block = bytes > 0 ? allocator.allocate(bytes) : nullptr;
+    give(block);
+    return block || bytes == 0;
+  }
+
+  /// The bytes of the usual plan and of the largest.
+  std::pair<int64_t, int64_t> sizePlans(const LibraryWorkspace &workspace) const {
+    if (const Calibration *card = work.calibration)
+      if (auto found = card->workspaces.find(std::string_view(workspace.kind));
+          found != card->workspaces.end()) {
+        auto share = [&](double part) {
+          return static_cast<int64_t>(std::min(
+              part * static_cast<double>(valuation(workspace.ofTensors)), double{BoundlessCard}));
+        };
+        // It measured a few shapes of each kind, which bound no others.
+        constexpr double ForOtherShapes = 1.25;
+        return {share(found->second.usual), share(found->second.largest * ForOtherShapes)};
+      }
+    return {valuation(workspace.expected), valuation(workspace.largest)};
+  }
+
+  /// cuDNN skips a plan whose workspace does not fit, so this never runs a job out of memory.
+  void convolve(const LibraryWorkspace &workspace) {
+    auto [usual, largest] = sizePlans(workspace);
+    if (work.benchmarksCudnn &&
+        timedShapes.emplace(workspace.kind, valuation(workspace.ofTensors), isBackward).second) {
+      // The plans are timed in one workspace. The cache is then emptied, as for any request that no
+      // card could meet.
+      borrow(largest);
+      borrow(2 * BoundlessCard);
+    }
+    if (unknowns.plans == Plans::Usual || (unknowns.plans == Plans::Largest && !borrow(largest)))
+      borrow(usual);
+  }
+
   /// Each thread has its own cuBLAS handle, and the backward pass runs on a second.
   void useLibraries(const Operation &operation) {
     Block *scratch = take(valuation(operation.scratch));
     if (operation.library != Library::None && !version.keepsBlasWorkspace()) {
-      give(take(version.blasWorkspaceBytes()));
+      give(take(blasWorkspaceBytes()));
     } else if (operation.library != Library::None) {
       if (!std::exchange(hasBlasWorkspace[isBackward], true))
-        take(version.blasWorkspaceBytes());
+        take(blasWorkspaceBytes());
       if (operation.library == Library::BlasWithEpilogue && version.hasLtWorkspace() &&
           !std::exchange(hasLtWorkspace, version.keepsLtWorkspace()))
         if (Block *block = take(MiB); !hasLtWorkspace)
           give(block);
     }
-    // cuDNN skips a plan whose workspace does not fit, so this never runs a job out of memory.
-    if (const LibraryWorkspace *workspace = operation.workspace)
-      if (int64_t bytes = valuation(isWorst ? workspace->largest : workspace->expected); bytes > 0)
-        give(allocator.allocate(bytes));
+    if (const LibraryWorkspace *workspace = operation.workspace; workspace && workspace->isOptional)
+      convolve(*workspace);
+    else if (workspace)
+      give(take(valuation(unknowns.isWorst ? workspace->largest : workspace->expected)));
     give(scratch);
   }
 
@@ -93,15 +166,21 @@ private:
     for (const MemoryEvent &event : events) {
       current = &graph.operations[event.operation];
       if (event.kind == MemoryEvent::Kind::Free) {
-        give(std::exchange(held[event.storage], nullptr));
+        Block *block = std::exchange(held[event.storage], nullptr);
+        if (!isBackward && isZeroedLate[event.storage.index])
+          lastGradients.push_back(block);
+        else
+          give(block);
       } else if (pool.reservedBytes > 0 && isCompiledKernel(*current)) {
         continue;
       } else if (event.kind == MemoryEvent::Kind::Allocate) {
         const Storage &storage = graph.storages[event.storage];
         int64_t bytes = valuation(storage.bytes);
-        held[event.storage] = take(isWorst ? bytes + storage.marginOf(bytes) : bytes);
+        held[event.storage] = take(unknowns.isWorst ? bytes + storage.marginOf(bytes) : bytes);
       } else if (current->effect == Effect::Phase) {
         isBackward = current->phase() == phase::Backward;
+        if (isBackward)
+          giveAll(std::exchange(lastGradients, {}));
       } else {
         useLibraries(*current);
       }
@@ -145,11 +224,15 @@ private:
   const Graph &graph;
   CudaVersion version;
   SizeContext::Valuation &valuation;
-  bool isWorst;
+  Unknowns unknowns;
   int64_t nextAddress = 0;
   GraphPool pool;
   CachingAllocator allocator;
   IdVector<StorageId, Block *> held;
+  llvm::BitVector isZeroedLate;
+  std::vector<Block *> lastGradients;
+  std::vector<Block *> inputs;
+  std::set<std::tuple<StringRef, int64_t, bool>> timedShapes;
   const Operation *current = nullptr;
   bool isBackward = false;
   std::array<bool, 2> hasBlasWorkspace{};
@@ -159,14 +242,19 @@ private:
 
 } // namespace
 
+bool choosesPlans(const Graph &graph) {
+  return llvm::any_of(graph.operations, [](const Operation &each) {
+    return each.workspace && each.workspace->isOptional;
+  });
+}
+
 Replay replayAllocations(const Workload &work, int64_t capacity, Unknowns unknowns) {
   return Replayer(work, capacity, unknowns).run();
 }
 
 std::vector<int64_t> traceReserved(const Workload &work, int64_t capacity) {
-
   std::vector<int64_t> trace;
-  Replay replay = Replayer(work, capacity, Unknowns::Expected).run(&trace);
+  Replay replay = Replayer(work, capacity, Unknowns()).run(&trace);
   // Past the point of running out, it shows what a card without a limit would reserve.
   return replay.hasRunOut && capacity < INT64_MAX ? traceReserved(work, INT64_MAX) : trace;
 }

@@ -13,8 +13,23 @@ struct Replay {
   const Operation *failedAt = nullptr;
 };
 
-/// What to take for the sizes that only the libraries know.
-enum class Unknowns : uint8_t { Expected, Worst };
+/// Which plan cuDNN takes for each convolution, if its workspace fits.
+enum class Plans : uint8_t { Leanest, Usual, Largest };
+
+/// What to take for all that the scenario does not say. By default, it is the expected run.
+struct Unknowns {
+  Plans plans = Plans::Usual;
+  /// The loop keeps `Workload::keptOutputs`, and what a library cannot do without is at its
+  /// largest.
+  bool isWorst = false;
+  /// The loop keeps `Workload::keptGradients` until the next backward pass.
+  bool zeroesLate = false;
+  /// Each step's inputs arrive while the last step's are still held.
+  bool movesInputs = false;
+};
+
+/// Whether it has a convolution that cuDNN runs.
+bool choosesPlans(const Graph &graph);
 
 Replay replayAllocations(const Workload &work, int64_t capacity, Unknowns unknowns);
 

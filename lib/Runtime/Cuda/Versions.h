@@ -2,6 +2,7 @@
 #pragma once
 
 #include "IR/Target.h"
+#include "IR/TensorType.h"
 #include "Support/Units.h"
 
 namespace willfit {
@@ -15,6 +16,11 @@ struct CudaVersion : Target {
     return capability >= 90 && capability < 110 && (torchMinor >= 11 || torchMinor == 9);
   }
   bool sharesHeadsInEfficientAttention() const { return torchMinor >= 14; }
+
+  /// cuDNN may run f32 as TF32 unless it is told not to.
+  bool hasTensorCoresFor(DType dtype) const {
+    return dtype != DType::F64 && capability >= (dtype == DType::F16 ? 70 : 80);
+  }
 
   /// From CublasHandlePool.cpp.
   int64_t blasWorkspaceBytes() const {

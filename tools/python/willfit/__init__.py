@@ -5,10 +5,11 @@
 
 from ._api import Settings, analyze, fits, max_batch, max_batches, quantizations, serving_limits
 from ._errors import Diagnostic, TraceError, WillfitError, WillfitWarning
-from ._result import Device, Layer, Result, Serving
+from ._result import Allowance, Device, Layer, Result, Serving
 from ._snapshot import LiveLine, OutOfMemory, RecordedGpu, Snapshot, read_snapshot
 
 __all__ = [
+    "Allowance",
     "Device",
     "Diagnostic",
     "Layer",

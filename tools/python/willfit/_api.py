@@ -158,7 +158,7 @@ def analyze(model_or_path: Any, inputs: Any = None, **settings: "Unpack[Settings
         Result,
         scenario,
         layers=[record(Layer, each) for each in scenario["layers"]],
-        device=record(Device, scenario["device"]) if "device" in scenario else None,
+        device=Device.from_json(scenario["device"]) if "device" in scenario else None,
         serving=record(Serving, scenario["serving"]) if "serving" in scenario else None,
         diagnostics=diagnostics,
         json=scenario,

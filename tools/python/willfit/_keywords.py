@@ -19,6 +19,7 @@ class ScenarioSettings(TypedDict, total=False):
     device: str | None
     torch_version: str | None
     allocator: str | None
+    cudnn_benchmark: bool | None
     lora: values.Code
     quantize: values.Code
     parallel: values.Code

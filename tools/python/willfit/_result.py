@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Literal, TypeVar
 
 from ._errors import Diagnostic
@@ -33,6 +33,16 @@ class Layer:
 
 
 @dataclass(frozen=True)
+class Allowance:
+    """One unknown's part of what lies between the expected figure and the ceiling."""
+
+    unknown: str
+    description: str
+    bytes: int
+    removed_by: str | None
+
+
+@dataclass(frozen=True)
 class Device:
     name: str
     capacity_bytes: int
@@ -43,6 +53,12 @@ class Device:
     upper_bytes: int
     verdict: Verdict
     assumptions: list[str]
+    allowances: list[Allowance] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Device":
+        allowances = [record(Allowance, each) for each in data.get("allowances", [])]
+        return record(cls, data, allowances=allowances)
 
 
 @dataclass(frozen=True)
