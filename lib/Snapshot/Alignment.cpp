@@ -83,6 +83,7 @@ Alignment findStep(ArrayRef<int64_t> predicted, ArrayRef<int64_t> recorded, Arra
                    bool wantsEnd) {
   constexpr size_t Window = 192;
   constexpr size_t MostHints = 3;
+  constexpr size_t PastChance = 8;
   hints = hints.take_back(MostHints);
   std::vector<size_t> starts = likelyStarts(predicted, recorded);
   llvm::append_range(starts, hints);
@@ -90,13 +91,16 @@ Alignment findStep(ArrayRef<int64_t> predicted, ArrayRef<int64_t> recorded, Arra
   llvm::sort(starts);
   starts.erase(llvm::unique(starts), starts.end());
   std::optional<Alignment> best;
-  // Where sizes say little, as at another batch, the frames are trusted for the start.
+  // Unless nearly all sizes agree, the frames are trusted for the start: like blocks mislead.
   auto rank = [&](const Alignment &each) {
     bool isHinted = hints.empty() ? each.begin == 0 : llvm::is_contained(hints, each.begin);
-    bool isSure = each.isConvincing() && 2 * each.reached >= predicted.size();
     bool isAtEnd = wantsEnd && each.end == recorded.size() &&
                    ((isHinted && !hints.empty()) || (each.isConvincing() && each.pairs.size() > 1));
-    return std::tuple(isAtEnd, isSure, isHinted && !isSure, each.score());
+    bool isSure = each.isConvincing() && (2 * each.reached >= predicted.size() ||
+                                          (isAtEnd && each.pairs.size() >= PastChance));
+    bool isCertain = isSure && each.isClose();
+    bool isFramed = isHinted && !hints.empty() && !isCertain;
+    return std::tuple(isAtEnd, isCertain, isFramed, isSure, isHinted && !isSure, each.score());
   };
   for (size_t start : starts)
     if (Alignment each = alignFrom(predicted, recorded, start, Window);

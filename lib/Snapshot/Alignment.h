@@ -17,6 +17,8 @@ struct Alignment {
   int64_t score() const;
   /// At least half of the predicted sizes that were reached have a partner.
   bool isConvincing() const { return !pairs.empty() && 2 * pairs.size() >= reached; }
+  /// Nine in ten have.
+  bool isClose() const { return !pairs.empty() && 10 * pairs.size() >= 9 * reached; }
 };
 
 /// The step among `recorded` that is most like `predicted`, and of equal ones the last. Steps are

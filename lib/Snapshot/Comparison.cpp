@@ -131,6 +131,8 @@ private:
     Alignment other = findStep(opening.sizes, recorded.sizes, hints, wantsEnd);
     int64_t start = totalBefore(other.begin);
     bool isCloser = std::abs(start - opening.startBytes) < std::abs(start - predicted.startBytes);
+    if (!isCloser && !other.isClose())
+      return;
     bool isSameStep = other.begin == alignment.begin;
     if (isSameStep ? other.score() + isCloser > alignment.score()
                    : other.isConvincing() &&
