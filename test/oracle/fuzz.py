@@ -197,7 +197,7 @@ def main() -> int:
             if options.events:
                 print(f"{number}: willfit refuses: {str(error).splitlines()[0]}")
             continue
-        except (RuntimeError, ValueError, IndexError) as error:
+        except (RuntimeError, ValueError, IndexError, AssertionError) as error:
             failed += 1
             print(f"{number}: PyTorch refuses: {str(error).splitlines()[0][:160]}")
             found = []

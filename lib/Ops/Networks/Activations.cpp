@@ -14,7 +14,16 @@ constexpr Derivative ByInput{saves::input(0), rules::elementwise, &Second};
 template <const Derivative &Second>
 constexpr Derivative ByResult{saves::result(0), rules::elementwise, &Second};
 constexpr const Derivative *Kinked = &ByInput<second::Piecewise>;
-constexpr const Derivative *Rectified = &ByResult<second::Piecewise>;
+
+/// These kernels take the saved tensor as their first operand, so it decides the layout.
+void laidOutAsSaved(Backward &b) {
+  const TensorType &grad = b.grad().type();
+  const Tensor &saved = b.input() ? b.input() : b.result();
+  b.set(0, b.kernel().make(elementwiseType(grad.dtype, grad.shape, {&saved.type(), &grad})));
+}
+constexpr Derivative Gated{saves::input(0), laidOutAsSaved, &second::Piecewise};
+constexpr Derivative GatedByResult{saves::result(0), laidOutAsSaved, &second::Piecewise};
+constexpr const Derivative *Rectified = &GatedByResult;
 constexpr Derivative Swish{saves::input(0), second::siluGradient};
 constexpr Derivative Mish{saves::input(0), second::mishGradient};
 
@@ -32,7 +41,7 @@ struct Activation {
 constexpr auto Activations = std::to_array<Activation>({
     {"ReLU", "relu", "inplace=False", Rectified, Rectified, true},
     {"ReLU6", "relu6", "inplace=False", Kinked, Kinked, true},
-    {"LeakyReLU", "leaky_relu", "negative_slope=0.01, inplace=False", Kinked, Rectified},
+    {"LeakyReLU", "leaky_relu", "negative_slope=0.01, inplace=False", &Gated, Rectified},
     {"ELU", "elu", "alpha=1.0, inplace=False", &ByInput<second::Elu>, &ByResult<second::Elu>},
     {"SELU", "selu", "inplace=False", &ByInput<second::Elu>, &ByResult<second::Elu>},
     {"CELU", "celu", "alpha=1.0, inplace=False", &ByInput<second::Elu>, &ByResult<second::Elu>},
@@ -46,7 +55,7 @@ constexpr auto Activations = std::to_array<Activation>({
     {"Softshrink", "softshrink", "lambd=0.5", Kinked},
     {"Softplus", "softplus", "beta=1.0, threshold=20.0", &ByInput<second::Softplus>,
      &ByInput<second::Softplus>, false, Cast::FloatOnCuda},
-    {"Threshold", "threshold", "threshold, value, inplace=False", Kinked, Kinked, true},
+    {"Threshold", "threshold", "threshold, value, inplace=False", &Gated, &Gated, true},
 });
 
 Object activate(Arguments &a) {

@@ -17,9 +17,15 @@ constexpr Derivative VolumeMaxPooling{saves::input(0) | saves::result(1), rules:
                                       &second::SavingAdjoint};
 constexpr Derivative VolumeAveragePooling{saves::input(0), rules::contiguous,
                                           &second::SavingAdjoint};
+/// It gathers from the gradient, once that is laid out as the indices are.
 constexpr Derivative Unpooling{
     saves::input(1),
-    [](Backward &b) { b.setAllByKernel(formatKeptOnCpu(b.builder.kernels, b.inputType())); },
+    [](Backward &b) {
+      Tensor original =
+          std::exchange(b.grads[0], contiguous(b.grad(), b.inputType(1).suggestedFormat()));
+      b.set(0, b.kernel().make(b.gradientType(0)));
+      b.grads[0] = original;
+    },
     &second::Adjoint};
 /// CUDA's kernel for this works on contiguous copies of all that it reads and writes.
 constexpr Derivative AdaptiveMaxPooling{

@@ -23,13 +23,14 @@ def is_channels_last(tensor: Any) -> bool | None:
     return None if plain == laid_out else bool(tensor.stride() == laid_out)
 
 
-def format_of(weights: Iterable[Any]) -> tuple[bool, str | None]:
-    """Whether the setting is needed, and what it then misses."""
+def format_of(weights: Iterable[Any], inputs: Iterable[Any] = ()) -> tuple[bool, str | None]:
+    """Whether the setting is needed, and what it then misses. The `inputs` are channels-last."""
     found = {(each.dim(), last) for each in weights if (last := is_channels_last(each)) is not None}
-    if (5, True) in found:
+    ranks = {rank for rank, last in found if last} | {each.dim() for each in inputs}
+    if 5 in ranks:
         return False, VOLUMES
-    if (4, True) not in found:
+    if not ranks:
         return False, None
     if (5, False) in found:  # the setting is `model.to`, which would refuse those
         return False, "`channels_last` is not followed beside weights of rank 5"
-    return True, MIXED if (4, False) in found else None
+    return True, MIXED if found >= {(4, True), (4, False)} else None

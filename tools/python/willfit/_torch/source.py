@@ -190,8 +190,9 @@ class Importer:
         if draft.compiled:
             settings.append(f"compile = {setting_for(draft.compiled)}")
             source.warnings += [UNLIKE] * (len(set(draft.compiled)) > 1)
-        weights = [*self.module.parameters(), *self.example.channels_last]
-        is_channels_last, missed = formats.format_of(weights)
+        is_channels_last, missed = formats.format_of(
+            self.module.parameters(), self.example.channels_last
+        )
         settings += [formats.SETTING] * is_channels_last
         source.warnings += [missed] if missed else []
         if settings:
