@@ -15,6 +15,8 @@ constexpr Derivative InGradientFormat{
     saves::Nothing, [](Backward &b) { b.setAllByKernel(b.grad().type().suggestedFormat()); },
     &second::Adjoint};
 
+constexpr Derivative Bicubic{saves::Nothing, rules::contiguous, &second::Adjoint};
+
 /// Constant padding that adds nothing clones what is left, and so keeps the order of the axes.
 TensorType paddedType(const TensorType &input, ArrayRef<Size> shape, ArrayRef<Size> amounts,
                       int sign) {
@@ -104,7 +106,8 @@ Object interpolate(Arguments &a) {
   size.insert(size.begin(), {input.size(0), input.size(1)});
   // How many neighbours it reads on each axis.
   int taps = mode == "bicubic" ? 4 : rank == 0 ? 1 : 2;
-  return Kernel({"upsample", OpClass::Opaque, &InGradientFormat}, input)
+  return Kernel({"upsample", OpClass::Opaque, mode == "bicubic" ? &Bicubic : &InGradientFormat},
+                input)
       .attributes({taps})
       .make({input.dtype(), size, input.type().suggestedFormat()});
 }
