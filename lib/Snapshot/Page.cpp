@@ -118,6 +118,14 @@ private:
         calls.push_back({plainText(frame->place()), intern(frame->function), parent});
       call = found->second;
     }
+    // Autograd's nodes stand in for the calls that its thread lacks.
+    if (!site.line) {
+      std::string name = site.operation.empty() ? "no frames" : plainText(site.operation);
+      auto [found, isNew] = nodeIndices.try_emplace(name, calls.size());
+      if (isNew)
+        calls.push_back({name, intern("no Python frame"), 0});
+      call = found->second;
+    }
     places.push_back({plainText(site.line ? site.line->place() : ""),
                       plainText(site.line ? site.line->function : "")});
     return siteIndices[&site] = {call, intern(site.operation), places.size() - 1};
@@ -130,6 +138,7 @@ private:
   Array places;
   Array calls;
   llvm::StringMap<size_t> stringIndices;
+  llvm::StringMap<int64_t> nodeIndices;
   llvm::DenseMap<const Site *, Indices> siteIndices;
   llvm::DenseMap<std::pair<int64_t, const Frame *>, int64_t> callIndices;
 };

@@ -4,7 +4,10 @@ namespace willfit::snapshot {
 
 const Segment *Segments::find(int64_t address) const {
   auto above = byAddress.upper_bound(address);
-  return above != byAddress.begin() && address < (--above)->second.end() ? &above->second : nullptr;
+  if (above == byAddress.begin())
+    return nullptr;
+  const Segment &below = std::prev(above)->second;
+  return address < below.end() ? &below : nullptr;
 }
 
 void Segments::insert(const Segment &segment) {
@@ -33,12 +36,12 @@ void Segments::remove(int64_t address, int64_t size) {
   int64_t end = address + size;
   while (size > 0) {
     auto above = byAddress.lower_bound(end);
-    if (above == byAddress.begin() || (--above)->second.end() <= address)
+    if (above == byAddress.begin() || std::prev(above)->second.end() <= address)
       return;
-    Segment lower = above->second;
+    Segment lower = std::prev(above)->second;
     Segment upper = lower;
     total -= lower.size;
-    byAddress.erase(above);
+    byAddress.erase(lower.address);
     upper.size = upper.end() - end;
     upper.address = end;
     lower.size = address - lower.address;

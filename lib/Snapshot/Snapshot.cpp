@@ -20,6 +20,7 @@ class Reader {
   using Type = Datum::Type;
   using Action = Entry::Action;
   using Fields = ArrayRef<Datum>;
+  static constexpr int64_t Required = INT64_MIN;
 
 public:
   Reader(Snapshot &snapshot, StringRef bytes)
@@ -90,21 +91,21 @@ private:
     return pickle.text(find(fields, key)).take_front(limits::NameBytes);
   }
 
-  int64_t integer(Fields fields, StringRef key, std::optional<int64_t> fallback = {}) const {
+  int64_t integer(Fields fields, StringRef key, int64_t fallback = Required) const {
     Datum value = find(fields, key);
-    if (value.type() == Type::None && fallback)
-      return *fallback;
+    if (value.type() == Type::None && fallback != Required)
+      return fallback;
     if (value.type() != Type::Integer && value.type() != Type::Wide)
       refuse("`{}` is missing, or is not an integer", key);
     return value.payload();
   }
 
   /// Some devices' addresses have their top bits set.
-  int64_t address(Fields fields, StringRef key, std::optional<int64_t> fallback = {}) const {
+  int64_t address(Fields fields, StringRef key, int64_t fallback = Required) const {
     return integer(fields, key, fallback) & llvm::maxIntN(57);
   }
 
-  int64_t size(Fields fields, StringRef key, std::optional<int64_t> fallback = {}) {
+  int64_t size(Fields fields, StringRef key, int64_t fallback = Required) {
     int64_t bytes = integer(fields, key, fallback);
     sumOfBytes += std::max<int64_t>(bytes, 0);
     if (bytes < 0 || bytes > limits::BlockBytes || sumOfBytes > limits::SumOfBytes ||

@@ -167,6 +167,8 @@ void printComparison(raw_ostream &out, const Comparison &comparison, const Repor
     table.add({"peak of the whole step", "", style.bytes(analysis.worst().memory.peakBytes)});
   else if (comparison.peaks.empty())
     add("requested", history.peakRequested, analysis.worst().memory.peakBytes);
+  if (!comparison.peaks.empty() && history.peakRequested > comparison.peaks.back().recorded)
+    table.add({"requested at most, in all", style.bytes(history.peakRequested)});
   if (std::optional<DeviceFit> fit = judge(analysis); fit && !comparison.isCutShort) {
     add("allocated at most, in all", comparison.findings.peakAllocated(), fit->allocatedBytes);
     add("reserved at most, in all", history.peakReserved, fit->reservedBytes);
