@@ -178,9 +178,9 @@ void reportVerdict(const Analysis &analysis, Diagnostics &diagnostics) {
   Diagnostic &error = diagnostics.report(
       isBudget ? Diag::OverBudget : Diag::OutOfMemory, settings.range,
       fmt::format("the {} of {} is {} over {}",
-                  !settings.runtime->hasDeviceMemory() ? "peak"
-                  : isCertain                          ? "floor"
-                                                       : "expected need",
+                  !settings.runtime->hasDeviceMemory() && !settings.compiles() ? "peak"
+                  : isCertain                                                  ? "floor"
+                                                                               : "expected need",
                   formatBytes(needed), formatBytes(needed - fit->capacityBytes), limit));
   if (analysis.deployment) {
     if (!analysis.deployment->refusal.empty())

@@ -1,5 +1,5 @@
-// Eager PyTorch on the CPU, where the tensors are all that is counted.
-#include "Runtime/Bounds.h"
+// PyTorch on the CPU, where the tensors are all that is counted.
+#include "Runtime/Compile/Margins.h"
 #include "Runtime/Cpu/CpuKernels.h"
 #include "Runtime/Runtime.h"
 
@@ -10,8 +10,13 @@ namespace {
 class HostBounds : public Bounds {
 public:
   using Bounds::Bounds;
+  int64_t lower() override { return work.peakBytes - compiledFloorMargin(work); }
+  int64_t upper() override { return work.peakBytes + compiledCeilingMargin(work); }
   std::vector<std::string> assumptions() const override {
-    return {"On the CPU, the peak of the tensors is all that is judged."};
+    std::vector<std::string> said{"On the CPU, the peak of the tensors is all that is judged."};
+    if (work.compiled)
+      said.push_back(describeCompiledMargins());
+    return said;
   }
 };
 

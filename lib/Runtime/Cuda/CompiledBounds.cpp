@@ -6,32 +6,9 @@
 
 namespace willfit {
 
-/// In hundredths of what the compiler has a say in. They cover every case recorded in test/Compile.
-static constexpr int64_t CompiledMarginBelow = 50;
-static constexpr int64_t CompiledMarginAbove = 25;
 /// A benchmark clears the L2 cache by filling a buffer. Triton's is this large, and Inductor's
 /// less.
 static constexpr int64_t CacheFlushBytes = 256 * MiB;
-
-/// The peak, less what is there before the step starts.
-static int64_t bytesOfStep(const Workload &work) {
-  int64_t bytes = work.peakBytes;
-  for (ValueId resident : work.graph.residents)
-    bytes -= work.valuation(work.graph.storageOf(resident).bytes);
-  for (const MemoryEvent &event : work.events.take_front(work.memory.firstEvent))
-    if (event.kind != MemoryEvent::Kind::Mark)
-      bytes -= work.valuation(work.graph.storages[event.storage].bytes) *
-               (event.kind == MemoryEvent::Kind::Allocate ? 1 : -1);
-  return std::max<int64_t>(bytes, 0);
-}
-
-int64_t compiledFloorMargin(const Workload &work) {
-  return work.compiled ? bytesOfStep(work) / 100 * CompiledMarginBelow : 0;
-}
-
-int64_t compiledCeilingMargin(const Workload &work) {
-  return work.compiled ? bytesOfStep(work) / 100 * CompiledMarginAbove : 0;
-}
 
 /// `pad_mm` may pad a product whose sizes are not multiples of 16 bytes.
 static bool mayBePadded(const Workload &work, const Operation &product) {
@@ -104,10 +81,7 @@ int64_t tuningExcess(const Workload &work) {
 }
 
 std::vector<std::string> compiledAssumptions(const Workload &work) {
-  std::vector<std::string> said{fmt::format(
-      "The compiler may choose otherwise, so the floor takes {}% less of what the step allocates, "
-      "and the ceiling {}% more.",
-      CompiledMarginBelow, CompiledMarginAbove)};
+  std::vector<std::string> said{describeCompiledMargins()};
   if (int64_t bytes = tuningExcess(work); bytes > 0)
     said.push_back(fmt::format("Inductor times kernels in the first step, and may pad matrix "
                                "products; the ceiling takes {} for that.",

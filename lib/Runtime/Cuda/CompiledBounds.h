@@ -1,13 +1,9 @@
 // What `torch.compile` adds to the bounds of a run on CUDA. docs/compile.md has the reasons.
 #pragma once
 
-#include "Runtime/Bounds.h"
+#include "Runtime/Compile/Margins.h"
 
 namespace willfit {
-
-/// How far the compiler's real choices may put the peak under ours, and over it.
-int64_t compiledFloorMargin(const Workload &work);
-int64_t compiledCeilingMargin(const Workload &work);
 
 /// How far the first step's benchmarks, or a padded product, could go over the peak.
 int64_t tuningExcess(const Workload &work);
