@@ -39,10 +39,10 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
   if (settings.runsStep || (settings.isTraining() && settings.effectiveTrainer() != Trainer::None))
     return work;
   if (!settings.isKeepOutputSet) {
-    SmallVector<Size, 1> &kept = work.keptOutputs.emplace();
+    SmallVector<const Storage *, 1> &kept = work.keptOutputs.emplace();
     if (!settings.parallel || rank.stage + rank.followers + 1 == settings.parallel->stages)
       for (ValueId output : module.outputs)
-        kept.push_back(module.forward.storageOf(output).bytes);
+        kept.push_back(&module.forward.storageOf(output));
   }
   // DeepSpeed's step drops the gradients, whatever the loop does.
   bool isZero =

@@ -28,7 +28,7 @@ struct Workload {
 
   /// Unless the scenario says otherwise, a real loop may keep the model's outputs until the next
   /// replace them, and its gradients until just before the next backward pass.
-  std::optional<SmallVector<Size, 1>> keptOutputs = {};
+  std::optional<SmallVector<const Storage *, 1>> keptOutputs = {};
   std::optional<ArrayRef<StorageId>> keptGradients = {};
   /// Null if it runs eagerly.
   const CompileOptions *compiled = nullptr;

@@ -39,11 +39,17 @@ int64_t CudaBounds::largestTensor() const {
   return largest;
 }
 
+/// Those that the backward pass does not keep anyway.
 int64_t CudaBounds::keptOutputs() const {
   int64_t bytes = 0;
   if (work.keptOutputs)
-    for (Size each : *work.keptOutputs)
-      bytes += work.valuation(each);
+    for (const Storage *output : *work.keptOutputs) {
+      bool isSaved = work.memory.peakIn(phase::Backward) > 0 &&
+                     llvm::any_of(work.memory.liveAfterForward, [&](StorageId id) {
+                       return isOutput(work.graph.storages[id], *output);
+                     });
+      bytes += isSaved ? 0 : work.valuation(output->bytes);
+    }
   return bytes;
 }
 

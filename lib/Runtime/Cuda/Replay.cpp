@@ -37,8 +37,8 @@ public:
     moveInputs();
     int64_t residentBytes = allocator.peakAllocatedBytes();
     if (unknowns.isWorst && work.keptOutputs)
-      for (Size bytes : *work.keptOutputs)
-        take(valuation(bytes));
+      for (const Storage *output : *work.keptOutputs)
+        outputs.push_back({output, take(valuation(output->bytes))});
     ArrayRef<MemoryEvent> events = work.events;
     play(events.take_front(work.memory.firstEvent));
     constexpr int MostSteps = 8;
@@ -67,6 +67,36 @@ public:
   }
 
 private:
+  /// The loop's variable holds an output until the next replaces it. While the backward pass needs
+  /// that one anyway, the variable costs nothing.
+  struct KeptOutput {
+    const Storage *origin;
+    Block *last;
+    /// Its successor, while the step itself holds that.
+    StorageId next = {};
+  };
+
+  void release(StorageId id) {
+    Block *block = std::exchange(held[id], nullptr);
+    for (KeptOutput &output : outputs)
+      if (output.next == id) {
+        output.next = {};
+        std::swap(output.last, block);
+        break;
+      }
+    if (!isBackward && isZeroedLate[id.index])
+      lastGradients.push_back(block);
+    else
+      give(block);
+  }
+
+  void beginBackward() {
+    giveAll(std::exchange(lastGradients, {}));
+    for (KeptOutput &output : outputs)
+      if (output.next)
+        give(std::exchange(output.last, nullptr));
+  }
+
   /// The driver hands out falling addresses, so ties used to go to the newest segment.
   int64_t placeSegment(int64_t size) {
     return version.prefersOldestSegment() ? std::exchange(nextAddress, nextAddress + size)
@@ -166,21 +196,22 @@ private:
     for (const MemoryEvent &event : events) {
       current = &graph.operations[event.operation];
       if (event.kind == MemoryEvent::Kind::Free) {
-        Block *block = std::exchange(held[event.storage], nullptr);
-        if (!isBackward && isZeroedLate[event.storage.index])
-          lastGradients.push_back(block);
-        else
-          give(block);
+        release(event.storage);
       } else if (pool.reservedBytes > 0 && isCompiledKernel(*current)) {
         continue;
       } else if (event.kind == MemoryEvent::Kind::Allocate) {
         const Storage &storage = graph.storages[event.storage];
         int64_t bytes = valuation(storage.bytes);
         held[event.storage] = take(unknowns.isWorst ? bytes + storage.marginOf(bytes) : bytes);
+        for (KeptOutput &output : outputs)
+          if (!isBackward && isOutput(storage, *output.origin)) {
+            output.next = event.storage;
+            break;
+          }
       } else if (current->effect == Effect::Phase) {
         isBackward = current->phase() == phase::Backward;
         if (isBackward)
-          giveAll(std::exchange(lastGradients, {}));
+          beginBackward();
       } else {
         useLibraries(*current);
       }
@@ -232,6 +263,7 @@ private:
   llvm::BitVector isZeroedLate;
   std::vector<Block *> lastGradients;
   std::vector<Block *> inputs;
+  SmallVector<KeptOutput, 1> outputs;
   std::set<std::tuple<StringRef, int64_t, bool>> timedShapes;
   const Operation *current = nullptr;
   bool isBackward = false;
@@ -241,6 +273,11 @@ private:
 };
 
 } // namespace
+
+bool isOutput(const Storage &storage, const Storage &output) {
+  return storage.bytes.identical(output.bytes) && storage.call == output.call &&
+         storage.range.begin == output.range.begin && storage.name == output.name;
+}
 
 bool choosesPlans(const Graph &graph) {
   return llvm::any_of(graph.operations, [](const Operation &each) {

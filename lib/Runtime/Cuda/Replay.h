@@ -28,6 +28,9 @@ struct Unknowns {
   bool movesInputs = false;
 };
 
+/// Whether a storage of the step stands for this output of the model.
+bool isOutput(const Storage &storage, const Storage &output);
+
 /// Whether it has a convolution that cuDNN runs.
 bool choosesPlans(const Graph &graph);
 

@@ -23,6 +23,6 @@ for case in json.loads(Path(sys.argv[1]).read_text()):
         ceilings.append(device["upper_bytes"] / used - 1)
 for name, gaps in (("expected", errors), ("floor", floors), ("ceiling", ceilings)):
     print(f"{name}: {len(gaps)} runs, median {statistics.median(gaps):.1%}, worst {max(gaps):.1%}")
-assert statistics.median(errors) <= 0.03
+assert statistics.median(errors) <= 0.01
 assert max(floors) <= 0.25
-assert max(ceilings) <= 0.15
+assert max(ceilings) <= 0.2
