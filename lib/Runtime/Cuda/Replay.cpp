@@ -148,8 +148,9 @@ private:
       if (auto found = card->workspaces.find(std::string_view(workspace.kind));
           found != card->workspaces.end()) {
         auto share = [&](double part) {
-          return static_cast<int64_t>(std::min(
-              part * static_cast<double>(valuation(workspace.ofTensors)), double{BoundlessCard}));
+          return static_cast<int64_t>(
+              std::min(part * static_cast<double>(valuation(workspace.ofTensors)),
+                       static_cast<double>(BoundlessCard)));
         };
         // It measured a few shapes of each kind, which bound no others.
         constexpr double ForOtherShapes = 1.25;

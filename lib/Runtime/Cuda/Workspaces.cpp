@@ -59,7 +59,8 @@ public:
   /// input and the output.
   Size winogradBytes() const {
     Size tiles = output.shape[0] * ceilDiv(output.shape[2], 4) * ceilDiv(output.shape[3], 4);
-    return 6 * 6 * 4 *
+    constexpr int64_t TileBytes = int64_t{6} * 6 * 4;
+    return TileBytes *
            (tiles * (input.shape[1] + output.shape[1]) + input.shape[1] * output.shape[1]);
   }
 
