@@ -106,7 +106,7 @@ with Browser() as browser:
         use_icicle()
         use_table()
         use_themes()
-        assert f"The largest batch that fits is {report['fit']['safe']};" in text("#batch-summary")
+        assert f"The largest batch that fits is {report['fit']['safe']:,};" in text("#batch-summary")
         # On a phone there are several moments to a pixel.
         browser.resize(360, 700)
         browser.run("window.dispatchEvent(new Event('resize'))")
