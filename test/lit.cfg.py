@@ -20,7 +20,7 @@ config.test_exec_root = str(build / "test")
 folders = [str(build / "bin"), lit_config.params["llvm_tools"], os.environ["PATH"]]
 config.environment["PATH"] = os.pathsep.join(folders)
 config.environment["WILLFIT"] = str(build / "bin" / "willfit")
-# Keeps the developer's own devices.csv out of the tests.
+# Keeps the developer's own devices.csv and calibrations out of the tests.
 config.environment["XDG_CONFIG_HOME"] = str(build / "test" / "no-config")
 # And Neovim's logs out of their home.
 config.environment["XDG_STATE_HOME"] = str(build / "test" / "state")

@@ -1,5 +1,6 @@
 #include "Analysis/Analysis.h"
 
+#include "Analysis/Calibrated.h"
 #include "Analysis/IdleSizes.h"
 #include "Analysis/Leaks.h"
 #include "Analysis/Neighbours.h"
@@ -60,6 +61,8 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
     module.doubts.push_back(settings.device->doubt);
   if (settings.device && !settings.device->caveat.empty())
     module.caveats.push_back(settings.device->caveat);
+  if (std::string calibrated = describeCalibration(settings); !calibrated.empty())
+    module.caveats.push_back(calibrated);
   if (analysis.pass)
     return deployRanks(analysis, diagnostics);
   if (!settings.isCompileSet && module.hasCompiledSpan())

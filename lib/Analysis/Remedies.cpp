@@ -244,6 +244,8 @@ private:
         residentBytes(Role::OptimizerState) +
         (given.quantize ? weightBytesIn(FewestWeightBits) : residentBytes(Role::Parameter));
     std::vector<Device> cards = workspace.devices.all();
+    if (workspace.devices.amend)
+      llvm::for_each(cards, workspace.devices.amend);
     llvm::erase_if(cards, [&](const Device &card) {
       return card.capacityBytes <= std::max(given.device->capacityBytes, state) ||
              (card.capability > 0 && card.capability < std::min(given.device->capability, Ampere));

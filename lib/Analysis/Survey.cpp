@@ -1,5 +1,7 @@
 #include "Analysis/Survey.h"
 
+#include "Analysis/Calibrated.h"
+
 namespace willfit {
 
 static CardAnswer answerFor(const Program &program, const Analysis &original, StringRef unknown,
@@ -11,8 +13,10 @@ static CardAnswer answerFor(const Program &program, const Analysis &original, St
   std::optional<DeviceFit> fit = analysis->isComplete ? judge(*analysis) : std::nullopt;
   if (!fit)
     return {.card = card, .solution = {unknown.str()}, .remark = firstError(found)};
-  return {card, fit->verdict, fit->expectedBytes, solve(program, *analysis, unknown),
-          describeDoubts(*analysis)};
+  std::string remark = describeDoubts(*analysis);
+  if (calibrationFor(analysis->settings))
+    remark += remark.empty() ? "as calibrated" : "; as calibrated";
+  return {card, fit->verdict, fit->expectedBytes, solve(program, *analysis, unknown), remark};
 }
 
 std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &analysis,
@@ -21,11 +25,14 @@ std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &anal
     return std::tie(card.capacityBytes, card.driverBytes, card.capability);
   };
   std::vector<Device> cards = catalog.all();
+  if (catalog.amend)
+    llvm::for_each(cards, catalog.amend);
   llvm::stable_sort(cards,
                     [&](const Device &a, const Device &b) { return figuresOf(a) < figuresOf(b); });
   std::vector<CardAnswer> answers;
   for (const Device &card : cards) {
-    bool isLikeLast = !answers.empty() && figuresOf(answers.back().card) == figuresOf(card);
+    bool isLikeLast = !answers.empty() && figuresOf(answers.back().card) == figuresOf(card) &&
+                      !card.calibration && !answers.back().card.calibration;
     CardAnswer answer = isLikeLast ? answers.back() : answerFor(program, analysis, unknown, card);
     answer.card = card;
     answers.push_back(std::move(answer));

@@ -1,5 +1,6 @@
 #include "Analysis/Verdict.h"
 
+#include "Analysis/Calibrated.h"
 #include "Analysis/LeewayBounds.h"
 #include "Analysis/Serving.h"
 #include "Support/Text.h"
@@ -30,7 +31,7 @@ Workload workloadOf(const Analysis &analysis, const Rank &rank, SizeContext::Val
                      !settings.parallel && !settings.offload && settings.mode != Mode::Generate &&
                      !settings.trainerRollout;
   work.benchmarksCudnn = settings.benchmarksCudnn;
-  work.calibration = settings.device ? settings.device->calibration.get() : nullptr;
+  work.calibration = calibrationFor(settings);
   work.compiled = settings.compiles() ? &settings.compile->options : nullptr;
   if (const std::optional<ParallelSettings> &layout = settings.parallel)
     work.groups = {layout->data,   layout->replicas, layout->tensor,

@@ -8,7 +8,7 @@
 namespace willfit {
 
 struct Calibration {
-  /// A sentence for the report: when, and with which PyTorch and driver.
+  /// When, and with which PyTorch and driver: `on 2026-03-01, with ...`.
   std::string description;
   /// What a process takes outside PyTorch's allocator, once cuBLAS and cuDNN have run.
   int64_t contextBytes = 0;
@@ -22,6 +22,8 @@ struct Calibration {
   };
   /// By `LibraryWorkspace::kind`.
   std::map<std::string, Shares, std::less<>> workspaces = {};
+  /// 10 for PyTorch 2.10.
+  int torchMinor = 0;
 };
 
 } // namespace willfit

@@ -158,8 +158,13 @@ void DeviceCatalog::rejectName(StringRef name) const {
 }
 
 Device DeviceCatalog::find(StringRef name) const {
+  auto amended = [&](Device device) {
+    if (amend)
+      amend(device);
+    return device;
+  };
   if (name.split(':').first.trim().equals_insensitive("local"))
-    return findLocal(name);
+    return amended(findLocal(name));
   std::string plain = plainName(name);
   std::string loose = looseName(name);
   // From the closest kind of match to the loosest. At each, the user's devices come first.
@@ -176,7 +181,7 @@ Device DeviceCatalog::find(StringRef name) const {
   for (const auto &rule : ArrayRef(rules).take_front(loose.empty() ? 1 : rules.size()))
     for (ArrayRef<Device> group : {all().drop_front(builtInCount), all().take_front(builtInCount)})
       if (const Device *device = soleMatch(name, group, rule))
-        return *device;
+        return amended(*device);
   rejectName(name);
 }
 

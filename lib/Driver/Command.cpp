@@ -19,6 +19,9 @@ ArrayRef<CommandKind> commandKinds() {
       {"import", "Write a model of another format in willfit's language", makeImportCommand},
       {"timeline", "Draw memory over the step, as HTML, SVG, CSV or a trace", makeTimelineCommand},
       {"diff", "Compare the memory of two models, or of two MODEL:SCENARIO", makeDiffCommand},
+      {"measure", "Run a scenario in PyTorch, and compare it with the prediction",
+       makeMeasureCommand},
+      {"calibrate", "Measure this machine's GPU, for tighter verdicts", makeCalibrateCommand},
   });
   return Kinds;
 }

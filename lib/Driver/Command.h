@@ -37,5 +37,7 @@ std::unique_ptr<Command> makeLspCommand(CommandLine &line);
 std::unique_ptr<Command> makeImportCommand(CommandLine &line);
 std::unique_ptr<Command> makeTimelineCommand(CommandLine &line);
 std::unique_ptr<Command> makeDiffCommand(CommandLine &line);
+std::unique_ptr<Command> makeMeasureCommand(CommandLine &line);
+std::unique_ptr<Command> makeCalibrateCommand(CommandLine &line);
 
 } // namespace willfit

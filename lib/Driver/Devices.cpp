@@ -1,5 +1,6 @@
 #include "Driver/Devices.h"
 
+#include "Driver/Calibrations.h"
 #include "Driver/Files.h"
 #include "Driver/Session.h"
 #include "Frontend/Workspace.h"
@@ -106,19 +107,38 @@ std::vector<LocalGpu> localGpus() {
   return Answer.get();
 }
 
+static std::string askDriverVersion() try {
+  auto [status, output] = runNvidiaSmi("driver_version");
+  StringRef version = StringRef(output).trim().split('\n').first.trim();
+  bool isVersion = version.find_first_not_of("0123456789.") == StringRef::npos;
+  return status == 0 && isVersion ? version.str() : "";
+} catch (const Failure &) {
+  return "";
+}
+
+std::string localDriverVersion() {
+  static const std::string Version = askDriverVersion();
+  return Version;
+}
+
+std::string configPath(StringRef file) {
+  std::string folder = environment("XDG_CONFIG_HOME");
+  if (std::string home = environment("HOME"); folder.empty() && !home.empty())
+    folder = home + "/.config";
+  return folder.empty() ? "" : fmt::format("{}/willfit/{}", folder, file);
+}
+
 /// Empty if the user has none. A file that is asked for by name must exist.
 static std::string userDevicesPath() {
   if (std::string named = environment("WILLFIT_DEVICES"); !named.empty())
     return named;
-  std::string folder = environment("XDG_CONFIG_HOME");
-  if (std::string home = environment("HOME"); folder.empty() && !home.empty())
-    folder = home + "/.config";
-  std::string path = folder + "/willfit/devices.csv";
-  return !folder.empty() && llvm::sys::fs::exists(path) ? path : "";
+  std::string path = configPath("devices.csv");
+  return llvm::sys::fs::exists(path) ? path : "";
 }
 
 llvm::Error prepareCatalog(DeviceCatalog &catalog) {
   catalog.queryLocal = localGpus;
+  catalog.amend = applyCalibration;
   catalog.cuda = {llvm::sys::Process::GetEnv("CUDA_VISIBLE_DEVICES"),
                   environment("CUDA_DEVICE_ORDER") == "PCI_BUS_ID"};
   std::string path = userDevicesPath();

@@ -14,5 +14,10 @@ llvm::Error prepareCatalog(DeviceCatalog &catalog);
 
 /// What nvidia-smi tells. Throws Failure.
 std::vector<LocalGpu> localGpus();
+/// Empty if nvidia-smi does not tell.
+std::string localDriverVersion();
+
+/// Of a file in the user's folder of settings; empty if they have no home.
+std::string configPath(StringRef file);
 
 } // namespace willfit

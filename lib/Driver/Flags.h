@@ -42,7 +42,8 @@ private:
   std::vector<std::reference_wrapper<const FlagList>> settings;
 };
 
-/// Gives `True` to each setting's flag that may stand alone, and does.
+/// Gives `True` to each setting's flag that may stand alone, and does; and `batch` to a lone
+/// `--solve` of `measure`.
 void completeSwitches(llvm::MutableArrayRef<std::string> arguments);
 
 struct FormatFlag {

@@ -6,6 +6,8 @@
 #include "Recipe/ModelOfRecipe.h"
 #include "Scenario/SettingKind.h"
 
+#include <llvm/ADT/StringExtras.h>
+
 namespace willfit {
 
 ModelFlags::ModelFlags(CommandLine &line)
@@ -78,11 +80,16 @@ ModelOptions ModelFlags::readOne() const {
 }
 
 void completeSwitches(llvm::MutableArrayRef<std::string> arguments) {
-  for (size_t index = 1; index < arguments.size() && arguments[index] != "--"; ++index)
+  auto isInName = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  for (size_t index = 1; index < arguments.size() && arguments[index] != "--"; ++index) {
+    if (arguments[1] == "measure" && arguments[index] == "--solve" &&
+        (index + 1 == arguments.size() || !llvm::all_of(arguments[index + 1], isInName)))
+      arguments[index] += "=batch";
     for (const SettingKind &kind : settingKinds())
       if (kind.type.isValue && arguments[index] == "--" + flagNameOf(kind.name) &&
           (index + 1 == arguments.size() || !kind.type.isValue(arguments[index + 1])))
         arguments[index] += "=True";
+  }
 }
 
 } // namespace willfit

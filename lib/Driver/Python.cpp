@@ -10,6 +10,9 @@
 #include <llvm/Support/Process.h>
 #include <llvm/Support/Program.h>
 
+#include <csignal>
+#include <cstring>
+
 namespace willfit {
 
 namespace fs = llvm::sys::fs;
@@ -38,6 +41,13 @@ std::string pythonName() {
 std::optional<std::string> findPython() {
   llvm::ErrorOr<std::string> found = llvm::sys::findProgramByName(pythonName());
   return found && fs::can_execute(*found) ? std::optional(*found) : std::nullopt;
+}
+
+std::string requirePython() {
+  if (std::optional<std::string> python = findPython())
+    return *python;
+  throw UsageError{fmt::format("cannot run `{}`; name a Python that has PyTorch in WILLFIT_PYTHON",
+                               pythonName())};
 }
 
 std::string programPath() {
@@ -82,8 +92,8 @@ std::vector<std::string> PythonJob::listIn(StringRef file) const {
   return items;
 }
 
-std::string PythonJob::run(StringRef python, StringRef module, ArrayRef<std::string> arguments,
-                           CurrentFolder current, StringRef subject) const {
+PythonJob::Ending PythonJob::call(StringRef python, StringRef module,
+                                  ArrayRef<std::string> arguments, CurrentFolder current) const {
   std::string program = programPath();
   std::string package = findPackage(program);
   std::string code =
@@ -92,12 +102,24 @@ std::string PythonJob::run(StringRef python, StringRef module, ArrayRef<std::str
   llvm::append_range(words, arguments);
   std::string failure;
   int status = llvm::sys::ExecuteAndWait(python, words, std::nullopt, {}, 0, 0, &failure);
-  if (std::optional<std::string> text = contentsOf("model.wf"); text && status == 0)
+  // LLVM gives the signal only by its name. A shell around Python gives 128 and its number.
+  return {status, failure, failure == ::strsignal(SIGKILL) || status == 128 + SIGKILL};
+}
+
+std::string PythonJob::run(StringRef python, StringRef module, ArrayRef<std::string> arguments,
+                           CurrentFolder current, StringRef subject) const {
+  Ending ending = call(python, module, arguments, current);
+  if (std::optional<std::string> text = contentsOf("model.wf"); text && ending.status == 0)
     return *text;
-  std::string why = failure.empty() ? fmt::format("status {}", status) : failure;
+  reportFailure(python, ending, fmt::format("cannot import `{}`", subject));
+}
+
+void PythonJob::reportFailure(StringRef python, const Ending &ending, StringRef failing) const {
+  std::string why =
+      ending.failure.empty() ? fmt::format("status {}", ending.status) : ending.failure;
   std::string error =
       contentsOf("error").value_or(fmt::format("`{}` ended early ({})", python, why));
-  printError(fmt::format("cannot import `{}`: {}", subject, StringRef(error).split('\n').first));
+  printError(fmt::format("{}: {}", failing, StringRef(error).split('\n').first));
   printOtherLines(error);
   throw UsageError();
 }

@@ -11,6 +11,8 @@ namespace willfit {
 std::string pythonName();
 /// Its path, if it can be run.
 std::optional<std::string> findPython();
+/// The same, for a job that needs PyTorch. Throws UsageError.
+std::string requirePython();
 /// The path of this program.
 std::string programPath();
 
@@ -26,6 +28,17 @@ public:
   /// Whether modules may be imported from the current folder, which may be a model's repository.
   enum class CurrentFolder : uint8_t { Importable, Hidden };
 
+  struct Ending {
+    int status;
+    std::string failure;
+    /// As Linux does to a process when memory runs out.
+    bool wasKilled;
+  };
+
+  Ending call(StringRef python, StringRef module, ArrayRef<std::string> arguments,
+              CurrentFolder current) const;
+  /// Prints the module's error after `failing`, and throws UsageError.
+  [[noreturn]] void reportFailure(StringRef python, const Ending &ending, StringRef failing) const;
   /// Gives the text of the model. Otherwise prints why `subject` cannot be imported, and throws
   /// UsageError.
   std::string run(StringRef python, StringRef module, ArrayRef<std::string> arguments,
@@ -33,10 +46,9 @@ public:
   std::string pathOf(StringRef file) const { return (folder + "/" + file).str(); }
   /// The items of a file of results, which null characters separate.
   std::vector<std::string> listIn(StringRef file) const;
-
-private:
   std::optional<std::string> contentsOf(StringRef file) const;
 
+private:
   llvm::SmallString<128> folder;
 };
 

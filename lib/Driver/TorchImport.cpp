@@ -9,12 +9,9 @@ namespace willfit {
 
 static std::string traceInPython(StringRef module, ArrayRef<std::string> arguments,
                                  PythonJob::CurrentFolder current) {
-  std::optional<std::string> python = findPython();
-  if (!python)
-    throw UsageError{fmt::format(
-        "cannot run `{}`; name a Python that has PyTorch in WILLFIT_PYTHON", pythonName())};
+  std::string python = requirePython();
   PythonJob job;
-  std::string text = job.run(*python, module, arguments, current, arguments.front());
+  std::string text = job.run(python, module, arguments, current, arguments.front());
   for (StringRef warning : job.listIn("warnings")) {
     printWarning(warning.split('\n').first);
     printOtherLines(warning);

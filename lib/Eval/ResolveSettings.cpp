@@ -1,5 +1,6 @@
 #include "Eval/ResolveSettings.h"
 
+#include "Device/Calibration.h"
 #include "Eval/Objectives.h"
 #include "Eval/OptionalDim.h"
 #include "Eval/PropagateShapes.h"
@@ -143,6 +144,8 @@ std::optional<Settings> resolveSettings(Workspace &workspace, const Scenario &sc
         isRecast |=
             std::exchange(settings.mode, *kind->implies) != *kind->implies && index >= firstFlag;
     }
+    if (settings.device && settings.device->calibration && !isNamedIn(all, "torch_version"))
+      settings.torchMinor = settings.device->calibration->torchMinor;
     settings.runsStep = settings.model && namesStep(*settings.model);
     if (settings.runsStep && !isNamedIn(all, "mode"))
       settings.mode = Mode::Train;

@@ -25,9 +25,9 @@ from typing import Any
 import huggingface
 import torch
 import transformers
-from generation import RUNS, Generation
+from generation import RUNS
 from huggingface_cases import TRAIN, Config, Families, cases
-from measure import Measurement
+from measure import Generation, Measurement
 from oracle import NOT_JUDGED, Case, describe
 
 RECORDS = Path(__file__).parents[1] / "Import/HuggingFace/Inputs/families"
@@ -66,7 +66,7 @@ def generation(
     def run() -> Measurement:
         precision = torch.bfloat16 if dtype == "bf16" else torch.float32
         model = huggingface.build(config, precision, call)
-        return Measurement(*Generation(model, batch, seq, steps, "padding" in call).measure())
+        return Generation(model, batch, seq, steps, "padding" in call).measure()
 
     name = f"{stem} generate {dtype} batch={batch} seq={seq} new_tokens={steps}"
     name += "".join(f" {key}={value}" for key, value in call.items())

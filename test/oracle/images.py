@@ -7,10 +7,9 @@ from functools import partial
 from typing import Any
 
 import torch
-from generation import Generation
 from huggingface import build, call_inputs
 from huggingface_cases import Config
-from measure import Measurement, measure
+from measure import Generation, Measurement, measure
 
 Tensors = dict[str, torch.Tensor]
 
@@ -139,7 +138,8 @@ def generate(config: Config, settings: Config, batch: Batch, steps: int) -> Meas
     run = Generation(model, batch.size, batch.seq, steps)
     run.tokens = inputs.pop("input_ids")
     model.generate = partial(model.generate, **inputs)
-    figures, events = run.measure()
+    measured = run.measure()
+    figures, events = measured.figures, measured.events
     held = run.bytes_of(inputs.values())
     for event in events:
         event.live += held

@@ -7,27 +7,22 @@ The exit status is 0 if the figures agree, 1 if they do not, and 2 if either sid
 """
 
 import argparse
-import itertools
 import json
 import os
 import subprocess
 import sys
-import types
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch._functorch.config
-from measure import Event, Measurement, measure, measure_program
+from measure import SLACK, Event, Measurement, first_difference, load_exported, measure
 
 WILLFIT = os.environ.get("WILLFIT", str(Path(__file__).parents[2] / "build/bin/willfit"))
-# PyTorch wraps Python numbers in tensors of a few bytes, and not every one is followed.
-SLACK = 1024
 # willfit knows the scratch of only a few kernels.
 NOT_JUDGED = {"peak_with_scratch_bytes"}
 APPROXIMATE = {"peak_bytes", "after_forward_bytes", "prefill_peak_bytes", "decode_peak_bytes"}
-EXPORT_NUMBERS = itertools.count()
 
 
 class RefusedError(Exception):
@@ -74,16 +69,11 @@ class Case:
         return events
 
     def measure(self, settings: dict[str, Any], device: str) -> Measurement:
-        # Dynamo imports the module whose globals a function reads, and remembers it by name.
-        name = f"exported_{next(EXPORT_NUMBERS)}"
-        exported = sys.modules[name] = types.ModuleType(name)
         # An exported model may set the budget, which is global.
         budget = torch._functorch.config.patch(activation_memory_budget=1.0)
         with warnings.catch_warnings(), budget:
             warnings.simplefilter("ignore")
-            exec(compile(self.willfit("export"), "<exported>", "exec"), exported.__dict__)
-            run = measure if hasattr(exported, "example_inputs") else measure_program
-            return run(exported, settings, device)
+            return measure(load_exported(self.willfit("export")), settings, device)
 
 
 def misses(predicted: dict[str, Any], measured: Measurement, percent: float) -> list[str]:
@@ -106,33 +96,6 @@ def evaluate(size: int | str, symbols: dict[str, Any]) -> int:
     if isinstance(size, str):
         return int(eval(size, {"__builtins__": {}}, symbols))
     return size if size >= 0 else -size * int(symbols["batch"])
-
-
-def first_and_last_micro_batch(events: list[Event]) -> list[Event]:
-    """willfit follows two micro-batches, since each later one repeats the second."""
-    pairs = enumerate(itertools.pairwise(events), 1)
-    starts = [i for i, (a, b) in pairs if (a.phase, b.phase) == ("backward", "forward")]
-    return events[: starts[0]] + events[starts[-1] :] if starts else events
-
-
-def first_difference(predicted: list[Event], measured: list[Event]) -> tuple[Any, Any] | None:
-    """Compares the high-water marks: where a run of allocations ends.
-
-    Which of two results is allocated first, or which of two operands is freed first, changes no
-    figure, and so is no difference.
-    """
-
-    def crests(events: list[Event]) -> list[Event]:
-        large = [event for event in events if abs(event.size) > SLACK]
-        following = [event.size for event in large[1:]] + [-1]
-        return [e for e, size in zip(large, following, strict=False) if e.size > 0 > size]
-
-    ours, theirs = crests(predicted), crests(first_and_last_micro_batch(measured))
-    for index in range(max(len(ours), len(theirs))):
-        pair = [side[index] if index < len(side) else None for side in (ours, theirs)]
-        if pair[0] is None or pair[1] is None or abs(pair[0].live - pair[1].live) > SLACK:
-            return pair[0], pair[1]
-    return None
 
 
 def describe(event: Event | None) -> str:

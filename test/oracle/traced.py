@@ -22,9 +22,8 @@ from typing import Any
 
 import torch
 import transformers
-from generation import Generation
 from huggingface import as_flags, build, call_inputs
-from measure import Measurement, measure
+from measure import Generation, Measurement, measure
 from oracle import Case, RefusedError, describe
 from traced_cases import CLASSES, Config, config_for
 
@@ -65,7 +64,7 @@ class Run:
                 weight.data = weight.data.float()
         if self.mode == "generate":
             model.config.use_cache = model.config.get_text_config().use_cache = True
-            return Measurement(*Generation(model, self.batch, self.seq, STEPS).measure())
+            return Generation(model, self.batch, self.seq, STEPS).measure()
         tokens = torch.randint(3, 100, (self.batch, self.seq))
         is_training = self.mode == "train"
         inputs = {"input_ids": tokens} | call_inputs(self.call, self.batch, self.seq)

@@ -3,17 +3,28 @@
 >>> print(willfit.analyze(model, "f32[-1, 3, 224, 224]", batch=64, mode="train", device="t4"))
 """
 
-from ._api import Settings, analyze, fits, max_batch, max_batches, quantizations, serving_limits
+from ._api import (
+    Settings,
+    analyze,
+    fits,
+    max_batch,
+    max_batches,
+    measure,
+    quantizations,
+    serving_limits,
+)
 from ._errors import Diagnostic, TraceError, WillfitError, WillfitWarning
-from ._result import Allowance, Device, Layer, Result, Serving
+from ._result import Allowance, Device, Figure, Layer, Measurement, Result, Serving
 from ._snapshot import LiveLine, OutOfMemory, RecordedGpu, Snapshot, read_snapshot
 
 __all__ = [
     "Allowance",
     "Device",
     "Diagnostic",
+    "Figure",
     "Layer",
     "LiveLine",
+    "Measurement",
     "OutOfMemory",
     "RecordedGpu",
     "Result",
@@ -27,6 +38,7 @@ __all__ = [
     "fits",
     "max_batch",
     "max_batches",
+    "measure",
     "quantizations",
     "read_snapshot",
     "serving_limits",

@@ -1,4 +1,4 @@
-"""`analyze`, `fits`, `max_batch`, `max_batches` and `quantizations`."""
+"""`analyze`, `fits`, `max_batch`, `max_batches`, `quantizations` and `measure`."""
 
 import json
 import os
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_type_hints
 from ._errors import Diagnostic, WillfitError, WillfitWarning
 from ._keywords import ScenarioSettings
 from ._program import run
-from ._result import Device, Layer, Result, Serving, record
+from ._result import Device, Figure, Layer, Measurement, Result, Serving, record
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -82,6 +82,8 @@ class Question:
             names = ", ".join(each["name"] for each in report["scenarios"])
             raise WillfitError(f"the file has several scenarios ({names}); choose with `scenario=`")
         scenario: dict[str, Any] = report["scenarios"][0]
+        if "measurement" in report:
+            scenario["measurement"] = report["measurement"]
         if self.checkpointed and scenario["settings"]["mode"] == "train":
             self.settings["checkpoint"], self.checkpointed = self.checkpointed, []
             return self.answer(command, *flags)
@@ -258,3 +260,29 @@ def quantizations(repository: str, **settings: "Unpack[Settings]") -> list[dict[
     if "quantizations" not in report:
         raise WillfitError(f"`{repository}` is not a whole repository of GGUF files")
     return list(report["quantizations"])
+
+
+def measure(
+    model_or_path: Any,
+    inputs: Any = None,
+    *,
+    solve: bool | str = False,
+    snapshot: str | os.PathLike[str] | None = None,
+    **settings: "Unpack[Settings]",
+) -> Measurement:
+    """Runs the scenario in real PyTorch, in a fresh process of this Python.
+
+    `solve=True` finds the largest batch that runs, and `solve="seq"` the largest of that dim. A
+    live model is neither run nor changed: what runs is its translation, with random weights.
+    Running out of memory is no error; see `Measurement.ran`.
+    """
+    question = (pose_search if solve else pose)(model_or_path, inputs, settings)
+    question.settings.pop("depth", None)
+    if question.checkpointed:
+        question.answer("report")  # which settles whether they count, before anything is run
+    flags = [f"--solve={'batch' if solve is True else solve}"] if solve else []
+    flags += [f"--snapshot={os.fspath(snapshot)}"] if snapshot is not None else []
+    scenario, _ = question.answer("measure", *flags)
+    found = scenario.pop("measurement")
+    figures = {key: record(Figure, each) for key, each in found.get("figures", {}).items()}
+    return record(Measurement, found, figures=figures, scenario=scenario)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -30,10 +31,12 @@ def find_program() -> str:
 def run(arguments: Sequence[str], text: str = "") -> str:
     """The standard output of a run that may have found errors in the model, but did its job."""
     program = find_program()
+    python = {"WILLFIT_PYTHON": sys.executable} if arguments[0] == "measure" else {}
     try:
         done = subprocess.run(
             [program, *arguments],
             input=text,
+            env=python | dict(os.environ),
             capture_output=True,
             encoding="utf-8",
             errors="replace",

@@ -16,7 +16,7 @@ Record = TypeVar("Record")
 def record(kind: type[Record], data: Mapping[str, Any], **given: Any) -> Record:
     """Passes over the keys that a later release of the program has added."""
     names = [each.name for each in fields(kind)]  # type: ignore[arg-type]
-    return kind(**{name: data[name] for name in names if name not in given}, **given)
+    return kind(**{name: data[name] for name in names if name in data} | given)
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,39 @@ class Serving:
     # The words of the command to run, for `subprocess.run`.
     command: list[str]
     log: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class Figure:
+    predicted: int
+    # None if the run did not get that far, or did not follow it.
+    measured: int | None
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """A real run beside its prediction, as docs/measure.md describes it."""
+
+    # None on the CPU.
+    gpu: str | None
+    torch: str
+    ran: bool
+    notes: list[str]
+    # The whole JSON of the prediction, as `Result.json` has it.
+    scenario: dict[str, Any] = field(repr=False)
+    # Of one run:
+    figures: dict[str, Figure] = field(default_factory=dict)
+    out_of_memory: dict[str, Any] | None = None
+    context_bytes: int | None = None
+    within_bounds: bool | None = None
+    events_compared: bool = False
+    first_difference: dict[str, Any] | None = None
+    # Of a search:
+    solve: str | None = None
+    largest: int | None = None
+    safe: int | None = None
+    expected: int | None = None
+    trials: list[dict[str, Any]] = field(default_factory=list)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
