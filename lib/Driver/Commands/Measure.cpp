@@ -62,9 +62,8 @@ struct MeasureCommand : Command {
     writeOutput(outputPath, [&](raw_ostream &out) {
       if (format != Format::Json)
         return printResults(out, results, style);
-      printJsonWith(out, session.diagnostics, summary, session.sources,
-                        session.reporting.warnings,
-                        [&](llvm::json::OStream &json) { writeResults(json, results); });
+      printJsonWith(out, session.diagnostics, summary, session.sources, session.reporting.warnings,
+                    [&](llvm::json::OStream &json) { writeResults(json, results); });
     });
     return std::max(session.finish(), results.didRun() ? Success : Findings);
   }
