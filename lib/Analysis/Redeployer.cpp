@@ -44,6 +44,18 @@ std::vector<Dial> Redeployer::dials(const Settings &asked) const {
   return engineOf(asked).dials(original.module(), asked, *original.deployment);
 }
 
+/// How far from one trial to the other the figure that decides `wanted` reaches the capacity.
+static double shareThatFits(const Trial &good, const Trial &bad, Verdict wanted) {
+  auto figure = wanted == Verdict::Fits     ? &DeviceFit::upperBytes
+                : wanted == Verdict::Likely ? &DeviceFit::expectedBytes
+                                            : &DeviceFit::lowerBytes;
+  if (!bad.fit || (*bad.fit).*figure <= bad.fit->capacityBytes)
+    return 0.5;
+  int64_t start = (*good.fit).*figure;
+  return static_cast<double>(good.fit->capacityBytes - start) /
+         static_cast<double>((*bad.fit).*figure - start);
+}
+
 int64_t Redeployer::furthestStep(const Dial &dial, const Settings &from, Verdict wanted,
                                  std::map<int64_t, Trial> &tried) {
   auto holds = [&](int64_t step) {
@@ -65,16 +77,19 @@ int64_t Redeployer::furthestStep(const Dial &dial, const Settings &from, Verdict
   }
   if (holds(dial.steps))
     return dial.steps;
-  int64_t good = 0;
+  if (!holds(1))
+    return 0;
+  int64_t good = 1;
   int64_t bad = dial.steps;
-  while (bad - good > 1) {
-    int64_t middle = good + ((bad - good) / 2);
-    if (holds(middle))
-      good = middle;
-    else if (good == 0 && !holds(1))
-      return 0;
-    else
-      bad = middle;
+  // The need is nearly linear in the step. Where a guess gains little, the next is a bisection.
+  for (int slowGuesses = 0; bad - good > 1;) {
+    int64_t width = bad - good;
+    double share = slowGuesses < 2 ? shareThatFits(tried[good], tried[bad], wanted) : 0.5;
+    int64_t step =
+        good +
+        std::clamp<int64_t>(static_cast<int64_t>(share * static_cast<double>(width)), 1, width - 1);
+    (holds(step) ? good : bad) = step;
+    slowGuesses = slowGuesses < 2 && bad - good > width / 2 ? slowGuesses + 1 : 0;
   }
   return good;
 }
