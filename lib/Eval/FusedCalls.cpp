@@ -43,7 +43,7 @@ Tensor FusedCalls::replace(Instance &layer, const Fusion::Match &match, Argument
   // A layer has its weights and its adapter only once it has run.
   if (match.kind == FusedLayer::Qkv)
     for (StringRef name : QkvNames)
-      if (Instance *each = layer.parent->findChild(name); each && each->weights.empty())
+      if (Instance *each = layer.parent->findChild(name); each && !each->findChild("lora_A"))
         runMuted(builder, [&] { return (*each)({{inputs.values.front()}}); });
   if (SmallVector<Instance *, 3> layers = adaptedLayers(layer, match.kind); !layers.empty()) {
     Tensor result = runLora(layers, match.kind, inputs.input());
@@ -109,7 +109,9 @@ SmallVector<Instance *, 3> FusedCalls::adaptedLayers(Instance &layer, FusedLayer
       layers.push_back(layer.parent->findChild(name));
   else if (kind == FusedLayer::AttentionOutput && kernels.loraOutput)
     layers.push_back(&layer);
-  if (!llvm::all_of(layers, [&](Instance *each) { return each && adaptation->hasAdapter(*each); }))
+  if (!llvm::all_of(layers, [&](Instance *each) {
+        return each && adaptation->hasAdapter(*each) && each->findChild("lora_A");
+      }))
     layers.clear();
   return layers;
 }

@@ -7,7 +7,7 @@ from pathlib import Path
 
 ROOT = Path(sys.argv[1])
 READERS = {
-    "`TrainingArguments`": "Frameworks/Trainer.cpp",
+    "`TrainingArguments`": "Frameworks/Trainer.cpp Frameworks/Compiling.cpp",
     "TRL": "Frameworks/Trl.cpp",
     "axolotl": "Frameworks/Axolotl/*.cpp",
     "LLaMA-Factory": "Frameworks/LlamaFactory.cpp",
@@ -20,7 +20,10 @@ LOOKUP = r'\w*\["\w+"\]|option\("\w+"\)|(?:anyOf\(|hasAny\(|doubtEach\([^{;]*)\{
 
 _, *parts = re.split(r"^##+ (.*)\n", (ROOT / "docs/recipe-keys.md").read_text(), flags=re.M)
 sections = dict(zip(parts[::2], parts[1::2], strict=True))
-files = {title: sorted((ROOT / "lib/Recipe").glob(glob)) for title, glob in READERS.items()}
+files = {
+    title: [path for glob in globs.split() for path in sorted((ROOT / "lib/Recipe").glob(glob))]
+    for title, globs in READERS.items()
+}
 code = {title: "".join(path.read_text() for path in paths) for title, paths in files.items()}
 mistakes = [f"no reader for {title}" for title in sections.keys() - READERS.keys()]
 for path in (ROOT / "lib/Recipe/Frameworks").rglob("*.cpp"):
