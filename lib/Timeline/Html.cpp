@@ -113,8 +113,12 @@ private:
   }
 
   void writeHeading() {
-    json.attribute("name", plainText(analysis.settings.name));
-    json.attribute("title", plainText(describeScenario(analysis)));
+    std::string scenario = describeScenario(analysis);
+    StringRef title = scenario;
+    // The importer's name for a config's own settings means nothing to the page's reader.
+    bool isImported = title.consume_front("stored: ");
+    json.attribute("name", plainText(isImported ? title : StringRef(analysis.settings.name)));
+    json.attribute("title", plainText(title));
     json.attribute("peakText", plainText(timeline.describePeak()));
     writeTexts("settings", describeSettings(analysis));
     writeTexts("notes", timeline.notes());

@@ -132,9 +132,8 @@ std::vector<std::string> Timeline::notes() const {
     said.push_back(fmt::format("Two of the {} micro-batches are drawn; the rest take no more.",
                                settings.accumulate));
   if (settings.mode == Mode::Generate && settings.newTokens > 2)
-    said.push_back(fmt::format(
-        "The first and the last of the {} decoding steps are drawn; the ramp stands for the rest.",
-        settings.newTokens));
+    said.push_back(fmt::format("Only the first and the last of the {} decoding steps are drawn.",
+                               settings.newTokens));
   if (analysis.deployment)
     said.push_back(fmt::format("This is the pass by which {} sizes its buffers{}.",
                                analysis.deployment->title,

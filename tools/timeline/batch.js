@@ -1,6 +1,6 @@
 // The peak against the batch, over the ranges of batches that get each verdict.
 import { byId, draw, drawByteAxis, drawCapacity, formatBytes } from "./view.js";
-import { formatDigits, widthOf, write } from "./view.js";
+import { formatDigits, placeLabel, widthOf, write } from "./view.js";
 
 /** @param {Scenario} data */
 function describeLargest({ largest }) {
@@ -21,6 +21,7 @@ export function drawBatches(data) {
   if (!batches) return;
   const svg = byId("batch");
   const [left, right, top, bottom] = [72, Math.max(svg.clientWidth - 30, 120), 24, 230];
+  const plot = { left, right: svg.clientWidth, bottom };
   const last = batches[batches.length - 1][0];
   const ceiling = 1.1 * Math.max(...batches.map(([, peak]) => peak), device?.capacity ?? 0, 1);
   /** @param {number} batch */
@@ -39,24 +40,28 @@ export function drawBatches(data) {
     if (to - from > widthOf(name)) write(svg, (from + to) / 2, top - 8, name, "middle");
   });
   drawByteAxis(svg, left, right, ceiling, y);
-  const decade = 10 ** Math.max(Math.floor(Math.log10(last / 4)), 0);
-  const tick = decade * ([1, 2, 5].find((each) => last / (each * decade) <= 10) ?? 10);
-  for (let batch = tick; batch <= last; batch += tick)
+  const room = widthOf(formatDigits(last)) + 12;
+  const least = Math.max(last / 10, (last * room) / (right - left), 1);
+  const decade = 10 ** Math.floor(Math.log10(least));
+  const tick = decade * ([1, 2, 5].find((each) => each * decade >= least) ?? 10);
+  for (let batch = tick; batch <= last && x(batch) + room / 2 <= plot.right; batch += tick)
     write(svg, x(batch), bottom + 16, formatDigits(batch), "middle", "faint");
   write(svg, (left + right) / 2, bottom + 34, "batch", "middle", "faint");
-  if (device) drawCapacity(svg, left, right, y(device.capacity), device.capacity);
   const d = `M${batches.map(([batch, peak]) => `${x(batch)} ${y(peak)}`).join("L")}`;
   draw(svg, "path", { class: "rule", "stroke-width": 1.5, d });
-  for (const [batch, peak] of batches) {
+  const points = batches.map(([batch, peak]) => {
     const roles = [batch === data.batch && "this run", batch === largest?.[0] && "largest that fits"];
     const role = roles.filter(Boolean).join(", ");
     const text = `batch ${formatDigits(batch)}, ${formatBytes(peak)}`;
-    draw(draw(svg, "circle", { cx: x(batch), cy: y(peak), r: role ? 5 : 2.5 }), "title", {}, text);
-    if (!role) continue;
-    // The line rises, so there is room above it to the left, and below it to the right.
-    const label = `${role}: ${text}`;
-    const goesLeft = roles[1] ? x(batch) - widthOf(label) > left : x(batch) + widthOf(label) > right;
-    const level = goesLeft ? y(peak) - 8 : Math.min(y(peak) + (roles[1] ? 32 : 17), bottom - 4);
-    write(svg, x(batch) + (goesLeft ? -8 : 8), level, label, goesLeft ? "end" : "start", "strong");
+    const dot = { cx: x(batch), cy: y(peak), r: role ? 5 : 2.5, class: role && "marked" };
+    draw(draw(svg, "circle", dot), "title", {}, text);
+    return { ...dot, role, text };
+  });
+  if (device) drawCapacity(svg, { left, right, bottom }, y(device.capacity), device.capacity);
+  for (const { cx, cy, role, text } of points.filter(({ role }) => role)) {
+    const line = `${role}: ${text}`;
+    const lines = widthOf(line) < (right - left) / 2 ? [line] : [`${role}:`, text];
+    // The line rises, so there is room below it to the right, and above it to the left.
+    placeLabel(svg, plot, [cx], cy, lines, [[1, 1], [-1, -1]]);
   }
 }

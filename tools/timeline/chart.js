@@ -1,6 +1,6 @@
 // Memory over the step, stacked by kind, with a cursor that follows the pointer or the keys.
-import { byId, control, draw, drawByteAxis, drawCapacity, formatBytes } from "./view.js";
-import { sum, widthOf, write } from "./view.js";
+import { bindKeys, byId, clamp, control, draw, drawByteAxis, drawCapacity } from "./view.js";
+import { formatBytes, placeLabel, sum, widthOf, write } from "./view.js";
 
 export class Chart {
   left = 72;
@@ -16,7 +16,7 @@ export class Chart {
 
   /**
    * @param {import("./step.js").Step} step
-   * @param {(moment: number, isPinned: boolean) => void} onMoment
+   * @param {(moment: number, pins: boolean) => void} onMoment
    */
   constructor(step, onMoment) {
     this.step = step;
@@ -29,13 +29,15 @@ export class Chart {
     byId("to-capacity-label").hidden = !isFar;
     control("to-capacity").checked = !isFar;
     this.svg.setAttribute("aria-valuemax", String(this.end - 1));
-    this.listen();
+    this.listenToPointer();
+    this.listenToKeys();
+    this.listenToControls();
   }
 
   /** @param {number} moment */
   x(moment) {
     const share = (moment - this.begin) / (this.end - this.begin);
-    return this.left + (this.right - this.left) * Math.min(Math.max(share, 0), 1);
+    return this.left + (this.right - this.left) * clamp(share, 0, 1);
   }
 
   /** @param {number} sample */
@@ -52,20 +54,23 @@ export class Chart {
   momentUnder(event) {
     const x = event.clientX - this.svg.getBoundingClientRect().left;
     const sample = Math.floor(((x - this.left) / (this.right - this.left)) * this.samples.length);
-    return this.samples[Math.min(Math.max(sample, 0), this.samples.length - 1)];
+    return this.samples[clamp(sample, 0, this.samples.length - 1)];
   }
 
-  listen() {
+  listenToPointer() {
     /** @type {PointerEvent | null} */
     let press = null;
+    /** Where the last press ended, unless it was a drag. @type {number | null} */
+    let clicked = null;
+    let pinnedBeforeClick = this.pinned;
     /** @param {PointerEvent} event */
     const dragged = (event) => {
-      if (!press || Math.abs(event.clientX - press.clientX) < 6) return null;
+      if (event.pointerId !== press?.pointerId || Math.abs(event.clientX - press.clientX) < 6) return null;
       return [this.momentUnder(press), this.momentUnder(event)].sort((a, b) => a - b);
     };
     this.svg.onpointerdown = (event) => {
-      press = event;
-      this.svg.setPointerCapture(event.pointerId);
+      press = event.isPrimary && event.button === 0 ? event : null;
+      if (press) this.svg.setPointerCapture(event.pointerId);
     };
     this.svg.onpointermove = (event) => {
       this.point(this.momentUnder(event), false);
@@ -76,32 +81,67 @@ export class Chart {
     };
     this.svg.onpointerup = (event) => {
       const range = dragged(event);
-      if (range) this.zoom(range[0], range[1] + 1);
-      else if (press) this.point(this.momentUnder(event), true);
+      clicked = press && !range ? this.momentUnder(event) : null;
       press = null;
+      if (range) this.zoom(range[0], range[1] + 1);
     };
     this.svg.onpointerleave = this.svg.onpointercancel = () => {
       press = null;
       this.point(this.pinned, false);
     };
-    this.svg.onkeydown = (event) => {
-      const stride = event.shiftKey ? Math.ceil((this.end - this.begin) / 50) : 1;
-      const target = {
-        ArrowLeft: this.pinned - stride,
-        ArrowRight: this.pinned + stride,
-        Home: this.begin,
-        End: this.end - 1,
-      }[event.key];
-      if (target === undefined) return;
-      event.preventDefault();
-      this.point(Math.min(Math.max(target, this.begin), this.end - 1), true);
+    this.svg.onclick = ({ detail: count }) => {
+      if (count === 1) pinnedBeforeClick = this.pinned;
+      if (clicked === null) return;
+      // The first click of two has moved the pin.
+      this.point(count === 1 ? clicked : pinnedBeforeClick, true);
+      if (count > 1) this.zoomOut();
     };
-    byId("whole-step").onclick = this.svg.ondblclick = () => this.zoom(0, this.data.moments);
+  }
+
+  listenToKeys() {
+    /** @param {KeyboardEvent} event */
+    const stride = (event) => (event.shiftKey ? Math.ceil((this.end - this.begin) / 50) : 1);
+    bindKeys(this.svg, {
+      ArrowLeft: (event) => this.movePin(-stride(event)),
+      ArrowRight: (event) => this.movePin(stride(event)),
+      Home: () => this.point(this.begin, true),
+      End: () => this.point(this.end - 1, true),
+      "+": () => this.scale(0.5),
+      "=": () => this.scale(0.5),
+      "-": () => this.scale(2),
+      0: () => this.zoomOut(),
+      Escape: () => this.zoomOut(),
+    });
+  }
+
+  listenToControls() {
+    byId("whole-step").onclick = () => this.zoomOut();
     byId("to-capacity").onchange = () => this.render();
     byId("to-peak").onclick = () => {
-      if (!this.shows(this.data.peakMoment)) this.zoom(0, this.data.moments);
+      if (!this.shows(this.data.peakMoment)) this.zoomOut();
       this.point(this.data.peakMoment, true);
     };
+  }
+
+  /** The view follows a pin that reaches its edge. @param {number} moments */
+  movePin(moments) {
+    const from = clamp(this.pinned, this.begin, this.end - 1);
+    const to = clamp(from + moments, 0, this.data.moments - 1);
+    const beyond = to - clamp(to, this.begin, this.end - 1);
+    if (beyond) this.zoom(this.begin + beyond, this.end + beyond);
+    this.point(to, true);
+  }
+
+  /** About the pin, if it is in view. @param {number} factor */
+  scale(factor) {
+    const middle = this.shows(this.pinned) ? this.pinned : (this.begin + this.end) / 2;
+    const width = Math.min(Math.ceil((this.end - this.begin) * factor), this.data.moments);
+    const begin = clamp(Math.ceil(middle - width / 2), 0, this.data.moments - width);
+    this.zoom(begin, begin + width);
+  }
+
+  zoomOut() {
+    this.zoom(0, this.data.moments);
   }
 
   /** @param {number} moment */
@@ -151,7 +191,8 @@ export class Chart {
     this.right = Math.max(svg.clientWidth - 4, this.left + 40);
     this.ceiling = 1.1 * Math.max(step.needed, capacity);
     this.samples = step.thin(this.begin, this.end, Math.floor(this.right - this.left));
-    control("whole-step").disabled = this.end - this.begin === data.moments;
+    // A disabled button would lose the focus.
+    byId("whole-step").ariaDisabled = String(this.end - this.begin === data.moments);
     svg.replaceChildren();
     drawByteAxis(svg, this.left, this.right, this.ceiling, (bytes) => this.y(bytes));
     this.drawBands();
@@ -164,28 +205,34 @@ export class Chart {
       const level = `M${this.left} ${this.y(data.device.expected)}H${this.right}`;
       draw(svg, "path", { class: "rule", "stroke-dasharray": "1.5 3", d: level });
     }
-    if (data.run?.failure && this.shows(data.run.failure)) {
-      const x = this.x(data.run.failure + 0.5);
-      const side = x + 140 < this.right ? 1 : -1;
-      draw(svg, "path", { id: "failure", class: "rule", "stroke-width": 2, d: `M${x} ${this.top}V${this.bottom}` });
-      write(svg, x + 5 * side, this.top + 8, "out of memory", side > 0 ? "start" : "end", "strong");
-    }
-    if (capacity) drawCapacity(svg, this.left, this.right, this.y(capacity), capacity);
+    this.drawMarks(capacity);
+    this.drawCursor(this.pinned);
+  }
+
+  /** The peak, where memory ran out, the cursor's layer, and the capacity unless it is 0. @param {number} capacity */
+  drawMarks(capacity) {
+    const { svg, data, step } = this;
+    /** Written last, so that no mark covers one. @type {[x: number, y: number, text: string][]} */
+    const labels = [];
     if (this.shows(data.peakMoment)) {
       const [x, y] = [this.x(data.peakMoment + 0.5), this.y(step.peak)];
-      const side = x + 140 < this.right ? 1 : -1;
-      const label = `peak ${formatBytes(step.peak)}`;
       // A peak can be a spike of one pixel, so its stack is drawn wider.
       let floor = 0;
       step.bandsAt(data.peakMoment).forEach((bytes, band) => {
         const d = `M${x} ${this.y(floor)}V${this.y((floor += bytes))}`;
         draw(svg, "path", { stroke: data.bands[band].colour, "stroke-width": 7, d });
       });
-      draw(svg, "circle", { id: "peak", cx: x, cy: y, r: 4 });
-      write(svg, x + 8 * side, y - 6, label, side > 0 ? "start" : "end", "strong");
+      draw(svg, "circle", { id: "peak", class: "marked", cx: x, cy: y, r: 4 });
+      labels.push([x, y, `peak ${formatBytes(step.peak)}`]);
     }
-    this.overlay = draw(svg, "g", {});
-    this.drawCursor(this.pinned);
+    if (data.run?.failure && this.shows(data.run.failure)) {
+      const x = this.x(data.run.failure + 0.5);
+      draw(svg, "path", { id: "failure", class: "rule", "stroke-width": 2, d: `M${x} ${this.top}V${this.bottom}` });
+      labels.push([x, this.top + 20, "out of memory"]);
+    }
+    this.overlay = draw(svg, "g", { id: "cursor" });
+    if (capacity) drawCapacity(svg, this, this.y(capacity), capacity);
+    for (const [x, y, text] of labels) placeLabel(svg, this, [x], y, [text]);
   }
 
   /** The highest first, each down to the axis, so that no seam shows between two. */

@@ -1,5 +1,6 @@
 // The memory of one moment by nested layer, with a layer's own tensors beneath it.
-import { button, byId, element, formatBytes, formatDigits, stack, sum, widthOf } from "./view.js";
+import { bindKeys, button, byId, element, formatBytes, formatDigits } from "./view.js";
+import { stack, sum, widthOf } from "./view.js";
 
 export class Icicle {
   static ROW_HEIGHT = 34;
@@ -9,13 +10,57 @@ export class Icicle {
   /** @type {import("./step.js").Branch[]} */
   tree = [];
   box = byId("icicle");
+  /** @type {HTMLElement} */
+  current = element("button");
   pixelsPerByte = 0;
-  rows = 0;
+  /** The boxes of each row, from left to right. @type {HTMLElement[][]} */
+  rows = [];
 
   /** @param {import("./step.js").Step} step */
   constructor(step) {
     this.step = step;
     this.data = step.data;
+    bindKeys(this.box, {
+      ArrowLeft: () => this.moveAlong(-1),
+      ArrowRight: () => this.moveAlong(1),
+      ArrowUp: () => this.moveDown(-1),
+      ArrowDown: () => this.moveDown(1),
+      Home: () => this.row().at(0)?.focus(),
+      End: () => this.row().at(-1)?.focus(),
+      Escape: () => this.rows[0][0].click(),
+    });
+  }
+
+  /** The row of the current box, or one so far below it. */
+  row(below = 0) {
+    return this.rows[this.rows.findIndex((row) => row.includes(this.current)) + below] ?? [];
+  }
+
+  /** @param {number} boxes */
+  moveAlong(boxes) {
+    this.row()[this.row().indexOf(this.current) + boxes]?.focus();
+  }
+
+  /** To the box that encloses the current one, or the first that it encloses. @param {number} rows */
+  moveDown(rows) {
+    /** @param {HTMLElement} cell */
+    const edges = ({ style }) => [parseFloat(style.left), parseFloat(style.left) + parseFloat(style.width)];
+    const [from, to] = edges(this.current);
+    /** @param {HTMLElement} cell */
+    const isInLine = (cell) => {
+      const [left, right] = edges(cell);
+      const shared = Math.min(to, right) - Math.max(from, left);
+      return shared > Math.min(to - from, right - left) / 2;
+    };
+    this.row(rows).find(isInLine)?.focus();
+  }
+
+  /** Makes a box the one Tab stop, and spells it out for those who cannot hover. @param {HTMLElement} cell */
+  select(cell) {
+    this.current.tabIndex = -1;
+    this.current = cell;
+    cell.tabIndex = 0;
+    byId("icicle-detail").textContent = cell.ariaLabel;
   }
 
   /** @param {number} moment */
@@ -29,6 +74,7 @@ export class Icicle {
   /** @param {number} layer */
   zoom(layer) {
     const hadFocus = this.box.contains(document.activeElement);
+    const crumbHadFocus = byId("crumbs").contains(document.activeElement);
     this.focus = layer;
     const crumbs = [];
     for (let at = layer; at >= 0; at = this.data.layers[at][2])
@@ -36,10 +82,12 @@ export class Icicle {
     byId("crumbs").replaceChildren(...crumbs);
     this.pixelsPerByte = this.box.clientWidth / (this.tree[layer].total || 1);
     this.box.replaceChildren();
-    this.rows = 0;
+    this.rows = [];
     this.addBranch(this.tree[layer], 0, 0);
-    this.box.style.height = `${this.rows * Icicle.ROW_HEIGHT}px`;
-    if (hadFocus) this.box.querySelector("button")?.focus();
+    this.box.style.height = `${this.rows.length * Icicle.ROW_HEIGHT}px`;
+    this.select(this.rows[0][0]);
+    if (hadFocus) this.current.focus({ preventScroll: true });
+    if (crumbHadFocus) crumbs.at(-1)?.focus({ preventScroll: true });
   }
 
   /** @param {number} layer */
@@ -59,10 +107,13 @@ export class Icicle {
     bands.forEach((amount, band) => {
       if (amount > 0) cell.title += `\n${this.data.bands[band].label} ${formatBytes(amount)}`;
     });
+    cell.ariaLabel = cell.title.replaceAll("\n", "; ");
+    cell.tabIndex = -1;
+    cell.onfocus = () => this.select(cell);
     cell.append(stack(this.data, bands, bytes));
     Object.assign(cell.style, { left: `${left}px`, width: `${width}px`, top: `${row * Icicle.ROW_HEIGHT}px` });
     this.box.append(cell);
-    this.rows = Math.max(this.rows, row + 1);
+    (this.rows[row] ??= []).push(cell);
   }
 
   /** @param {import("./step.js").Branch} branch @param {number} left @param {number} row */
@@ -89,9 +140,8 @@ export class Icicle {
     for (const [bytes, band, , , , name, shape, place] of branch.tensors) {
       if (bytes < least) break;
       rest[band] -= bytes;
-      const leaf = element("button", "cell tensor", `${strings[name]} ${strings[shape]}`);
+      const leaf = button(`${strings[name]} ${strings[shape]}`, () => this.select(leaf), "cell tensor");
       leaf.title = `${strings[name]} ${strings[shape]} ${places[place][0]}`;
-      leaf.tabIndex = -1;
       this.place(leaf, bands.map((_, each) => (each === band ? bytes : 0)), bytes, left, row + 1);
       left += bytes * this.pixelsPerByte;
     }

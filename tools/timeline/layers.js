@@ -1,5 +1,5 @@
 // The layer table, which can be sorted by any column, filtered and opened to any depth.
-import { button, byId, control, element, fillTable, formatBytes, formatCount } from "./view.js";
+import { button, byId, control, element, formatBytes, formatCount, Table } from "./view.js";
 
 /** @param {import("./step.js").Step} step */
 export function showLayers(step) {
@@ -23,6 +23,7 @@ export function showLayers(step) {
     ["At the peak", formatBytes],
   ];
   const collator = new Intl.Collator("en", { numeric: true });
+  const view = new Table("layers", 200);
   let sortedBy = 0;
   let direction = 1;
 
@@ -32,7 +33,7 @@ export function showLayers(step) {
     direction = column === sortedBy ? -direction : first;
     sortedBy = column;
     render();
-    byId("layers").querySelectorAll("button")[column].focus();
+    view.table.querySelectorAll("button")[column].focus();
   }
 
   function render() {
@@ -59,7 +60,7 @@ export function showLayers(step) {
         if (column === 1 && sortedBy === 0) cell.style.paddingLeft = `${row.depth * 12 - 4}px`;
         return cell;
       });
-    fillTable(byId("layers"), headers, shown, cellsOf, 200);
+    view.fill(headers, shown, cellsOf);
   }
 
   const deepest = rows.reduce((most, row) => Math.max(most, row.depth), 1);

@@ -4,7 +4,7 @@ import { Chart } from "./chart.js";
 import { Icicle } from "./icicle.js";
 import { showLayers } from "./layers.js";
 import { Step } from "./step.js";
-import { showLegend, showTensors } from "./tensors.js";
+import { LiveList, showLegend } from "./tensors.js";
 import { byId, control, element, formatBytes, stack } from "./view.js";
 
 /** The peak by kind, then what the allocator and the context add, against capacity. @param {Step} step */
@@ -31,6 +31,8 @@ function showGauge(step) {
 function showHeading({ title, settings, device, run, peakText, notes, assumptions, reserved }) {
   const signs = { fits: "✓", likely: "≈", unlikely: "!", no: "✗" };
   byId("title").textContent = title;
+  document.title = `${title}: memory over the ${run ? "history" : "step"}`;
+  byId("whole-step").textContent = `Whole ${run ? "history" : "step"}`;
   byId("chart-title").textContent = `Memory over the ${run ? "history" : "step"}`;
   byId("settings").replaceChildren(...settings.map((each) => element("li", "", each)));
   byId("verdict").textContent = device ? `${signs[device.verdict]} ${device.text}` : (run?.verdict ?? peakText);
@@ -43,7 +45,6 @@ function showHeading({ title, settings, device, run, peakText, notes, assumption
   byId("notes").textContent = [
     `Allocations and frees in order, with ${run ? "the annotations" : "the running layer"} beneath.`,
     ...notes,
-    "Hover to see what is live, click to pin it, and drag to zoom.",
   ].join(" ");
   byId("assumptions").replaceChildren(...assumptions.map((each) => element("li", "", each)));
   byId("assumed").hidden = assumptions.length === 0;
@@ -53,13 +54,16 @@ function showHeading({ title, settings, device, run, peakText, notes, assumption
 function showScenario(data) {
   const step = new Step(data);
   const icicle = new Icicle(step);
-  const chart = new Chart(step, (moment, isPinned) => {
+  const live = new LiveList(step);
+  /** @type {Chart} */
+  const chart = new Chart(step, (moment, pins) => {
     showLegend(step, moment);
-    showTensors(step, moment);
-    if (isPinned) icicle.show(moment);
+    live.show(moment, moment === chart.pinned);
+    if (pins) icicle.show(moment);
   });
   showHeading(data);
-  byId("part").textContent = step.words.layer;
+  for (const [name, word] of Object.entries(step.words))
+    for (const each of document.querySelectorAll(`[data-word="${name}"]`)) each.textContent = word;
   showGauge(step);
   showLayers(step);
   chart.point(data.run?.failure ?? data.peakMoment, true);

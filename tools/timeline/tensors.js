@@ -1,5 +1,5 @@
 // What is live at a moment: the kinds, as the chart's legend, and each tensor.
-import { byId, element, fillTable, formatBytes, formatDigits, swatch } from "./view.js";
+import { byId, element, formatBytes, formatDigits, swatch, Table } from "./view.js";
 
 /** @param {import("./step.js").Step} step @param {number} moment */
 export function showLegend(step, moment) {
@@ -42,8 +42,8 @@ function showFusion(step, moment) {
   );
 }
 
-/** @param {import("./step.js").Step} step @param {number} moment */
-export function showTensors(step, moment) {
+/** @param {import("./step.js").Step} step @param {number} moment @param {Table} table */
+function showTensors(step, moment, table) {
   const { bands, strings, places, peakMoment, run } = step.data;
   const live = step.liveAt(moment);
   byId("live-title").textContent =
@@ -67,5 +67,27 @@ export function showTensors(step, moment) {
     element("td", "", strings[type]),
     element("td", "", places[place][0], element("code", "", places[place][1])),
   ];
-  fillTable(byId("live"), headers, live, cellsOf, 30);
+  table.fill(headers, live, cellsOf);
+}
+
+/** The live tensors. A look at other moments does not lose the reader's place in the pinned one's. */
+export class LiveList {
+  table = new Table("live", 30);
+  moment = -1;
+  isPinned = false;
+  pinnedScroll = 0;
+
+  /** @param {import("./step.js").Step} step */
+  constructor(step) {
+    this.step = step;
+  }
+
+  /** @param {number} moment @param {boolean} isPinned */
+  show(moment, isPinned) {
+    if (this.isPinned) this.pinnedScroll = this.table.box.scrollTop;
+    if (moment !== this.moment) showTensors(this.step, moment, this.table);
+    if (isPinned) this.table.box.scrollTop = this.pinnedScroll;
+    this.moment = moment;
+    this.isPinned = isPinned;
+  }
 }

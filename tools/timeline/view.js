@@ -1,5 +1,8 @@
 // Elements, figures and axes. Text enters the page only as text nodes, never as markup.
 
+/** @typedef {{ left: number, right: number, bottom: number }} Plot */
+/** @typedef {[across: 1 | -1, down: 1 | -1]} Corner */
+
 /** @param {string} id */
 export function byId(id) {
   return /** @type {HTMLElement} */ (document.getElementById(id));
@@ -28,6 +31,24 @@ export function button(label, action, className = "") {
   const made = element("button", className, label);
   made.onclick = action;
   return made;
+}
+
+/**
+ * Runs the action of each key that is pressed in `target`, and leaves the browser its shortcuts.
+ * @param {HTMLElement} target
+ * @param {Record<string, (event: KeyboardEvent) => void>} actions
+ */
+export function bindKeys(target, actions) {
+  target.onkeydown = (event) => {
+    if (event.ctrlKey || event.metaKey || event.altKey || !Object.hasOwn(actions, event.key)) return;
+    event.preventDefault();
+    actions[event.key](event);
+  };
+}
+
+/** @param {number} value @param {number} least @param {number} most */
+export function clamp(value, least, most) {
+  return Math.min(Math.max(value, least), most);
 }
 
 /** @param {string} colour */
@@ -123,30 +144,79 @@ export function drawByteAxis(svg, left, right, ceiling, y) {
   }
 }
 
-/** @param {Element} svg @param {number} left @param {number} right @param {number} y @param {number} bytes */
-export function drawCapacity(svg, left, right, y, bytes) {
-  draw(svg, "path", { class: "rule", "stroke-width": 2, d: `M${left} ${y}H${right}` });
-  write(svg, left + 4, y - 8, `capacity ${formatBytes(bytes)}`, "start", "strong");
+/** @param {DOMRect} a @param {DOMRect} b */
+function overlap(a, b) {
+  return a.x < b.x + b.width && b.x < a.x + a.width && a.y < b.y + b.height && b.y < a.y + a.height;
 }
 
 /**
- * Fills a table, and makes the rows past the first few only when they are asked for.
- * @template Item
- * @param {HTMLElement} table
- * @param {HTMLElement[]} headers
- * @param {Item[]} items
- * @param {(item: Item) => HTMLElement[]} cellsOf
- * @param {number} shown
+ * Writes a label at the nearest place to a point that is inside the plot and clear of other text and of
+ * what has the class `marked`.
+ * @param {Element} svg
+ * @param {Plot} plot
+ * @param {number[]} xs Any of these will do.
+ * @param {number} y
+ * @param {string[]} lines
+ * @param {Corner[]} corners In order of preference.
  */
-export function fillTable(table, headers, items, cellsOf, shown) {
-  const body = element("tbody");
-  for (const item of items.slice(0, shown)) body.append(element("tr", "", ...cellsOf(item)));
-  table.replaceChildren(element("thead", "", element("tr", "", ...headers)), body);
-  if (items.length <= shown) return;
-  const more = button(`Show more of the other ${formatDigits(items.length - shown)}`, () => {
-    fillTable(table, headers, items, cellsOf, shown * 4);
+export function placeLabel(svg, plot, xs, y, lines, corners = [[1, -1], [-1, -1], [1, 1], [-1, 1]]) {
+  const [gap, leading] = [6, 15];
+  /** @param {Element} drawn */
+  const boxOf = (drawn) => /** @type {SVGGraphicsElement} */ (drawn).getBBox();
+  const taken = [...svg.querySelectorAll("text, .marked")].map(boxOf);
+  const texts = lines.map((line) => write(svg, 0, 0, line, "start", "strong"));
+  const width = Math.max(...texts.map((text) => boxOf(text).width));
+  const height = leading * lines.length;
+  const places = [];
+  for (let away = gap; away < plot.bottom; away += gap)
+    for (const [across, down] of corners)
+      for (const x of xs) {
+        const left = clamp(across > 0 ? x + gap : x - gap - width, plot.left, plot.right - width);
+        const top = down > 0 ? y + away : y - away - height;
+        if (top >= 0 && top + height <= plot.bottom) places.push(new DOMRect(Math.max(left, 0), top, width, height));
+      }
+  const place = places.find((each) => !taken.some((other) => overlap(each, other))) ?? places[0];
+  texts.forEach((text, line) => {
+    text.setAttribute("x", String(place.x));
+    text.setAttribute("y", String(place.y + leading * (line + 1) - 3));
   });
-  const cell = element("td", "", more);
-  cell.colSpan = headers.length;
-  table.append(element("tfoot", "", element("tr", "", cell)));
+}
+
+/** @param {Element} svg @param {Plot} plot @param {number} y @param {number} bytes */
+export function drawCapacity(svg, plot, y, bytes) {
+  draw(svg, "path", { class: "rule marked", "stroke-width": 2, d: `M${plot.left} ${y}H${plot.right}` });
+  placeLabel(svg, plot, [plot.left, plot.right], y, [`capacity ${formatBytes(bytes)}`]);
+}
+
+/** A table in a scrolling box. Rows past the first few are made when they are asked for, and then stay. */
+export class Table {
+  /** @param {string} id @param {number} shown */
+  constructor(id, shown) {
+    this.table = byId(id);
+    this.box = byId(`${id}-box`);
+    this.shown = shown;
+  }
+
+  /**
+   * @template Item
+   * @param {HTMLElement[]} headers
+   * @param {Item[]} items
+   * @param {(item: Item) => HTMLElement[]} cellsOf
+   */
+  fill(headers, items, cellsOf) {
+    const { table, shown } = this;
+    // What has the focus is about to be replaced.
+    if (table.contains(document.activeElement)) this.box.focus({ preventScroll: true });
+    const body = element("tbody");
+    for (const item of items.slice(0, shown)) body.append(element("tr", "", ...cellsOf(item)));
+    table.replaceChildren(element("thead", "", element("tr", "", ...headers)), body);
+    if (items.length <= shown) return;
+    const more = button(`Show more of the other ${formatDigits(items.length - shown)}`, () => {
+      this.shown *= 4;
+      this.fill(headers, items, cellsOf);
+    });
+    const cell = element("td", "", more);
+    cell.colSpan = headers.length;
+    table.append(element("tfoot", "", element("tr", "", cell)));
+  }
 }

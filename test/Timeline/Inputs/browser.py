@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import tempfile
+import time
 
 FLAGS = [
     "--headless",
@@ -37,6 +38,7 @@ class Browser:
             bufsize=0,
         )
         self.unread, self.events, self.calls, self.session = b"", [], 0, {}
+        self.touched = 0
         target = self.call("Target.createTarget", url="about:blank")
         self.session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
@@ -99,21 +101,49 @@ class Browser:
         found = f"document.querySelectorAll({json.dumps(selector)})"
         return self.run(f"[...{found}].map(each => each.textContent)")
 
-    def mouse(self, action, selector, across=0.5):
+    def locate(self, selector, across=0.5, down=0.5):
         x, y = self.run(f"""{{
             const found = document.querySelector({json.dumps(selector)});
             found.scrollIntoView({{block: "nearest"}});
             const box = found.getBoundingClientRect();
-            [box.x + box.width * {across}, box.y + box.height / 2]
+            [box.x + box.width * {across}, box.y + box.height * {down}]
         }}""")
-        self.call("Input.dispatchMouseEvent", type=action, x=x, y=y, button="left", clickCount=1)
+        return {"x": x, "y": y}
 
-    def click(self, selector, across=0.5):
-        self.mouse("mousePressed", selector, across)
-        self.mouse("mouseReleased", selector, across)
+    def mouse(self, action, selector, across=0.5, down=0.5, button="left", count=1):
+        point = self.locate(selector, across, down)
+        self.call("Input.dispatchMouseEvent", type=action, button=button, clickCount=count, **point)
 
-    def press(self, key):
-        self.call("Input.dispatchKeyEvent", type="keyDown", key=key)
+    def click(self, selector, across=0.5, **how):
+        self.mouse("mousePressed", selector, across, **how)
+        self.mouse("mouseReleased", selector, across, **how)
+
+    def tap(self, selector, across=0.5, count=1):
+        point = self.locate(selector, across)
+        listen = f"done => onclick = event => event.detail == {count} && done()"
+        self.run(f"void (window.tapped = new Promise({listen}))")
+        # Taps are counted by these times, however slowly they are sent.
+        start = self.touched = max(time.time(), self.touched + 1)
+        for index, points in enumerate([[point], []] * count):
+            self.touch("touchStart" if points else "touchEnd", points, start + 0.06 * index)
+        self.call("Runtime.evaluate", expression="tapped", awaitPromise=True)
+
+    def touch(self, action, points, when):
+        self.call("Input.dispatchTouchEvent", type=action, touchPoints=points, timestamp=when)
+
+    def swipe(self, selector, *across):
+        start = self.touched = max(time.time(), self.touched + 1)
+        for index, each in enumerate(across):
+            self.touch("touchMove" if index else "touchStart", [self.locate(selector, each)], start)
+        # After a rest, so that it is no fling.
+        self.touch("touchEnd", [], start + 0.5)
+
+    def press(self, key, control=False):
+        # The browser's own actions go by these.
+        native = {"Enter": {"text": "\r"}, "Tab": {"windowsVirtualKeyCode": 9}}.get(key, {})
+        self.call(
+            "Input.dispatchKeyEvent", type="keyDown", key=key, modifiers=2 * control, **native
+        )
 
     def complaints(self):
         return self.seen(

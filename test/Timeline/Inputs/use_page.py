@@ -3,6 +3,7 @@
 import json
 import sys
 from contextlib import contextmanager
+from itertools import combinations
 from pathlib import Path
 
 from browser import Browser
@@ -70,6 +71,119 @@ def use_chart(peak):
     assert (highest(), moment()) == (peak, at_peak)
 
 
+def is_zoomed():
+    return browser.run("document.querySelector('#whole-step').ariaDisabled") == "false"
+
+
+def focus(selector):
+    browser.run(f"document.querySelector({json.dumps(selector)}).focus()")
+
+
+def has_focus(selector):
+    return browser.run(f"document.activeElement.matches({json.dumps(selector)})")
+
+
+def use_mouse():
+    pinned = moment()
+    browser.mouse("mousePressed", "#chart", 0.3)
+    browser.mouse("mouseReleased", "#chart", 0.4)
+    assert is_zoomed()
+    # Low down, where the cursor's line is under the pointer.
+    browser.mouse("mouseMoved", "#chart", down=0.9)
+    browser.click("#chart", down=0.9)
+    browser.click("#chart", down=0.9, count=2)
+    browser.mouse("mouseMoved", "#title")
+    assert not is_zoomed() and moment() == pinned
+    browser.click("#chart", 0.2, button="right")
+    browser.mouse("mouseMoved", "#title")
+    assert moment() == pinned
+
+
+def use_chart_keys():
+    focus("#chart")
+    pinned = moment()
+    browser.press("+", control=True)
+    assert not is_zoomed()
+    browser.press("+")
+    assert is_zoomed() and moment() == pinned
+    browser.press("-")
+    browser.press("-")
+    assert not is_zoomed()
+    for key in ("+", "+", "+", "Home"):
+        browser.press(key)
+    edge = moment()
+    browser.press("ArrowLeft")
+    assert 0 < edge < pinned and moment() == edge - 1
+    browser.press("0")
+    assert not is_zoomed()
+    browser.press("+")
+    focus("#whole-step")
+    browser.press("Enter")
+    assert not is_zoomed() and has_focus("#whole-step")
+    browser.click("#to-peak")
+
+
+def use_long_list():
+    scroll = "document.querySelector('#live-box').scrollTop"
+    focus("#live tfoot button")
+    browser.press("Enter")
+    place = browser.run(scroll)
+    assert has_focus("#live-box") and place > 0
+    browser.mouse("mouseMoved", "#chart", 0.2)
+    browser.mouse("mouseMoved", "#title")
+    assert len(browser.texts("#live tbody tr")) == 120 and browser.run(scroll) == place
+
+
+def use_icicle_keys():
+    assert browser.texts("#icicle .cell:not([aria-label])") == []
+    focus("#crumbs button")
+    browser.press("Enter")
+    assert has_focus("#crumbs button") and browser.texts("#crumbs button") == ["ResNet"]
+    for key in ("Tab", "ArrowDown", "ArrowRight"):
+        browser.press(key)
+    assert has_focus("[aria-label^='bn1 ']") and text("#icicle-detail").startswith("bn1 ")
+    assert browser.run("getComputedStyle(document.activeElement).outlineStyle") == "solid"
+    browser.press("ArrowDown")
+    assert has_focus(".tensor")
+    browser.press("ArrowUp")
+    browser.press("Enter")
+    assert browser.texts("#crumbs button") == ["ResNet", "bn1"]
+    browser.press("Escape")
+    assert browser.texts("#crumbs button") == ["ResNet"] and has_focus("#icicle .cell")
+    browser.press("Tab")
+    assert has_focus("#filter")
+
+
+def use_touch():
+    browser.call("Emulation.setTouchEmulationEnabled", enabled=True)
+    at_peak = moment()
+    browser.tap("#chart", 0.3)
+    pinned = moment()
+    assert pinned < at_peak
+    browser.swipe("#chart", 0.5, 0.6, 0.7)
+    assert is_zoomed()
+    browser.tap("#chart", 0.8, count=2)
+    assert not is_zoomed() and moment() == pinned
+    browser.call("Emulation.setTouchEmulationEnabled", enabled=False)
+
+
+def check_labels(width):
+    browser.resize(width, 800)
+    browser.run("window.dispatchEvent(new Event('resize'))")
+    for chart in ("#chart", "#batch"):
+        frame, *labels = browser.run(f"""[...document.querySelectorAll("{chart}, {chart} text")]
+            .map(each => ({{...each.getBoundingClientRect().toJSON(), text: each.textContent}}))""")
+        for label in labels:
+            assert frame["left"] <= label["left"] and label["right"] <= frame["right"] + 1, label
+        for a, b in combinations(labels, 2):
+            across = min(a["right"], b["right"]) - max(a["left"], b["left"])
+            down = min(a["bottom"], b["bottom"]) - max(a["top"], b["top"])
+            assert min(across, down) <= 1, (a, b)
+    for line in ("html", "#live-summary"):
+        found = f"document.querySelector('{line}')"
+        assert browser.run(f"{found}.scrollWidth <= {found}.clientWidth"), line
+
+
 def use_icicle():
     browser.click("#icicle [title^='layer1 ']")
     browser.click("#icicle [title^='layer1.0 ']")
@@ -103,15 +217,31 @@ with Browser() as browser:
     with visit("resnet"):
         (report,) = json.loads((folder / "resnet.json").read_text())["scenarios"]
         use_chart(report["peak_bytes"])
+        use_mouse()
+        use_chart_keys()
+        use_long_list()
         use_icicle()
+        use_icicle_keys()
         use_table()
         use_themes()
-        assert f"The largest batch that fits is {report['fit']['safe']:,};" in text("#batch-summary")
+        assert f"The largest batch that fits is {report['fit']['safe']:,};" in text(
+            "#batch-summary"
+        )
         # On a phone there are several moments to a pixel.
         browser.resize(360, 700)
         browser.run("window.dispatchEvent(new Event('resize'))")
         assert highest() == report["peak_bytes"]
         browser.resize(1280, 900)
+    with visit("over"):
+        check_labels(320)
+        check_labels(390)
+        use_touch()
+        check_labels(1280)
+    with visit("imported"):
+        assert "stored" not in text("#title") + text("title") and "Llama" in text("#title")
+        assert "Only the first and the last of the 8 decoding steps" in text("#notes")
+        check_labels(390)
+        check_labels(1280)
     with visit("small"):
         assert highest() == 440_000 + 10 * 4440
         choose("#scenario", 1)
