@@ -2,6 +2,7 @@
 
 #include "Support/Limits.h"
 
+#include <llvm/ADT/ScopeExit.h>
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/SaveAndRestore.h>
@@ -19,6 +20,12 @@ static std::string textToAnalyse(const Document &document) {
                                                                 : document.text;
 }
 
+static void requireWithinLimit(const Document &document) {
+  if (document.text.size() > limits::FileBytes)
+    throw Refusal{
+        fmt::format("this file is larger than the limit of {} MiB", limits::FileBytes >> 20)};
+}
+
 FileKind Document::kind() const {
   if (!isData)
     return FileKind::Model;
@@ -30,20 +37,22 @@ namespace {
 
 class OpenFile : public vfs::File {
 public:
-  explicit OpenFile(const Document &document) : document(document) {}
+  explicit OpenFile(const Document &document)
+      : path(document.path), text(textToAnalyse(document)) {}
 
   llvm::ErrorOr<vfs::Status> status() override {
-    return vfs::Status(document.path, {}, {}, 0, 0, document.text.size(),
-                       llvm::sys::fs::file_type::regular_file, llvm::sys::fs::all_read);
+    return vfs::Status(path, {}, {}, 0, 0, text.size(), llvm::sys::fs::file_type::regular_file,
+                       llvm::sys::fs::all_read);
   }
   llvm::ErrorOr<std::unique_ptr<llvm::MemoryBuffer>> getBuffer(const llvm::Twine &name, int64_t,
                                                                bool, bool) override {
-    return llvm::MemoryBuffer::getMemBufferCopy(textToAnalyse(document), name);
+    return llvm::MemoryBuffer::getMemBufferCopy(text, name);
   }
   std::error_code close() override { return {}; }
 
 private:
-  const Document &document;
+  std::string path;
+  std::string text;
 };
 
 } // namespace
@@ -53,6 +62,7 @@ public:
   explicit Overlay(Documents &owner) : ProxyFileSystem(vfs::getRealFileSystem()), owner(owner) {}
 
   llvm::ErrorOr<vfs::Status> status(const llvm::Twine &path) override {
+    std::scoped_lock lock(owner.mutex);
     if (lookedFor)
       lookedFor->try_emplace(identityOf(path.str()), stampOf(path.str()));
     const Document *document = owner.find(path.str());
@@ -60,6 +70,7 @@ public:
   }
   bool exists(const llvm::Twine &path) override { return static_cast<bool>(status(path)); }
   llvm::ErrorOr<std::unique_ptr<vfs::File>> openFileForRead(const llvm::Twine &path) override {
+    std::scoped_lock lock(owner.mutex);
     if (const Document *document = owner.find(path.str()))
       return std::make_unique<OpenFile>(*document);
     return ProxyFileSystem::openFileForRead(path);
@@ -73,7 +84,7 @@ public:
     return {status->getLastModificationTime().time_since_epoch().count(), status->getSize()};
   }
 
-  llvm::StringMap<Stamp> *lookedFor = nullptr;
+  static inline thread_local llvm::StringMap<Stamp> *lookedFor = nullptr;
 
 private:
   Documents &owner;
@@ -100,40 +111,85 @@ Document &Documents::open(StringRef path) {
 }
 
 void Documents::close(StringRef path) {
-  std::erase_if(documents, [closed = find(path)](auto &entry) { return &entry.second == closed; });
+  Document *closed = find(path);
+  if (closed)
+    closed->reading->isStale = true;
+  std::erase_if(documents, [closed](auto &entry) { return &entry.second == closed; });
 }
 
 Snapshot &Documents::snapshotOf(Document &document) {
-  if (document.text.size() > limits::FileBytes)
-    throw Refusal{
-        fmt::format("this file is larger than the limit of {} MiB", limits::FileBytes >> 20)};
+  requireWithinLimit(document);
   if (!document.snapshot) {
-    document.dependencies.clear();
-    llvm::SaveAndRestore record(files->lookedFor, &document.dependencies);
+    llvm::SaveAndRestore record(Overlay::lookedFor, &document.reading->dependencies);
     document.snapshot = std::make_unique<Snapshot>(document.path, textToAnalyse(document), *files,
                                                    environment, document.kind());
   }
   return *document.snapshot;
 }
 
-std::vector<Document *> Documents::invalidate(StringRef path) {
+std::unique_ptr<Snapshot> Documents::analyseUnlocked(const Document &document) {
+  requireWithinLimit(document);
+  std::string path = document.path;
+  std::string text = textToAnalyse(document);
+  FileKind kind = document.kind();
+  std::shared_ptr<Reading> reading = document.reading;
+  llvm::SaveAndRestore record(Overlay::lookedFor, &reading->dependencies);
+  bool isUnlocked = false;
+  auto unlock = [&] {
+    mutex.unlock();
+    isUnlocked = true;
+  };
+  llvm::scope_exit relock([&] {
+    if (isUnlocked)
+      mutex.lock();
+  });
+  auto snapshot =
+      std::make_unique<Snapshot>(path, text, *files, environment, kind,
+                                 Effort{.isStale = &reading->isStale, .afterParsing = unlock});
+  // Freeing a large one takes time too.
+  if (reading->isStale)
+    snapshot.reset();
+  return snapshot;
+}
+
+std::unique_ptr<Snapshot> Documents::draftOf(const Document &document) {
+  requireWithinLimit(document);
+  return std::make_unique<Snapshot>(document.path, textToAnalyse(document), *files, environment,
+                                    FileKind::Model, Effort{.isDraft = true});
+}
+
+bool Documents::invalidate(StringRef path) {
   std::string identity = identityOf(path);
   Document *changed = find(path);
-  std::vector<Document *> importers;
+  bool hasImporters = false;
   for (Document &document : llvm::make_second_range(documents)) {
-    if (&document != changed && !document.dependencies.contains(identity))
+    if (&document != changed && !document.reading->dependencies.contains(identity))
       continue;
+    std::exchange(document.reading, std::make_shared<Reading>())->isStale = true;
     document.snapshot.reset();
-    if (&document != changed)
-      importers.push_back(&document);
+    document.progress = &document == changed ? Progress::Edited : Progress::Due;
+    hasImporters |= &document != changed;
   }
-  return importers;
+  return hasImporters;
+}
+
+Document *Documents::nextDue() {
+  for (Progress wanted : {Progress::Edited, Progress::Due})
+    for (Document &document : llvm::make_second_range(documents))
+      if (document.progress == wanted)
+        return &document;
+  return nullptr;
+}
+
+bool Documents::areAnalysed() const {
+  return llvm::all_of(llvm::make_second_range(documents),
+                      [](const Document &document) { return document.progress == Progress::Done; });
 }
 
 std::set<std::string> Documents::changedOnDisk() {
   std::set<std::string> paths;
   for (const Document &document : llvm::make_second_range(documents))
-    for (const auto &[path, stamp] : document.dependencies)
+    for (const auto &[path, stamp] : document.reading->dependencies)
       if (stamp != files->stampOf(path) && !find(path))
         paths.insert(path.str());
   return paths;

@@ -5,10 +5,22 @@
 
 #include <llvm/ADT/StringMap.h>
 
+#include <mutex>
+
 namespace willfit::server {
 
 /// When a file on disk was last written, and its size. Zeros if there is none.
 using Stamp = std::pair<int64_t, uint64_t>;
+
+/// One analysis of a document, which may outlive it.
+struct Reading {
+  /// The identities of the files that its imports looked for, found or not.
+  llvm::StringMap<Stamp> dependencies;
+  std::atomic<bool> isStale = false;
+};
+
+/// `Edited` is due too, and goes first, since that is where the user is looking.
+enum class Progress : uint8_t { Edited, Due, Running, Done };
 
 struct Document {
   /// As the editor spells it.
@@ -20,8 +32,10 @@ struct Document {
   bool isData = false;
   /// Null once the text has changed, until it is analysed again.
   std::unique_ptr<Snapshot> snapshot;
-  /// The identities of the files that its imports looked for, found or not.
-  llvm::StringMap<Stamp> dependencies;
+  std::shared_ptr<Reading> reading = std::make_shared<Reading>();
+  Progress progress = Progress::Edited;
+  /// Its last analysis took longer than a hover should wait.
+  bool isSlow = false;
 
   FileKind kind() const;
 };
@@ -36,8 +50,15 @@ public:
   Document &open(StringRef path);
   void close(StringRef path);
   Snapshot &snapshotOf(Document &document);
-  /// Drops the snapshots that rest on a file, and gives the other documents that had one.
-  std::vector<Document *> invalidate(StringRef path);
+  /// Lets go of the mutex after parsing, so the document may have changed or closed on return.
+  std::unique_ptr<Snapshot> analyseUnlocked(const Document &document);
+  /// Of a model's present text.
+  std::unique_ptr<Snapshot> draftOf(const Document &document);
+  /// Makes the documents that rest on a file due. True if there is one besides the file itself.
+  bool invalidate(StringRef path);
+  /// Null if no document waits for its analysis to start.
+  Document *nextDue();
+  bool areAnalysed() const;
   /// The imported files that are not open, and are no longer as they were read.
   std::set<std::string> changedOnDisk();
 
@@ -48,6 +69,8 @@ public:
 
   /// The roots of the editor's project.
   std::vector<std::string> folders;
+  /// Callers hold it. An analysis takes it to read a file, whether or not its thread has it.
+  std::recursive_mutex mutex;
 
 private:
   class Overlay;

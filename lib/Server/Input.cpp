@@ -3,6 +3,8 @@
 #include "Support/JsonGuards.h"
 #include "Support/Limits.h"
 
+#include <llvm/ADT/ScopeExit.h>
+
 namespace willfit::server {
 
 using llvm::StringRef;
@@ -33,6 +35,8 @@ llvm::LogicalResult Input::screen(StringRef json) {
   if (!message || message->getString("jsonrpc") != "2.0" || !message->getString("method"))
     return refuse(id ? *id : nullptr, ErrorCode::InvalidRequest,
                   "the message is not a JSON-RPC 2.0 request or notification");
+  if (id)
+    requestId = *id;
   return llvm::success();
 }
 
@@ -73,6 +77,8 @@ std::optional<size_t> Input::readHeaders() {
 }
 
 llvm::LogicalResult Input::readStandardMessage(std::string &json) {
+  mutex.unlock();
+  llvm::scope_exit relock([this] { mutex.lock(); });
   std::optional<size_t> length = readHeaders();
   if (!length)
     return llvm::failure();

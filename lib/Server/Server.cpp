@@ -1,35 +1,17 @@
-// One thread answers each message in turn, and analyses a file anew at each edit.
+// Takes each message in turn. Scheduler decides when files are analysed and requests answered.
 #include "Server/Server.h"
 
 #include "Format/Formatter.h"
 #include "Server/Input.h"
 #include "Server/Recipes.h"
 #include "Server/References.h"
+#include "Server/Scheduler.h"
 #include "Server/Wire.h"
-#include "Support/Resources.h"
 
 namespace willfit::server {
 namespace {
 
 using lsp::ErrorCode;
-
-/// Why `work` failed, if it did. Nothing that a message sets off may end the server.
-std::optional<std::string> attempt(function_ref<void()> work) {
-  try {
-    work();
-    return std::nullopt;
-  } catch (const Refusal &refusal) {
-    return refusal.message;
-  } catch (const Failure &failure) {
-    return failure.message;
-  } catch (const std::bad_alloc &) {
-    return outOfMemoryMessage();
-  } catch (const std::exception &error) {
-    return fmt::format("internal error: {}", error.what());
-  } catch (...) {
-    return "internal error";
-  }
-}
 
 llvm::Error protocolError(ErrorCode code, std::string message) {
   return llvm::make_error<lsp::LSPError>(std::move(message), code);
@@ -37,16 +19,22 @@ llvm::Error protocolError(ErrorCode code, std::string message) {
 
 class Server {
 public:
-  Server(lsp::JSONTransport &transport, const Environment &environment)
-      : transport(transport), environment(environment), documents(environment) {}
+  Server(std::FILE *in, raw_ostream &out, bool isLitTest, const Environment &environment)
+      : environment(environment), documents(environment),
+        input(new Input(in, isLitTest ? lsp::Delimited : lsp::Standard, documents.mutex,
+                        std::bind_front(&Server::reject, this))),
+        transport(std::unique_ptr<Input>(input), out, isLitTest),
+        scheduler(documents, {std::bind_front(&Server::publish, this), [this] { lookAtDisk(); }},
+                  environment.isConcurrent) {}
 
   bool run() {
+    std::scoped_lock lock(documents.mutex);
     handler.method("initialize", this, &Server::initialize);
-    onRequest<&Server::shutdown>("shutdown");
+    handler.method("shutdown", this, &Server::shutdown);
     onRequest<&Server::hints, Serves::RecipesToo>("textDocument/inlayHint");
-    onRequest<&Server::hover, Serves::RecipesToo>("textDocument/hover");
-    onRequest<&Server::complete>("textDocument/completion");
-    onRequest<&Server::signature>("textDocument/signatureHelp");
+    onRequest<&Server::hover, Serves::RecipesToo, Needs::Draft>("textDocument/hover");
+    onRequest<&Server::complete, Serves::Models, Needs::Draft>("textDocument/completion");
+    onRequest<&Server::signature, Serves::Models, Needs::Draft>("textDocument/signatureHelp");
     onRequest<&Server::definition>("textDocument/definition");
     onRequest<&Server::references>("textDocument/references");
     onRequest<&Server::prepareRename>("textDocument/prepareRename");
@@ -55,24 +43,28 @@ public:
     onRequest<&Server::actions, Serves::RecipesToo>("textDocument/codeAction");
     onRequest<&Server::format>("textDocument/formatting");
     onNotice<&Server::initialized>("initialized");
+    onNotice<&Server::cancel>("$/cancelRequest");
     onNotice<&Server::open>("textDocument/didOpen");
     onNotice<&Server::change>("textDocument/didChange");
     onNotice<&Server::close>("textDocument/didClose");
     onNotice<&Server::changeOnDisk>("workspace/didChangeWatchedFiles");
     // The only error is the end of the input.
     llvm::consumeError(transport.run(handler));
+    scheduler.drain();
     return state == State::ShutDown;
   }
 
 private:
   enum class State : uint8_t { Starting, Running, ShutDown };
   enum class Serves : uint8_t { Models, RecipesToo };
+  enum class Needs : uint8_t { Analysis, Draft };
 
   template <typename Result, typename Params>
   static Params paramsOf(Result (Server::*)(const Params &));
 
-  template <auto Method, Serves Scope = Serves::Models> void onRequest(llvm::StringLiteral name) {
-    handler.method(name, this, &Server::answer<Method, Scope, decltype(paramsOf(Method))>);
+  template <auto Method, Serves Scope = Serves::Models, Needs Need = Needs::Analysis>
+  void onRequest(llvm::StringLiteral name) {
+    handler.method(name, this, &Server::answer<Method, Scope, Need, decltype(paramsOf(Method))>);
   }
 
   template <auto Method> void onNotice(llvm::StringLiteral name) {
@@ -80,16 +72,29 @@ private:
   }
 
   /// Of other YAML and JSON there is nothing to say, which leaves it to that language's own server.
-  template <auto Method, Serves Scope, typename Params>
+  template <auto Method, Serves Scope, Needs Need, typename Params>
   void answer(const Params &params, lsp::Callback<json::Value> reply) {
-    reply(resultOf([&]() -> json::Value {
-      if constexpr (std::is_base_of_v<DocumentParams, Params>) {
+    auto compute = [this, params] {
+      return resultOf([&]() -> json::Value {
         FileKind kind = documentOf(params).kind();
         if (kind == FileKind::Other || (kind == FileKind::Recipe && Scope == Serves::Models))
           return nullptr;
-      }
-      return (this->*Method)(params);
-    }));
+        return (this->*Method)(params);
+      });
+    };
+    std::string path = pathOf(params.uri);
+    const Document *document = documents.find(path);
+    if (Need == Needs::Analysis || !document || document->isData)
+      return scheduler.enqueue({input->requestId, path, compute, std::move(reply)});
+    lookAtDisk();
+    scheduler.awaitBriefly(*document);
+    reply(compute());
+    draft.reset();
+  }
+
+  void reject(json::Value id, ErrorCode code, std::string why) {
+    std::scoped_lock lock(documents.mutex);
+    transport.reply(std::move(id), protocolError(code, std::move(why)));
   }
 
   llvm::Expected<json::Value> resultOf(function_ref<json::Value()> compute) const {
@@ -108,6 +113,7 @@ private:
       return;
     if (std::optional<std::string> why = attempt([&] { (this->*Method)(params); }))
       tell("window/logMessage", lsp::MessageType::Error, *why);
+    scheduler.advance();
   }
 
   void tell(StringRef method, lsp::MessageType type, const std::string &message) {
@@ -161,9 +167,17 @@ private:
                    ++lastCall);
   }
 
-  json::Value shutdown(const lsp::NoParams &) {
-    state = State::ShutDown;
-    return nullptr;
+  void shutdown(const lsp::NoParams &, lsp::Callback<json::Value> reply) {
+    scheduler.drain();
+    reply(resultOf([&] {
+      state = State::ShutDown;
+      return nullptr;
+    }));
+  }
+
+  void cancel(const CancelParams &params) {
+    scheduler.drop([&](const WaitingRequest &request) { return request.id == params.id; },
+                   ErrorCode::RequestCancelled, "the request was cancelled");
   }
 
   Document &documentOf(const DocumentParams &params) {
@@ -177,22 +191,28 @@ private:
 
   /// Not every editor watches files, and an edit made from stale text would land in the wrong
   /// place.
-  std::pair<Snapshot &, Wire> view(const DocumentParams &params) {
+  void lookAtDisk() {
     for (const std::string &path : documents.changedOnDisk())
       refresh(path);
-    Snapshot &snapshot = documents.snapshotOf(documentOf(params));
+  }
+
+  std::pair<Snapshot &, Wire> view(const DocumentParams &params) {
+    Document &document = documentOf(params);
+    bool isAnalysed = document.progress == Progress::Done;
+    if (!isAnalysed)
+      draft = documents.draftOf(document);
+    Snapshot &snapshot = isAnalysed ? documents.snapshotOf(document) : *draft;
     return {snapshot, wireOf(snapshot)};
   }
 
-  void publish(Document &document) {
+  void publish(Document &document, std::optional<std::string> why) {
     json::Array diagnostics;
-    std::optional<std::string> why = attempt([&] {
-      if (document.kind() == FileKind::Other)
-        return;
-      const Snapshot &snapshot = documents.snapshotOf(document);
-      for (const Diagnostic &diagnostic : snapshot.diagnostics)
-        diagnostics.push_back(wireOf(snapshot).encode(diagnostic));
-    });
+    if (document.snapshot)
+      why = attempt([&] {
+        const Snapshot &snapshot = *document.snapshot;
+        for (const Diagnostic &diagnostic : snapshot.diagnostics)
+          diagnostics.push_back(wireOf(snapshot).encode(diagnostic));
+      });
     if (why)
       diagnostics.push_back(lsp::Diagnostic{{}, lsp::DiagnosticSeverity::Error, "willfit", *why});
     transport.notify("textDocument/publishDiagnostics",
@@ -201,18 +221,23 @@ private:
                                   {"diagnostics", std::move(diagnostics)}});
   }
 
-  /// The changed file goes first, since that is where the user is looking.
   void refresh(StringRef path) {
-    std::vector<Document *> importers = documents.invalidate(path);
-    if (Document *changed = documents.find(path))
-      publish(*changed);
-    for (Document *importer : importers)
-      publish(*importer);
-    if (client.refreshesHints && !importers.empty())
+    if (documents.invalidate(path) && client.refreshesHints)
       transport.call("workspace/inlayHint/refresh", json::Object(), ++lastCall);
   }
 
+  /// The positions in the requests that wait are those of the text before.
+  void supersede(const DocumentParams &params) {
+    const Document *document = documents.find(pathOf(params.uri));
+    scheduler.drop(
+        [&](const WaitingRequest &request) {
+          return document && documents.find(request.path) == document;
+        },
+        ErrorCode::ContentModified, "the file has changed");
+  }
+
   void open(const OpenParams &params) {
+    supersede(params);
     Document &document = documents.open(pathOf(params.uri));
     document.uri = params.uri;
     document.text = params.text;
@@ -223,6 +248,7 @@ private:
   }
 
   void change(const ChangeParams &params) {
+    supersede(params);
     Document &document = documentOf(params);
     for (const lsp::TextDocumentContentChangeEvent &edit : params.changes) {
       size_t begin = edit.range ? offsetIn(document.text, edit.range->start) : 0;
@@ -234,6 +260,7 @@ private:
   }
 
   void close(const DocumentParams &params) {
+    supersede(params);
     documents.close(pathOf(params.uri));
     transport.notify("textDocument/publishDiagnostics",
                      json::Object{{"uri", params.uri}, {"diagnostics", json::Array()}});
@@ -260,12 +287,17 @@ private:
     auto [snapshot, wire] = view(params);
     std::optional<Hover> found =
         (snapshot.isRecipe() ? findRecipeHover : findHover)(snapshot, wire.offset(params.position));
+    if (found && draft)
+      found->markdown += "\n\n*The file is still being analysed.*";
     return found ? wire.encode(*found) : nullptr;
   }
 
   json::Value complete(const PositionParams &params) {
     auto [snapshot, wire] = view(params);
-    return wire.encode(findCompletions(snapshot, wire.offset(params.position)));
+    json::Value list = wire.encode(findCompletions(snapshot, wire.offset(params.position)));
+    // Only a run tells which layer some variables hold.
+    (*list.getAsObject())["isIncomplete"] = draft != nullptr;
+    return list;
   }
 
   json::Value signature(const PositionParams &params) {
@@ -351,25 +383,25 @@ private:
     return edits;
   }
 
-  lsp::JSONTransport &transport;
-  lsp::MessageHandler handler{transport};
   const Environment &environment;
   Documents documents;
+  /// The transport owns it.
+  Input *input;
+  lsp::JSONTransport transport;
+  lsp::MessageHandler handler{transport};
+  /// Stands in for an analysis that has not ended, during one request.
+  std::unique_ptr<Snapshot> draft;
   InitializeParams client;
   State state = State::Starting;
   int64_t lastCall = 0;
+  /// Last, so that its threads end first.
+  Scheduler scheduler;
 };
 
 } // namespace
 
 bool serve(std::FILE *in, raw_ostream &out, bool isLitTest, const Environment &environment) {
-  std::optional<lsp::JSONTransport> transport;
-  auto reject = [&](json::Value id, ErrorCode code, std::string why) {
-    transport->reply(std::move(id), protocolError(code, std::move(why)));
-  };
-  transport.emplace(std::make_unique<Input>(in, isLitTest ? lsp::Delimited : lsp::Standard, reject),
-                    out, isLitTest);
-  return Server(*transport, environment).run();
+  return Server(in, out, isLitTest, environment).run();
 }
 
 } // namespace willfit::server

@@ -21,6 +21,8 @@ struct Environment {
       readModel;
   /// The card of a recipe that names none. It may be empty.
   std::string defaultDevice;
+  /// Messages are read while files are analysed. Without it, the input alone decides the output.
+  bool isConcurrent = false;
 };
 
 /// Answers messages until `exit` or the end of the input. True if `shutdown` came before that.

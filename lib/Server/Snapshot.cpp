@@ -35,12 +35,28 @@ std::optional<std::string> shapeOf(const Object &value, int depth = 0) {
   return sequence->isList ? "[" + items + "]" : "(" + items + ")";
 }
 
+bool setsAnyOf(const Program &program, ArrayRef<StringRef> names) {
+  return llvm::any_of(program.scenarios, [&](const Scenario &scenario) {
+    return llvm::any_of(scenario.settings, [&](const SettingSource &setting) {
+      return llvm::is_contained(names, setting.name);
+    });
+  });
+}
+
 class Recorder : public Observer {
 public:
-  explicit Recorder(std::deque<Run> &runs) : runs(runs) {}
+  Recorder(std::deque<Run> &runs, Effort effort) : runs(runs), effort(effort) {}
+
+  void endParsing() {
+    if (function_ref<void()> call = std::exchange(effort.afterParsing, nullptr))
+      call();
+  }
 
   void beginRun(const Settings &settings) override {
+    giveUpIfStale();
     run = &rest;
+    if (settings.trainerLoss && !hasLaterRecipe)
+      endParsing();
     if (!settings.range)
       return;
     if (runs.empty() || runs.back().scenario != settings.range)
@@ -50,6 +66,7 @@ public:
   }
 
   void observe(SourceRange range, const Object &value) override {
+    giveUpIfStale();
     // Describing every value of a long loop would take longer than running it.
     constexpr size_t MostDescribed = 256;
     if (value.is<Unknown>() || value.is<const Function *>() || value.is<const Builtin *>() ||
@@ -75,9 +92,17 @@ public:
   }
 
   Run rest;
+  bool hasLaterRecipe = false;
 
 private:
+  /// Not by a `Failure`, after which evaluation would go on with the next statement.
+  void giveUpIfStale() const {
+    if (effort.isStale && *effort.isStale)
+      throw Refusal{"the file has changed"};
+  }
+
   std::deque<Run> &runs;
+  Effort effort;
   Run *run = &rest;
 };
 
@@ -101,20 +126,30 @@ const Sighting *Run::at(SourceRange range) const {
 }
 
 Snapshot::Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
-                   const Environment &environment, FileKind kind)
+                   const Environment &environment, FileKind kind, Effort effort)
     : workspace(files, environment.importFolders, sources, collected),
       searchPath(environment.importFolders) {
   searchPath.insert(searchPath.begin(), llvm::sys::path::parent_path(path).str());
   workspace.devices = environment.devices;
-  Recorder recorder(runs);
+  Recorder recorder(runs, effort);
   Request request;
+  request.observer = &recorder;
   if (kind == FileKind::Recipe) {
     request.flags = openRecipe(workspace, path, text, environment);
   } else {
     workspace.zooReading = ZooReading::Whole;
     workspace.load(path, text);
-    request.observer = &recorder;
   }
+  if (effort.isDraft) {
+    hasEveryAnalysis = true;
+    return;
+  }
+  // Resolving a scenario parses its recipe's values, and the zoo's file of trainers if it has one.
+  workspace.zooReading = ZooReading::Whole;
+  bool hasRecipe = isRecipe() || setsAnyOf(workspace.program, {"recipe"});
+  recorder.hasLaterRecipe = hasRecipe && workspace.program.scenarios.size() > 1;
+  if (!hasRecipe && !setsAnyOf(workspace.program, {"trainer", "objective", "eval_batch"}))
+    recorder.endParsing();
   try {
     analysed = analyzeFile(workspace, request);
   } catch (const Failure &failure) {

@@ -6,6 +6,8 @@
 #include "Server/Names.h"
 #include "Server/Server.h"
 
+#include <atomic>
+
 namespace willfit::server {
 
 /// What one piece of text stood for, over all the times that a run passed it.
@@ -33,10 +35,19 @@ struct Run {
 /// `Other` is YAML or JSON that is no recipe, or one that names no model. It has no snapshot.
 enum class FileKind : uint8_t { Model, Recipe, Other };
 
+struct Effort {
+  /// Nothing is run, so there are names and syntax, but no shapes, figures or diagnostics.
+  bool isDraft = false;
+  /// Once another thread sets it, the constructor may give up, and throw.
+  const std::atomic<bool> *isStale = nullptr;
+  /// Called at most once, when nothing more will be parsed: ANTLR's runtime is not thread-safe.
+  function_ref<void()> afterParsing = nullptr;
+};
+
 class Snapshot {
 public:
   Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
-           const Environment &environment, FileKind kind = FileKind::Model);
+           const Environment &environment, FileKind kind = FileKind::Model, Effort effort = {});
 
   bool isRecipe() const { return workspace.mainRecipe; }
   const SourceFile &file() const {

@@ -101,6 +101,13 @@ bool fromJSON(const json::Value &value, RangeParams &params, json::Path path) {
          (only.getAsNull() || json::fromJSON(only, params.only, path));
 }
 
+bool fromJSON(const json::Value &value, CancelParams &params, json::Path) {
+  const json::Object *object = value.getAsObject();
+  if (const json::Value *id = object ? object->get("id") : nullptr)
+    params.id = *id;
+  return true;
+}
+
 bool fromJSON(const json::Value &value, WatchedFilesParams &params, json::Path) {
   params.uris = urisIn(member(value, {"changes"}));
   return true;

@@ -63,6 +63,11 @@ struct WatchedFilesParams {
   std::vector<std::string> uris;
 };
 
+struct CancelParams {
+  json::Value id = nullptr;
+};
+
+bool fromJSON(const json::Value &value, CancelParams &params, json::Path path);
 bool fromJSON(const json::Value &value, InitializeParams &params, json::Path path);
 bool fromJSON(const json::Value &value, DocumentParams &params, json::Path path);
 bool fromJSON(const json::Value &value, ChangeParams &params, json::Path path);

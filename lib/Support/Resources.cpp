@@ -1,5 +1,6 @@
 #include "Support/Resources.h"
 
+#include "Support/MemoryLimit.h"
 #include "Support/Steps.h"
 #include "Support/Units.h"
 
@@ -8,8 +9,7 @@
 
 namespace willfit {
 
-/// The lower of `ulimit -v` and `ulimit -d`, each of which counts a stack that is never touched.
-static std::optional<int64_t> memoryLimit() {
+std::optional<int64_t> memoryLimit() {
   rlim_t lowest = RLIM_INFINITY;
   for (auto resource : {RLIMIT_AS, RLIMIT_DATA})
     if (rlimit limit{}; getrlimit(resource, &limit) == 0)

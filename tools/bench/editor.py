@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Times `willfit lsp` from an edit to its diagnostics, and watches its memory (on Linux).
+"""Times `willfit lsp` from an edit to its diagnostics, alone and in a burst, and watches its
+memory (on Linux).
 
-Exits with 1 if either misses its target. docs/server.md has the figures.
+Exits with 1 if any misses its target. docs/server.md has the figures.
 """
 
 import argparse
@@ -25,6 +26,18 @@ scenario train {
   device = "a100-40gb"
 }
 """
+LARGE = """import zoo.deepseek_v3
+scenario train {
+  model = CausalLM(DeepseekV3Model())
+  batch = 10
+  optimizer = AdamW()
+  device = "h200"
+}
+"""
+BURST_EDITS = 10
+KEY_INTERVAL_S = 0.03
+# From the last edit of a burst to its diagnostics, as a multiple of a lone edit's time.
+TARGET_BURST = 1.5
 TYPED = "  x = x |> Dropout(0.1)"
 TARGET_MS = 30
 TARGET_GROWTH_MIB = 1
@@ -61,11 +74,59 @@ def percentile(samples: list[float], rank: int) -> float:
     return statistics.quantiles(samples, n=100, method="inclusive")[rank - 1]
 
 
+def time_burst(client: Client, versions: Iterator[int], count: int) -> tuple[float, float]:
+    """Milliseconds from the last edit to the answer of a hover, and to the diagnostics."""
+    document = {"uri": "untitled:large"}
+    for _ in range(count):
+        time.sleep(KEY_INTERVAL_S)
+        version = next(versions)
+        edit = replacement(3, 10, 12, str(10 + version % 90))
+        change = {"textDocument": {**document, "version": version}, "contentChanges": [edit]}
+        client.notify("textDocument/didChange", change)
+    start = time.perf_counter()
+    place = {"textDocument": document, "position": {"line": 2, "character": 12}}
+    client.send({"id": "hover", "method": "textDocument/hover", "params": place})
+    hovered = published = 0.0
+    while not (hovered and published):
+        message = client.receive()
+        elapsed = 1000 * (time.perf_counter() - start)
+        if message.get("id") == "hover":
+            assert message["result"]
+            hovered = elapsed
+        elif message["params"].get("version") == version:
+            assert "out-of-memory" in [each["code"] for each in message["params"]["diagnostics"]]
+            published = elapsed
+    return hovered, published
+
+
+def keeps_up_with_bursts(program: str, repeats: int) -> bool:
+    client = Client(program)
+    client.request("initialize", {"capabilities": {}})
+    client.notify(
+        "textDocument/didOpen", {"textDocument": {"uri": "untitled:large", "text": LARGE}}
+    )
+    client.receive()
+    versions = itertools.count(1)
+    medians: list[float] = []
+    for count in (1, BURST_EDITS):
+        samples = [time_burst(client, versions, count) for _ in range(repeats)]
+        hover, diagnostics = map(statistics.median, zip(*samples, strict=True))
+        print(
+            f"DeepSeek-V3, {count} in a row: hover {hover:.0f} ms, diagnostics {diagnostics:.0f} ms"
+        )
+        medians.append(diagnostics)
+    client.close()
+    return medians[1] < TARGET_BURST * medians[0]
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--willfit", default=str(ROOT / "build" / "bin" / "willfit"))
     parser.add_argument("--edits", type=int, default=10_000)
+    parser.add_argument("--bursts", type=int, default=9)
     options = parser.parse_args()
+    if options.bursts < 1:
+        parser.error("--bursts must be at least 1")
     if options.edits < 100:
         parser.error("--edits must be at least 100")
 
@@ -106,7 +167,8 @@ def main() -> int:
     early, late = max(memory[:tenth]), max(memory[-tenth:])
     print(f"resident memory: {early:.1f} MiB in the first tenth, {late:.1f} MiB in the last")
     is_fast = all(percentile(times, 95) < TARGET_MS for times in wall.values())
-    return 0 if is_fast and late - early < TARGET_GROWTH_MIB else 1
+    keeps_up = keeps_up_with_bursts(options.willfit, options.bursts)
+    return 0 if is_fast and keeps_up and late - early < TARGET_GROWTH_MIB else 1
 
 
 if __name__ == "__main__":

@@ -44,8 +44,10 @@ struct LspCommand : Command {
   const Switch &stdio = line.toggle("stdio");
 
   ExitStatus run() const override {
-    server::Environment environment{
-        .copyOfZooFile = copyOfZooFile, .readModel = readModelAtHand, .defaultDevice = device};
+    server::Environment environment{.copyOfZooFile = copyOfZooFile,
+                                    .readModel = readModelAtHand,
+                                    .defaultDevice = device,
+                                    .isConcurrent = !litTest};
     for (const std::string &folder : importFolders) {
       llvm::SmallString<128> path(folder);
       if (!llvm::sys::fs::make_absolute(path))

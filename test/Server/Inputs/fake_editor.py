@@ -102,6 +102,10 @@ class Editor(Client):
         )
 
     def ask(self, method, cursor=None, **params):
+        self.settle()
+        return self.ask_at_once(method, cursor, **params)
+
+    def ask_at_once(self, method, cursor=None, **params):
         if cursor:
             index = self.text().index(cursor.replace("‸", "")) + cursor.index("‸")
             place = params["position"] = position_of(self.text(), index)
@@ -109,9 +113,13 @@ class Editor(Client):
         params["textDocument"] = {"uri": self.current}
         return self.request("textDocument/" + method, params)
 
+    def settle(self):
+        # Even this refusal comes after the diagnostics of the edits before it.
+        nowhere = {"textDocument": {"uri": "untitled:nowhere"}}
+        refusal(lambda: self.request("textDocument/documentSymbol", nowhere))
+
     def diagnostics(self, name="main.wf"):
-        # Any answer comes after the diagnostics of the edits before it.
-        refusal(lambda: self.request("$/nothing"))
+        self.settle()
         return self.published[self.uri(name)]
 
     def problems(self, name="main.wf"):
