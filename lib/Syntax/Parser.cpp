@@ -2,6 +2,7 @@
 #include "Syntax/Parser.h"
 
 #include "Support/Limits.h"
+#include "Syntax/AntlrLock.h"
 #include "Syntax/Lines.h"
 #include "Syntax/Screening.h"
 #include "Syntax/SyntaxErrors.h"
@@ -52,6 +53,7 @@ public:
 
   /// Runs `parse` over the line's tokens, and reports what goes wrong.
   bool run(const Line &line, function_ref<void(Grammar &, TreeBuilder &)> parse) {
+    auto lock = lockAntlr();
     try {
       checkLimits(line);
       antlr4::ListTokenSource tokens(antlrTokens(line));

@@ -1,5 +1,6 @@
 // Runs ANTLR's lexer over an ASCII image of the text, so that its indices are byte offsets.
 #include "Syntax/Antlr.h"
+#include "Syntax/AntlrLock.h"
 #include "Syntax/Lines.h"
 
 #include <llvm/ADT/StringExtras.h>
@@ -84,6 +85,7 @@ static size_t typeOfWord(StringRef word) {
 }
 
 std::vector<Token> tokenize(const SourceFile &source, std::vector<SourceRange> &comments) {
+  auto lock = lockAntlr();
   antlr4::ANTLRInputStream input(asciiImage(source.text));
   WillfitLexer lexer(&input);
   lexer.removeErrorListeners();

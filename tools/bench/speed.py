@@ -127,7 +127,6 @@ def single_questions(folder: Path, tracker_seconds: float | None) -> list[bool]:
 
 
 def serving(folder: Path) -> list[bool]:
-    """The GGUF file is the size of the real one, though its tensors are a hole."""
     config = folder / "config.json"
     config.write_text(json.dumps(LLAMA_405B))
     vllm = [str(config), "--device", "h200", "--engine", "VLLM(tensor_parallel_size=8)"]
