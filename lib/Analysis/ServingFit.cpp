@@ -27,6 +27,18 @@ bool isCalled(const Dial &dial, StringRef word) {
                            (dial.name == "batch" && name == "concurrency"));
 }
 
+/// The hardest step with `fits`, or 0. A context that is too short to use does not count, where a
+/// longer one is likely.
+static int64_t safeStep(Redeployer &redeploy, const Dial &dial, const Settings &from,
+                        int64_t likely, std::map<int64_t, Trial> &tried) {
+  constexpr int64_t ShortestUseful = 256;
+  int64_t step = redeploy.furthestStep(dial, from, Verdict::Fits, tried);
+  Settings turned = from;
+  bool isUseless = step > 0 && step < likely && dial.name == LengthDim &&
+                   dial.turn(turned, step) < ShortestUseful;
+  return isUseless ? 0 : step;
+}
+
 static DialAnswer solveDial(Redeployer &redeploy, const Dial &dial, const Settings &given,
                             bool hasCeiling) {
   std::map<int64_t, Trial> tried;
@@ -35,8 +47,7 @@ static DialAnswer solveDial(Redeployer &redeploy, const Dial &dial, const Settin
     return step > 0 ? std::optional(dial.turn(turned, step)) : std::nullopt;
   };
   int64_t expected = redeploy.furthestStep(dial, given, Verdict::Likely, tried);
-  int64_t safe =
-      hasCeiling && expected > 0 ? redeploy.furthestStep(dial, given, Verdict::Fits, tried) : 0;
+  int64_t safe = hasCeiling && expected > 0 ? safeStep(redeploy, dial, given, expected, tried) : 0;
   int64_t possible = redeploy.furthestStep(dial, given, Verdict::Unlikely, tried);
   int64_t best = safe > 0 ? safe : expected;
   return {.name = dial.name,
@@ -142,7 +153,7 @@ private:
     int64_t step = redeploy.furthestStep(dial, from, Verdict::Likely, tried);
     if (step == 0)
       return false;
-    if (int64_t safe = redeploy.furthestStep(dial, from, Verdict::Fits, tried); safe > 0)
+    if (int64_t safe = safeStep(redeploy, dial, from, step, tried); safe > 0)
       step = safe;
     Settings turned = from;
     int64_t value = dial.turn(turned, step);
