@@ -40,10 +40,6 @@ Trial Redeployer::operator()(const Settings &asked) try {
   return {};
 }
 
-std::vector<Dial> Redeployer::dials(const Settings &asked) const {
-  return engineOf(asked).dials(original.module(), asked, *original.deployment);
-}
-
 /// How far from one trial to the other the figure that decides `wanted` reaches the capacity.
 static double shareThatFits(const Trial &good, const Trial &bad, Verdict wanted) {
   auto figure = wanted == Verdict::Fits     ? &DeviceFit::upperBytes

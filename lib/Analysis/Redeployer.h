@@ -22,7 +22,6 @@ public:
 
   Trial operator()(const Settings &asked);
 
-  std::vector<Dial> dials(const Settings &asked) const;
   /// The hardest step that reaches the verdict; 0 if none does.
   int64_t furthestStep(const Dial &dial, const Settings &from, Verdict wanted,
                        std::map<int64_t, Trial> &tried);

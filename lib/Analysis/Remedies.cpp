@@ -29,7 +29,7 @@ using LeverSet = unsigned;
 class Doctor {
 public:
   Doctor(Workspace &workspace, const Analysis &analysis)
-      : workspace(workspace), analysis(analysis) {}
+      : workspace(workspace), analysis(analysis), redeploy(workspace.program, analysis) {}
 
   std::vector<Remedy> run() && {
     if (analysis.deployment)
@@ -226,9 +226,9 @@ private:
     return after;
   }
 
-  std::optional<DeviceFit> judgeAnew(const Settings &settings) const {
+  std::optional<DeviceFit> judgeAnew(const Settings &settings) {
     if (analysis.deployment)
-      return Redeployer(workspace.program, analysis)(settings).fit;
+      return redeploy(settings).fit;
     Diagnostics ignored;
     std::unique_ptr<Analysis> other = analyze(workspace.program, settings, ignored);
     return other->isComplete ? judge(*other) : std::nullopt;
@@ -275,6 +275,8 @@ private:
 
   Workspace &workspace;
   const Analysis &analysis;
+  /// For a served scenario, so that the engine lowers the model once for all the cards.
+  Redeployer redeploy;
   Levers levers;
   std::map<Changes, Remedy> tried;
   std::vector<Remedy> found;

@@ -2,6 +2,7 @@
 
 #include "Analysis/Redeployer.h"
 #include "IR/Structure.h"
+#include "Support/Text.h"
 
 namespace willfit {
 
@@ -14,9 +15,12 @@ Solution DialAnswer::solution() const {
           .expectedBytes = expectedBytes};
 }
 
+static std::vector<Dial> dialsUnder(const Settings &asked, const Analysis &analysis) {
+  return engineOf(asked).dials(analysis.module(), asked, *analysis.deployment);
+}
+
 std::vector<Dial> dialsOf(const Analysis &analysis) {
-  return engineOf(analysis.settings)
-      .dials(analysis.module(), analysis.settings, *analysis.deployment);
+  return dialsUnder(analysis.settings, analysis);
 }
 
 bool isCalled(const Dial &dial, StringRef word) {
@@ -76,11 +80,12 @@ namespace {
 class ServingDoctor {
 public:
   ServingDoctor(const Program &program, const Analysis &analysis)
-      : redeploy(program, analysis), given(analysis.settings),
+      : analysis(analysis), redeploy(program, analysis), given(analysis.settings),
         savings(engineOf(given).savings(analysis.module(), given, *analysis.deployment)) {}
 
   std::vector<Remedy> run() && {
-    for (const Dial &dial : redeploy.dials(given))
+    std::vector<Dial> dials = dialsOf(analysis);
+    for (const Dial &dial : dials)
       if (dial.name == LengthDim)
         turnBack(dial, given, "");
     bool hasSingle = false;
@@ -88,7 +93,7 @@ public:
       hasSingle |= offer(applied({&saving}), saving.cost);
     if (!hasSingle)
       combine();
-    for (const Dial &dial : redeploy.dials(given))
+    for (const Dial &dial : dials)
       if (dial.name != LengthDim)
         turnBack(dial, given, "");
     // What needs no other weights comes first.
@@ -104,13 +109,6 @@ private:
     for (const Saving *saving : chosen)
       saving->apply(settings);
     return settings;
-  }
-
-  static std::string costOf(const Savings &chosen) {
-    std::string cost;
-    for (const Saving *saving : chosen)
-      cost += (cost.empty() ? "" : "; ") + saving->cost;
-    return cost;
   }
 
   bool works(const Savings &chosen) {
@@ -135,14 +133,14 @@ private:
       if (works(fewer))
         chosen = fewer;
     }
-    offer(applied(chosen), costOf(chosen));
+    offer(applied(chosen), joinMapped(chosen, [](const Saving *each) { return each->cost; }, "; "));
   }
 
   /// Where neither a shorter length nor a saving will do alone.
   void combineWithLength(const Savings &usable) {
     for (const Saving *saving : found.empty() ? usable : Savings()) {
       Settings saved = applied({saving});
-      for (const Dial &dial : redeploy.dials(saved))
+      for (const Dial &dial : dialsUnder(saved, analysis))
         if (dial.name == LengthDim && turnBack(dial, saved, saving->cost + "; "))
           return;
     }
@@ -175,6 +173,7 @@ private:
     return true;
   }
 
+  const Analysis &analysis;
   Redeployer redeploy;
   const Settings &given;
   std::vector<Saving> savings;

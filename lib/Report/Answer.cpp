@@ -175,7 +175,7 @@ void printRemedies(raw_ostream &out, const Summary &summary, const ReportStyle &
 
 static std::string nextStepAfter(const Summary &summary) {
   if (!summary.fit)
-    return "give `--device NAME` or `--budget SIZE`; `willfit fit --device all` tries every card";
+    return NextWithoutDevice.str();
   if (summary.fit->verdict == Verdict::Likely && summary.analysis.module().doubts.empty())
     return "`willfit fit` finds the largest batch that is safe";
   if (summary.fit->verdict <= Verdict::Likely)

@@ -281,8 +281,8 @@ private:
         for (const auto &[name, value] : remedy.settings)
           json.attribute(name, validUtf8(value));
       });
-      json.attribute("flags", llvm::json::Array(llvm::map_range(remedy.flags, validUtf8)));
-      json.attribute("recipe_keys", llvm::json::Array(llvm::map_range(remedy.keys, validUtf8)));
+      json.attribute("flags", wordsAsJson(remedy.flags));
+      json.attribute("recipe_keys", wordsAsJson(remedy.keys));
       if (analysis.deployment)
         json.attribute("command", wordsAsJson(remedy.command));
       json.attribute("cost", remedy.cost);

@@ -55,6 +55,8 @@ std::string shellWords(ArrayRef<std::string> words);
 std::string firstRemedy(const Summary &summary);
 /// What stops `fits`, if anything does, and the scenario with its settings.
 void printAssumed(raw_ostream &out, const Analysis &analysis, StringRef unknown = "");
+constexpr StringRef NextWithoutDevice =
+    "give `--device NAME` or `--budget SIZE`; `willfit fit --device all` tries every card";
 void printNextStep(raw_ostream &out, StringRef step);
 void printBounds(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 void printNotes(raw_ostream &out, const Analysis &analysis);

@@ -57,7 +57,7 @@ static void printWorkingCommand(raw_ostream &out, const Summary &summary) {
 
 static std::string nextServingStep(const Summary &summary) {
   if (!summary.fit)
-    return "give `--device NAME` or `--budget SIZE`; `willfit fit --device all` tries every card";
+    return NextWithoutDevice.str();
   if (summary.fit->verdict <= Verdict::Likely)
     return "`willfit fit` finds the longest context, and the most requests at once";
   return summary.remedies.empty() ? "`willfit fit --device all` tries every card"
