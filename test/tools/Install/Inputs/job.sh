@@ -11,6 +11,11 @@ willfit() { env -i HF_HUB_OFFLINE=1 WILLFIT_PYTHON="$python" "$prefix/bin/willfi
 
 [[ $(willfit --version) == "willfit $version" ]]
 
+# The first command of each journey prints what the installed manual says that it does.
+manual=$prefix/share/doc/willfit
+env -i PATH="$prefix/bin" HF_HUB_OFFLINE=1 "$python" "$inputs/../../../EndToEnd/Manual/Inputs/examples.py" \
+  "$manual"/README.md "$manual"/docs/{recipes,serving,training,ci}.md
+
 # torchvision's count for ResNet-50.
 willfit report zoo:resnet50 --exact
 # CHECK: Parameters 25,557,032
