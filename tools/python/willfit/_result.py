@@ -8,6 +8,17 @@ from typing import Any, Literal, TypeVar
 from ._errors import Diagnostic
 
 Verdict = Literal["fits", "likely", "unlikely", "no"]
+Phase = Literal[
+    "forward",
+    "backward",
+    "optimizer",
+    "generation",
+    "evaluation",
+    "prefill",
+    "decode",
+    "setup",
+    "afterwards",
+]
 # A multiple of the batch is negative, and any other symbolic size is an expression.
 Shape = list[int | str]
 Record = TypeVar("Record")
@@ -118,10 +129,12 @@ class Result:
     """It prints as the table of `willfit report`."""
 
     name: str
+    is_step: bool
     settings: dict[str, Any]
     parameters: int
     trainable_parameters: int
     unused_parameters: int
+    active_parameters: int
     weights: int
     multiply_adds: int
     parameter_bytes: int
@@ -133,13 +146,17 @@ class Result:
     kv_cache_bytes: int
     growing_cache_bytes: int
     fixed_cache_bytes: int
+    prefill_peak_bytes: int
+    decode_peak_bytes: int
     after_forward_bytes: int
     peak_bytes: int
     peak_with_scratch_bytes: int
     host_peak_bytes: int
     moved_bytes: int
-    peak_phase: Literal["forward", "backward", "optimizer", "setup", "afterwards"]
+    peak_phase: Phase
     peak: dict[str, Any]
+    gpus: int
+    ranks: list[dict[str, Any]]
     outputs: list[dict[str, Any]]
     layers: list[Layer]
     probes: list[dict[str, Any]]
@@ -157,6 +174,8 @@ class Result:
     _render: Callable[[], str]
     # None unless the mode is `serve`.
     serving: Serving | None = None
+    # None unless the run is compiled.
+    eager_peak_bytes: int | None = None
 
     @property
     def verdict(self) -> Verdict | None:

@@ -26,6 +26,15 @@ class Files(unittest.TestCase):
         self.assertRegex(str(result), r"linear +Linear")
         self.assertNotIn("torch", sys.modules)
 
+    def test_each_key_is_an_attribute(self):
+        for model, settings in (
+            (self.path, {"mode": "train", "loss": "MSELoss", "compile": True, "device": "t4"}),
+            ("zoo:gpt2", {"mode": "generate", "seq": 8}),
+            ("zoo:gpt2", {"mode": "serve", "device": "t4"}),
+        ):
+            result = willfit.analyze(model, **settings)
+            self.assertEqual([key for key in result.json if not hasattr(result, key)], [])
+
     def test_settings(self):
         result = willfit.analyze(
             self.path,
