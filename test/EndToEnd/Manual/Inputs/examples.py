@@ -1,6 +1,7 @@
 """Runs a page's examples in an empty folder, and compares what they print: examples.py PAGE...
 
 An example is a `console` block: `$ COMMAND`, then its output, where a line `...` is any lines.
+A backslash continues the command on the next line.
 A block that follows "`NAME`:" is a file that the page's examples may read.
 """
 
@@ -11,12 +12,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-FILE = re.compile(r"`([\w-]+\.\w+)`:\n\n```(?:yaml)?\n(.*?)^```", re.S | re.M)
+FILE = re.compile(r"`([\w-]+\.\w+)`:\n\n```(?:yaml|json)?\n(.*?)^```", re.S | re.M)
 EXAMPLE = re.compile(r"^```console\n\$ (.*?)\n(.*?)^```", re.S | re.M)
 
 
 def problems(page):
-    text = page.read_text(encoding="utf-8")
+    text = page.read_text(encoding="utf-8").replace("\\\n", "")
     examples = EXAMPLE.findall(text)
     if not examples:
         yield "no example"
