@@ -27,7 +27,8 @@ Signature Signature::parse(StringRef text) {
   bool isKeywordOnly = false;
   while (!list.empty()) {
     StringRef item;
-    std::tie(item, list) = list.split(", ");
+    std::tie(item, list) = list.split(',');
+    item.consume_front(" ");
     bool isStarred = item.consume_front("*");
     auto [parameterName, choices] = item.split('=');
     Parameter parameter{parameterName, {}, {}, isStarred, isKeywordOnly};

@@ -10,56 +10,32 @@
 
 namespace willfit {
 
-Object::Object() = default;
-Object::Object(None) {}
-Object::Object(Inferred) : variant(Plain(Inferred())) {}
-Object::Object(Ellipsis) : variant(Plain(Ellipsis())) {}
-Object::Object(Unknown value) : variant(Plain(value)) {}
-Object::Object(bool value) : variant(Plain(value)) {}
-Object::Object(int value) : variant(Plain(Size(value))) {}
-Object::Object(int64_t value) : variant(Plain(Size(value))) {}
-Object::Object(Size value) : variant(Plain(value)) {}
-Object::Object(double value) : variant(Plain(Real{value})) {}
-Object::Object(Real value) : variant(Plain(value)) {}
-Object::Object(StringRef value) : variant(Plain(value)) {}
-Object::Object(const char *value) : variant(Plain(StringRef(value))) {}
-Object::Object(DType value) : variant(Plain(value)) {}
-Object::Object(Tensor value) : variant(value ? Variant(std::move(value)) : Variant()) {}
-Object::Object(Shared<Sequence> value) : variant(std::move(value)) {}
-Object::Object(Shared<Dict> value) : variant(std::move(value)) {}
-Object::Object(Shared<Slice> value) : variant(std::move(value)) {}
-Object::Object(Shared<BoundMethod> value) : variant(std::move(value)) {}
-Object::Object(Shared<Record> value) : variant(std::move(value)) {}
-Object::Object(Shared<Cache> value) : variant(std::move(value)) {}
-Object::Object(Instance *value) : variant(Plain(value)) {}
-Object::Object(const Builtin *value) : variant(Plain(value)) {}
-Object::Object(const LayerKind *value) : variant(Plain(value)) {}
-Object::Object(const Function *value) : variant(Plain(value)) {}
-Object::Object(Namespace value) : variant(Plain(value)) {}
-Object::Object(const Object &other) = default;
-Object::Object(Object &&other) noexcept = default;
-Object::~Object() = default;
-
-// The old value goes last, as it may own the new one.
-Object &Object::operator=(const Object &other) { return *this = Object(other); }
-
-Object &Object::operator=(Object &&other) noexcept {
-  Plain *plain = std::get_if<Plain>(&variant);
-  if (const Plain *incoming = std::get_if<Plain>(&other.variant); plain && incoming) {
-    *plain = *incoming;
-    return *this;
-  }
-  if (this == &other)
-    return *this;
-  Variant old = std::move(variant);
-  variant = std::move(other.variant);
-  return *this;
+Object::Object(Tensor value) {
+  if (value)
+    hold(std::move(value));
 }
 
-bool Object::isSameKind(const Object &other) const {
-  const Plain *plain = std::get_if<Plain>(&variant);
-  return variant.index() == other.variant.index() &&
-         (!plain || plain->index() == std::get<Plain>(other.variant).index());
+Object::Object(Shared<Sequence> value) { hold(std::move(value)); }
+Object::Object(Shared<Dict> value) { hold(std::move(value)); }
+Object::Object(Shared<Slice> value) { hold(std::move(value)); }
+Object::Object(Shared<BoundMethod> value) { hold(std::move(value)); }
+Object::Object(Shared<Record> value) { hold(std::move(value)); }
+Object::Object(Shared<Cache> value) { hold(std::move(value)); }
+
+template <typename Visit> void Object::visitOwner(Visit visit) const {
+  auto tryEach = [&]<size_t... Later>(std::index_sequence<Later...>) {
+    auto tryKind = [&](const auto *owner) { return owner && (visit(*owner), true); };
+    return (tryKind(get<std::tuple_element_t<kindOf<Tensor>() + Later, Kinds>>()) || ...);
+  };
+  tryEach(std::make_index_sequence<std::tuple_size_v<Kinds> - kindOf<Tensor>()>());
+}
+
+void Object::share(const Object &other) {
+  other.visitOwner([&](const auto &owner) { hold(owner); });
+}
+
+void Object::drop() {
+  visitOwner([](const auto &owner) { std::destroy_at(&owner); });
 }
 
 Container::~Container() {

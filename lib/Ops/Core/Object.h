@@ -3,7 +3,8 @@
 
 #include "IR/Builder.h"
 
-#include <variant>
+#include <array>
+#include <tuple>
 
 namespace willfit {
 
@@ -60,21 +61,21 @@ public:
   template <typename T> using Shared = std::shared_ptr<T>;
 
   // NOLINTBEGIN(*-explicit-*): any value of the language is an Object
-  Object();
-  Object(None);
-  Object(Unknown value);
-  Object(Inferred);
-  Object(Ellipsis);
-  Object(bool value);
-  Object(int value);
-  Object(int64_t value);
-  Object(Size value);
-  Object(double value);
-  Object(Real value);
+  Object() = default;
+  Object(None) {}
+  Object(Unknown value) { hold(value); }
+  Object(Inferred value) { hold(value); }
+  Object(Ellipsis value) { hold(value); }
+  Object(bool value) { hold(value); }
+  Object(int value) { hold(Size(value)); }
+  Object(int64_t value) { hold(Size(value)); }
+  Object(Size value) { hold(value); }
+  Object(double value) { hold(Real{value}); }
+  Object(Real value) { hold(value); }
   /// The text must outlive the object.
-  Object(StringRef value);
-  Object(const char *value);
-  Object(DType value);
+  Object(StringRef value) { hold(value); }
+  Object(const char *value) { hold(StringRef(value)); }
+  Object(DType value) { hold(value); }
   /// An undefined tensor becomes None.
   Object(Tensor value);
   Object(Shared<Sequence> value);
@@ -83,17 +84,31 @@ public:
   Object(Shared<BoundMethod> value);
   Object(Shared<Record> value);
   Object(Shared<Cache> value);
-  Object(Instance *value);
-  Object(const Builtin *value);
-  Object(const LayerKind *value);
-  Object(const Function *value);
-  Object(Namespace value);
+  Object(Instance *value) { hold(value); }
+  Object(const Builtin *value) { hold(value); }
+  Object(const LayerKind *value) { hold(value); }
+  Object(const Function *value) { hold(value); }
+  Object(Namespace value) { hold(value); }
   // NOLINTEND(*-explicit-*)
-  Object(const Object &other);
-  Object(Object &&other) noexcept;
-  Object &operator=(const Object &other);
-  Object &operator=(Object &&other) noexcept;
-  ~Object();
+  Object(const Object &other) : held(other.held) {
+    if (owns())
+      share(other);
+  }
+  Object(Object &&other) noexcept : held(other.held) {
+    if (owns())
+      other.held.kind = kindOf<None>();
+  }
+  Object &operator=(const Object &other) { return *this = Object(other); }
+  /// The old value goes last, as it may own the new one.
+  Object &operator=(Object &&other) noexcept {
+    Object taken(std::move(other));
+    std::swap(held, taken.held);
+    return *this;
+  }
+  ~Object() {
+    if (owns())
+      drop();
+  }
 
   static Object tuple(std::vector<Object> items);
   static Object list(std::vector<Object> items);
@@ -101,9 +116,11 @@ public:
     return tuple(std::vector<Object>(items.begin(), items.end()));
   }
 
-  template <typename T> bool is() const { return get<T>() != nullptr; }
-  template <typename T> const T *get() const { return find<T>(variant); }
-  template <typename T> T *get() { return find<T>(variant); }
+  template <typename T> bool is() const { return held.kind == kindOf<T>(); }
+  template <typename T> const T *get() const {
+    return is<T>() ? std::launder(reinterpret_cast<const T *>(held.bytes.data())) : nullptr;
+  }
+  template <typename T> T *get() { return const_cast<T *>(std::as_const(*this).get<T>()); }
   /// For the kinds that are shared by reference; null if this is another kind.
   template <typename T> T *shared() const {
     const Shared<T> *pointer = get<Shared<T>>();
@@ -112,7 +129,7 @@ public:
   Instance *instance() const { return is<Instance *>() ? *get<Instance *>() : nullptr; }
   bool isInteger() const { return is<Size>() || is<bool>(); }
   bool isNumber() const { return isInteger() || is<Real>(); }
-  bool isSameKind(const Object &other) const;
+  bool isSameKind(const Object &other) const { return held.kind == other.held.kind; }
 
   /// Each of these fails unless the object is of that kind. `what` names it in the message.
   const Tensor &tensor(StringRef what) const;
@@ -133,21 +150,36 @@ public:
   bool hasUnknown() const;
 
 private:
-  /// The kinds that own nothing are kept together, so that all are copied and dropped alike.
-  using Plain =
-      std::variant<None, Unknown, Inferred, Ellipsis, bool, Size, Real, StringRef, DType,
-                   Instance *, const Builtin *, const LayerKind *, const Function *, Namespace>;
-  using Variant = std::variant<Plain, Tensor, Shared<Sequence>, Shared<Dict>, Shared<Slice>,
-                               Shared<BoundMethod>, Shared<Record>, Shared<Cache>>;
+  /// Those that own something come last, from `Tensor` on.
+  using Kinds = std::tuple<None, Unknown, Inferred, Ellipsis, bool, Size, Real, StringRef, DType,
+                           Instance *, const Builtin *, const LayerKind *, const Function *,
+                           Namespace, Tensor, Shared<Sequence>, Shared<Dict>, Shared<Slice>,
+                           Shared<BoundMethod>, Shared<Record>, Shared<Cache>>;
 
-  template <typename T> static auto *find(auto &held) {
-    if constexpr (std::is_trivially_copyable_v<T>)
-      return std::get_if<T>(std::get_if<Plain>(&held));
+  template <typename T, uint8_t First = 0> static constexpr uint8_t kindOf() {
+    if constexpr (std::is_same_v<T, std::tuple_element_t<First, Kinds>>)
+      return First;
     else
-      return std::get_if<T>(&held);
+      return kindOf<T, First + 1>();
   }
 
-  Variant variant;
+  template <typename T> void hold(T value) {
+    static_assert(sizeof(T) <= sizeof held.bytes && alignof(T) <= alignof(Held));
+    new (held.bytes.data()) T(std::move(value));
+    held.kind = kindOf<T>();
+  }
+
+  bool owns() const { return held.kind >= kindOf<Tensor>(); }
+  template <typename Visit> void visitOwner(Visit visit) const;
+  void share(const Object &other);
+  void drop();
+
+  /// No kind points into itself, so each moves as its bytes do. Evaluation mostly moves objects,
+  /// and with `std::variant` that took a quarter of its time.
+  struct Held {
+    alignas(int64_t) std::array<std::byte, sizeof(Unknown)> bytes = {};
+    uint8_t kind = 0;
+  } held;
 };
 
 /// Destroys what it holds one level at a time, since a loop can nest containers to any depth.

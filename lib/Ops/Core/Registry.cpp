@@ -4,6 +4,7 @@
 #include "Support/Steps.h"
 
 #include <limits>
+#include <mutex>
 #include <numbers>
 
 namespace willfit {
@@ -51,7 +52,7 @@ Object Builtin::operator()(ArrayRef<Argument> given, Builder &builder, bool isIn
   }
 }
 
-Registry::Registry() {
+Registry::Registry() : byName(/*InitialSize=*/1024) {
 #define OPERATOR_FILE(NAME) register##NAME(*this);
 #include "Ops/Core/Kernels.h"
 #include "Ops/Core/OperatorFiles.def"
@@ -66,17 +67,22 @@ void Registry::describe(StringRef section, StringRef description) {
   allFamilies.push_back({section, description});
 }
 
-Signature Registry::parse(StringRef declared) {
-  Signature signature = Signature::parse(declared.copy(text));
-  for (const Parameter &parameter : signature.parameters)
-    words.insert_range(parameter.words);
-  return signature;
+Signature Registry::unparsed(StringRef declared) {
+  StringRef kept = declared.copy(text);
+  return {kept.split('(').first, kept, {}};
+}
+
+Registry::Named &Registry::toExtend(StringRef name) {
+  Named &named = byName[name];
+  named.isParsed.store(false, std::memory_order_relaxed);
+  return named;
 }
 
 Builtin &Registry::function(unsigned scopes, StringRef signature, Builtin::Call call, int variant) {
-  allFunctions.push_back({parse(signature), &allFamilies.back(), scopes, call, variant});
-  functionsByName[allFunctions.back().name()].push_back(&allFunctions.back());
-  return allFunctions.back();
+  Builtin &added = allFunctions.emplace_back(
+      Builtin{unparsed(signature), &allFamilies.back(), scopes, call, variant});
+  toExtend(added.name()).functions.push_back(&added);
+  return added;
 }
 
 void Registry::record(unsigned scopes, StringRef signature) {
@@ -86,29 +92,91 @@ void Registry::record(unsigned scopes, StringRef signature) {
 }
 
 void Registry::layer(StringRef signature, LayerKind kind) {
-  kind.signature = parse(signature);
-  kind.callSignature = parse(kind.name().str() + kind.inputs.str());
-  kind.inputs = kind.callSignature.text.drop_front(kind.name().size());
+  kind.signature = unparsed(signature);
+  kind.inputs = kind.inputs.copy(text);
   kind.function = kind.function.copy(text);
   kind.family = &allFamilies.back();
-  const LayerKind &added = allLayers.emplace_back(std::move(kind));
-  layersByName[added.name()] = &added;
+  LayerKind &added = allLayers.emplace_back(std::move(kind));
+  toExtend(added.name()).layer = &added;
+}
+
+void Registry::parse(const Named &named) const {
+  if (named.isParsed.load(std::memory_order_acquire))
+    return;
+  static std::mutex mutex;
+  std::scoped_lock lock(mutex);
+  if (named.isParsed)
+    return;
+  // Other threads may be reading the names and the texts, which therefore stay as they are.
+  for (Builtin *function : named.functions)
+    function->signature.parameters = Signature::parse(function->signature.text).parameters;
+  if (LayerKind *kind = named.layer) {
+    kind->signature.parameters = Signature::parse(kind->signature.text).parameters;
+    kind->callSignature =
+        Signature::parse(StringRef((kind->name() + kind->inputs).str()).copy(text));
+  }
+  named.isParsed.store(true, std::memory_order_release);
+}
+
+const Registry::Named &Registry::find(StringRef name) const {
+  static const Named Nothing;
+  auto found = byName.find(name);
+  if (found == byName.end())
+    return Nothing;
+  parse(found->second);
+  return found->second;
+}
+
+void Registry::parseAll() const {
+  for (const auto &entry : byName)
+    parse(entry.second);
+}
+
+const std::deque<Builtin> &Registry::functions() const {
+  parseAll();
+  return allFunctions;
+}
+
+const std::deque<LayerKind> &Registry::layers() const {
+  parseAll();
+  return allLayers;
+}
+
+const llvm::StringSet<> &Registry::words() const {
+  static const llvm::StringSet<> Words = [this] {
+    llvm::StringSet<> found;
+    auto gather = [&](StringRef declared) {
+      if (!declared.contains('|'))
+        return;
+      for (Signature parsed = Signature::parse(declared); const Parameter &each : parsed.parameters)
+        found.insert_range(each.words);
+    };
+    for (const Builtin &function : allFunctions)
+      gather(function.signature.text);
+    for (const LayerKind &kind : allLayers) {
+      gather(kind.signature.text);
+      gather(kind.inputs);
+    }
+    return found;
+  }();
+  return Words;
+}
+
+static const Builtin *firstIn(unsigned scopes, ArrayRef<Builtin *> functions) {
+  const auto *found =
+      llvm::find_if(functions, [&](Builtin *each) { return each->scopes & scopes; });
+  return found == functions.end() ? nullptr : *found;
 }
 
 const Builtin *Registry::findFunction(StringRef name, unsigned scopes) const {
-  auto found = functionsByName.find(name);
-  if (found != functionsByName.end())
-    for (const Builtin *builtin : found->second)
-      if (builtin->scopes & scopes)
-        return builtin;
-  return nullptr;
+  return firstIn(scopes, find(name).functions);
 }
 
-const LayerKind *Registry::findLayer(StringRef name) const { return layersByName.lookup(name); }
+const LayerKind *Registry::findLayer(StringRef name) const { return find(name).layer; }
 
 std::optional<StringRef> Registry::findWord(StringRef name) const {
-  auto found = words.find(name);
-  return found == words.end() ? std::nullopt : std::optional(found->getKey());
+  auto found = words().find(name);
+  return found == words().end() ? std::nullopt : std::optional(found->getKey());
 }
 
 static std::optional<Object> findConstant(StringRef name) {
@@ -150,13 +218,14 @@ static constexpr std::array<std::pair<StringRef, Namespace>, 4> Namespaces{
      {"math", Namespace::Math}}};
 
 std::optional<Object> Registry::findBare(StringRef name) const {
-  if (const LayerKind *kind = findLayer(name))
+  const Named &named = find(name);
+  if (const LayerKind *kind = named.layer)
     return kind;
   if (std::optional<DType> dtype = findDType(name))
     return *dtype;
   // Methods come last, so that `x |> view(-1, 8)` works although there is no `torch.view`.
   for (Scope scope : {Python, Functional, Torch, Method})
-    if (const Builtin *builtin = findFunction(name, scope))
+    if (const Builtin *builtin = firstIn(scope, named.functions))
       return builtin;
   for (auto [prefix, space] : Namespaces)
     if (name == prefix)
@@ -174,7 +243,7 @@ void Registry::forEachName(function_ref<void(StringRef)> visit) const {
       visit(name);
   for (auto [prefix, space] : Namespaces)
     visit(prefix);
-  for (StringRef word : words.keys())
+  for (StringRef word : words().keys())
     visit(word);
 }
 

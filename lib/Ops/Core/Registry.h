@@ -6,6 +6,8 @@
 #include <llvm/ADT/StringMap.h>
 #include <llvm/ADT/StringSet.h>
 
+#include <atomic>
+
 namespace willfit {
 
 /// What the reference says of a group of related built-ins.
@@ -82,8 +84,8 @@ public:
   /// Every name that the lookups above know, for spelling suggestions.
   void forEachName(function_ref<void(StringRef)> visit) const;
 
-  const std::deque<Builtin> &functions() const { return allFunctions; }
-  const std::deque<LayerKind> &layers() const { return allLayers; }
+  const std::deque<Builtin> &functions() const;
+  const std::deque<LayerKind> &layers() const;
   const std::deque<Family> &families() const { return allFamilies; }
 
   /// Starts a family, to which the entries that follow belong.
@@ -94,16 +96,28 @@ public:
   void record(unsigned scopes, StringRef signature);
 
 private:
-  Registry();
-  Signature parse(StringRef text);
+  /// All that has one name. A run uses few of them, so their signatures are parsed when first
+  /// found.
+  struct Named {
+    SmallVector<Builtin *, 2> functions;
+    LayerKind *layer = nullptr;
+    mutable std::atomic<bool> isParsed = false;
+  };
 
-  llvm::BumpPtrAllocator text;
+  Registry();
+  Signature unparsed(StringRef declared);
+  Named &toExtend(StringRef name);
+  void parse(const Named &named) const;
+  /// Empty if nothing has the name.
+  const Named &find(StringRef name) const;
+  void parseAll() const;
+  const llvm::StringSet<> &words() const;
+
+  mutable llvm::BumpPtrAllocator text;
   std::deque<Family> allFamilies;
   std::deque<Builtin> allFunctions;
   std::deque<LayerKind> allLayers;
-  llvm::StringMap<SmallVector<const Builtin *, 1>> functionsByName;
-  llvm::StringMap<const LayerKind *> layersByName;
-  llvm::StringSet<> words;
+  llvm::StringMap<Named, llvm::BumpPtrAllocator> byName;
 };
 
 /// `torch.name(x)` and `x.name()`.
