@@ -145,7 +145,7 @@ std::unique_ptr<Snapshot> Documents::analyseUnlocked(const Document &document) {
   });
   auto snapshot =
       std::make_unique<Snapshot>(path, text, *files, environment, kind,
-                                 Effort{.isStale = &reading->isStale, .afterParsing = unlock});
+                                 Effort{.isStale = &reading->isStale, .afterLoading = unlock});
   // Freeing a large one takes time too.
   if (reading->isStale)
     snapshot.reset();

@@ -50,7 +50,7 @@ public:
   Document &open(StringRef path);
   void close(StringRef path);
   Snapshot &snapshotOf(Document &document);
-  /// Lets go of the mutex after parsing, so the document may have changed or closed on return.
+  /// Lets go of the mutex after loading, so the document may have changed or closed on return.
   std::unique_ptr<Snapshot> analyseUnlocked(const Document &document);
   /// Of a model's present text.
   std::unique_ptr<Snapshot> draftOf(const Document &document);

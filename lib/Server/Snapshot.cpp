@@ -35,28 +35,13 @@ std::optional<std::string> shapeOf(const Object &value, int depth = 0) {
   return sequence->isList ? "[" + items + "]" : "(" + items + ")";
 }
 
-bool setsAnyOf(const Program &program, ArrayRef<StringRef> names) {
-  return llvm::any_of(program.scenarios, [&](const Scenario &scenario) {
-    return llvm::any_of(scenario.settings, [&](const SettingSource &setting) {
-      return llvm::is_contained(names, setting.name);
-    });
-  });
-}
-
 class Recorder : public Observer {
 public:
   Recorder(std::deque<Run> &runs, Effort effort) : runs(runs), effort(effort) {}
 
-  void endParsing() {
-    if (function_ref<void()> call = std::exchange(effort.afterParsing, nullptr))
-      call();
-  }
-
   void beginRun(const Settings &settings) override {
     giveUpIfStale();
     run = &rest;
-    if (settings.trainerLoss && !hasLaterRecipe)
-      endParsing();
     if (!settings.range)
       return;
     if (runs.empty() || runs.back().scenario != settings.range)
@@ -92,7 +77,6 @@ public:
   }
 
   Run rest;
-  bool hasLaterRecipe = false;
 
 private:
   /// Not by a `Failure`, after which evaluation would go on with the next statement.
@@ -144,12 +128,8 @@ Snapshot::Snapshot(StringRef path, StringRef text, llvm::vfs::FileSystem &files,
     hasEveryAnalysis = true;
     return;
   }
-  // Resolving a scenario parses its recipe's values, and the zoo's file of trainers if it has one.
-  workspace.zooReading = ZooReading::Whole;
-  bool hasRecipe = isRecipe() || setsAnyOf(workspace.program, {"recipe"});
-  recorder.hasLaterRecipe = hasRecipe && workspace.program.scenarios.size() > 1;
-  if (!hasRecipe && !setsAnyOf(workspace.program, {"trainer", "objective", "eval_batch"}))
-    recorder.endParsing();
+  if (effort.afterLoading)
+    effort.afterLoading();
   try {
     analysed = analyzeFile(workspace, request);
   } catch (const Failure &failure) {

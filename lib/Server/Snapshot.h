@@ -40,8 +40,8 @@ struct Effort {
   bool isDraft = false;
   /// Once another thread sets it, the constructor may give up, and throw.
   const std::atomic<bool> *isStale = nullptr;
-  /// Called at most once, when nothing more will be parsed: ANTLR's runtime is not thread-safe.
-  function_ref<void()> afterParsing = nullptr;
+  /// Called once the file and its imports are loaded, before anything is run.
+  function_ref<void()> afterLoading = nullptr;
 };
 
 class Snapshot {
