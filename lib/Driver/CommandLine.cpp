@@ -49,7 +49,8 @@ void CommandLine::parse(ArrayRef<const char *> arguments) {
           static_cast<int>(arguments.size()), arguments.data(),
           "willfit tells how much memory a neural network needs, without running it.\n"
           "MODEL is a .wf file, `-` for standard input, zoo:NAME, a Hugging Face config.json,\n"
-          "a Keras, ONNX or GGUF model, a name on the Hub or in Ollama, or a serving command.\n",
+          "a Keras, ONNX or GGUF model, a name on the Hub or in Ollama, a fine-tuning recipe,\n"
+          "or a serving command.\n",
           &llvm::errs()))
     throw UsageError();
 

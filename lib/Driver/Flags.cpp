@@ -40,7 +40,7 @@ std::string OutputFlag::read(StringRef model) const {
 }
 
 StyleFlags::StyleFlags(CommandLine &line)
-    : unit(line.flag("unit", "B|KiB|MiB|GiB|KB|MB|GB", "Show all sizes in this unit")),
+    : unit(line.flag("unit", "B|KiB|MiB|GiB|TiB|KB|MB|GB|TB", "Show all sizes in this unit")),
       exact(line.toggle("exact", "Show every digit")) {}
 
 ReportStyle StyleFlags::read() const {

@@ -176,7 +176,7 @@ ArrayRef<SettingKind> settingKinds() {
                  "[`GGUF(\"Q4_K_M\")`](import-gguf.md#a-mix-for-any-model)"},
       {.name = "parallel",
        .type = parallelType(),
-       .help = "DDP, ZeRO, FSDP, Tensor, Pipeline or Context, or a list of them",
+       .help = "DDP, ZeRO, FSDP, Tensor, Pipeline, ExpertParallel or Context, or a list of them",
        .values = "[`DDP(n)`, `ZeRO(n)`, `FSDP(n)`, `Tensor(n)`, `Pipeline(n)`, "
                  "`ExpertParallel(n)`, `Context(n)`](parallel.md), alone or in a list",
        .byDefault = "one GPU"},
