@@ -22,6 +22,7 @@ include(Linking)
 
 add_subdirectory(grammar)
 add_subdirectory(lib)
+add_subdirectory(tools/willfit-pack)
 add_subdirectory(tools/willfit)
 if(HDF5_FOUND)
   add_subdirectory(tools/willfit-hdf5)

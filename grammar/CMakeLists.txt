@@ -1,9 +1,11 @@
 set(generated WillfitLexer.cpp WillfitLexer.h WillfitParser.cpp WillfitParser.h)
+set(defer_tables ${PROJECT_SOURCE_DIR}/tools/cmake/DeferAntlrTables.cmake)
 add_custom_command(
   OUTPUT ${generated}
   COMMAND ${ANTLR_TOOL} -Dlanguage=Cpp -Werror -no-listener -package willfit::syntax
           -Xexact-output-dir -o ${CMAKE_CURRENT_BINARY_DIR} ${CMAKE_CURRENT_SOURCE_DIR}/Willfit.g4
-  DEPENDS Willfit.g4
+  COMMAND ${CMAKE_COMMAND} -P ${defer_tables}
+  DEPENDS Willfit.g4 ${defer_tables}
   COMMENT "Generating the parser")
 
 add_library(WillfitGrammar STATIC ${generated})

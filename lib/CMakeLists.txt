@@ -39,6 +39,7 @@ target_include_directories(WillfitRuntime SYSTEM PRIVATE ${BOOST_INCLUDE_DIR})
 set_source_files_properties(Runtime/Compile/Aot/MaxFlow.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 willfit_library(Scenario Runtime)
 willfit_library(Frontend Syntax Scenario)
+target_link_libraries(WillfitFrontend PRIVATE WillfitZoo)
 willfit_library(Adapt Scenario)
 willfit_library(Eval Frontend Adapt)
 willfit_library(Autograd Scenario)
@@ -61,6 +62,8 @@ willfit_library(Import Eval Hub)
 target_include_directories(WillfitImport SYSTEM PRIVATE ${MINIZIP_INCLUDE_DIR})
 target_link_libraries(WillfitImport PRIVATE ${MINIZIP_LIBRARY} ZLIB::ZLIB WillfitOnnxSchema)
 willfit_library(Driver Report Snapshot Export Server Import)
+# The compiler must not see into `new` and `delete` from the code that calls them.
+set_source_files_properties(Driver/SmallBlocks.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 # The reader of ONNX's messages is generated. It is a library of its own, to be spared the warnings.
 set(generated ${CMAKE_CURRENT_BINARY_DIR}/generated)
@@ -76,18 +79,7 @@ set_target_properties(WillfitOnnxSchema PROPERTIES UNITY_BUILD OFF)
 target_include_directories(WillfitOnnxSchema SYSTEM PUBLIC ${generated})
 target_link_libraries(WillfitOnnxSchema PUBLIC protobuf::libprotobuf-lite)
 
-# The zoo is compiled in, so that the program finds it from any folder.
-file(GLOB zoo_files CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/tools/zoo/*.wf)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${zoo_files})
-foreach(path IN LISTS zoo_files)
-  cmake_path(GET path STEM name)
-  file(READ ${path} text)
-  string(APPEND ZOO_ENTRIES "      {\"${name}\", R\"zoo(${text})zoo\"sv},\n")
-endforeach()
-configure_file(Frontend/Zoo.cpp.in Zoo.cpp @ONLY)
-target_sources(WillfitFrontend PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/Zoo.cpp)
-
-# So is the timeline's page. Its modules become one script, each after those that it imports.
+# The timeline's page is compiled in. Its modules become one script, each after those that it imports.
 set(page_folder ${PROJECT_SOURCE_DIR}/tools/timeline)
 foreach(name page.html page.css view.js step.js chart.js tensors.js icicle.js batch.js layers.js main.js)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${page_folder}/${name})

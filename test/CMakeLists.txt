@@ -11,6 +11,8 @@ add_executable(willfit-size-properties IR/SizeProperties.cpp)
 target_link_libraries(willfit-size-properties PRIVATE WillfitIR)
 add_executable(willfit-allocator-replay Device/AllocatorReplay.cpp)
 target_link_libraries(willfit-allocator-replay PRIVATE WillfitDevice)
+add_executable(willfit-packed-zoo Syntax/PackedZoo.cpp)
+target_link_libraries(willfit-packed-zoo PRIVATE WillfitSyntax WillfitZoo)
 add_subdirectory(EndToEnd/Properties)
 add_subdirectory(EndToEnd/Fuzz)
 

@@ -15,11 +15,14 @@ struct Command {
   CommandLine &line;
 };
 
+/// How long the process works, which decides how it gets its memory.
+enum class Lifetime : uint8_t { OneAnswer, ManyAnswers, Server };
+
 struct CommandKind {
   StringRef name;
   StringRef help;
   std::unique_ptr<Command> (*make)(CommandLine &line);
-  bool analysesManyTimes = false;
+  Lifetime lifetime = Lifetime::OneAnswer;
 };
 
 ArrayRef<CommandKind> commandKinds();

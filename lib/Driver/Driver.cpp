@@ -103,6 +103,10 @@ int runDriver(ArrayRef<const char *> arguments, StringRef version) {
     joinPastedCommand(words);
     completeSwitches(words);
     const CommandKind *kind = findCommand(words);
+    if (kind && kind->lifetime == Lifetime::OneAnswer)
+      useOneLargeHeap();
+    if (kind && kind->lifetime != Lifetime::Server)
+      useFreeLists();
     std::deque<llvm::cl::SubCommand> listed;
     for (const CommandKind &each : commandKinds())
       listed.emplace_back(each.name, each.help);
@@ -115,11 +119,7 @@ int runDriver(ArrayRef<const char *> arguments, StringRef version) {
     if (!command)
       return;
     llvm::errs().SetBuffered();
-    runOnLargeStacks(1, [&] {
-      if (!kind->analysesManyTimes)
-        useOneLargeHeap();
-      reportingFailure([&] { status = command->run(); });
-    });
+    runOnLargeStacks(1, [&] { reportingFailure([&] { status = command->run(); }); });
   });
   return flushOutput() ? status : CannotRun;
 }

@@ -24,6 +24,13 @@ static const ZooFile *findInZoo(StringRef name) {
   return found == zooFiles().end() ? nullptr : found;
 }
 
+/// Empty unless it is a file of the zoo. Other text may come under such a name, as from a pipe.
+static StringRef findPackedSyntax(const SourceFile &source) {
+  StringRef name = source.name;
+  const ZooFile *file = name.consume_front(ZooPrefix) ? findInZoo(name) : nullptr;
+  return file && file->text == source.text ? packedSyntaxOf(*file) : "";
+}
+
 static std::string zooContents() {
   return "the zoo has " +
          alternatives(llvm::to_vector(llvm::map_range(zooFiles(), std::mem_fn(&ZooFile::name))),
@@ -54,7 +61,8 @@ llvm::Expected<std::string> readModelFile(llvm::vfs::FileSystem &files, StringRe
 
 std::string Workspace::identityOf(StringRef path) const {
   llvm::SmallString<128> real;
-  return files.getRealPath(path, real) ? path.str() : real.str().str();
+  return path.starts_with(ZooPrefix) || files.getRealPath(path, real) ? path.str()
+                                                                      : real.str().str();
 }
 
 std::optional<std::string> Workspace::locate(const Stmt &import, StringRef importer) {
@@ -224,9 +232,11 @@ void Workspace::addScenario(const Unit &unit, const Stmt &stmt) {
 Unit &Workspace::addUnit(StringRef path, StringRef bytes, SourceRange importedAt) {
   Unit &unit = units.emplace_back();
   const SourceFile &source = sources.add(path.str(), bytes);
-  bool isOutlined = importedAt && path.starts_with(ZooPrefix) && zooReading != ZooReading::Whole;
-  std::vector<ZooModel> models = zooModelsIn(isOutlined ? StringRef(source.text) : "");
-  unit.syntax = isOutlined ? outline(source, models) : parseFile(source, diagnostics);
+  StringRef packed = findPackedSyntax(source);
+  bool isOutlined = importedAt && !packed.empty() && zooReading != ZooReading::Whole;
+  std::vector<PackedModel> models;
+  unit.syntax = packed.empty() ? parseFile(source, diagnostics)
+                               : unpackSyntax(packed, source, isOutlined ? &models : nullptr);
   open.push_back({identityOf(path), importedAt});
   std::vector<Function *> declared = declare(unit);
   for (const Stmt &stmt : unit.syntax->statements) {

@@ -5,7 +5,7 @@
 #include "Frontend/Zoo.h"
 #include "IR/Program.h"
 #include "Support/Diagnostic.h"
-#include "Syntax/Ast.h"
+#include "Syntax/Packing.h"
 
 #include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/StringMap.h>
@@ -34,7 +34,7 @@ inline bool readsConfig(const Function &function) {
          function.name.ends_with("Config");
 }
 
-/// How much is parsed of the models in the zoo's imported files. The others are only declared.
+/// How much is read of the models in the zoo's imported files. The others are only declared.
 enum class ZooReading : uint8_t {
   Whole,
   /// Those that something names.
@@ -101,13 +101,10 @@ private:
     Function *function;
     const Unit *unit;
     /// Empty if only the models that it uses are unread.
-    ZooModel source;
+    std::optional<PackedModel> packed;
   };
 
   // ZooOutline.cpp
-  /// The statements of a file of the zoo, in which a model has only its name.
-  std::unique_ptr<ast::File> outline(const SourceFile &source, ArrayRef<ZooModel> models);
-  ast::File &parsePart(const SourceFile &source, StringRef part, StringRef ending = "");
   void readModelsUsedBy(const Function &user);
 
   Unit &addUnit(StringRef path, StringRef bytes, SourceRange importedAt);
@@ -124,8 +121,6 @@ private:
   llvm::StringMap<const Unit *> unitsByIdentity;
   std::vector<OpenImport> open;
   llvm::DenseMap<const Function *, UnreadModel> unread;
-  std::deque<SourceFile> partSources;
-  std::vector<std::unique_ptr<ast::File>> parts;
 };
 
 } // namespace willfit

@@ -11,6 +11,8 @@ struct ZooFile {
 };
 
 ArrayRef<ZooFile> zooFiles();
+/// For `unpackSyntax`. Empty if the build could not parse the file, which is one of `zooFiles`.
+StringRef packedSyntaxOf(const ZooFile &file);
 
 /// The text of one model in a file of the zoo.
 struct ZooModel {

@@ -2,6 +2,7 @@
 
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
+#include <llvm/Support/Endian.h>
 
 namespace willfit {
 
@@ -58,10 +59,20 @@ static std::string decodeWide(StringRef bytes, WideForm form) {
   return text;
 }
 
+/// Eight bytes at a time.
+static bool isPlainAscii(StringRef bytes) {
+  uint64_t seen = 0;
+  for (; bytes.size() >= sizeof seen; bytes = bytes.drop_front(sizeof seen))
+    seen |= llvm::support::endian::read64le(bytes.data());
+  return (seen & 0x8080'8080'8080'8080) == 0 && llvm::isASCII(bytes);
+}
+
 std::string decodeText(StringRef bytes) {
   if (std::optional<WideForm> form = findWideForm(bytes))
     return decodeWide(bytes, *form);
   bytes.consume_front("\xEF\xBB\xBF");
+  if (isPlainAscii(bytes))
+    return bytes.str();
   // Where Windows-1252 differs from Latin-1: its bytes 0x80 to 0x9F.
   constexpr std::u16string_view Windows = u"€\x81‚ƒ„…†‡ˆ‰Š‹Œ\x8DŽ\x8F\x90‘’“”•–—˜™š›œ\x9DžŸ";
   static_assert(Windows.size() == 0x20);

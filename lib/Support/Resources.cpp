@@ -4,8 +4,18 @@
 #include "Support/Steps.h"
 #include "Support/Units.h"
 
+#include <llvm/Support/SaveAndRestore.h>
+
 #include <pthread.h>
 #include <sys/resource.h>
+
+// The sanitizer would lose track of the stack.
+#if defined(__GLIBC__) && !LLVM_ADDRESS_SANITIZER_BUILD
+#define WILLFIT_SWITCHES_STACKS
+#include <sys/mman.h>
+#include <ucontext.h>
+#include <unistd.h>
+#endif
 
 namespace willfit {
 
@@ -36,6 +46,30 @@ static void *runThread(void *argument) {
   return nullptr;
 }
 
+#ifdef WILLFIT_SWITCHES_STACKS
+/// A second thread is slow to start, and would make each count of references and each malloc
+/// atomic.
+static void runOnThisThread(ThreadStart &start) {
+  auto bytes = static_cast<size_t>(start.stackBytes);
+  void *stack = mmap(nullptr, bytes, PROT_READ | PROT_WRITE,
+                     MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK | MAP_NORESERVE, -1, 0);
+  if (stack == MAP_FAILED)
+    throw std::bad_alloc();
+  mprotect(stack, getpagesize(), PROT_NONE);
+  static thread_local ThreadStart *pending = nullptr;
+  ucontext_t caller;
+  ucontext_t callee;
+  getcontext(&callee);
+  callee.uc_stack = {.ss_sp = stack, .ss_size = bytes};
+  callee.uc_link = &caller;
+  makecontext(&callee, [] { runThread(std::exchange(pending, nullptr)); }, 0);
+  pending = &start;
+  llvm::SaveAndRestore floor(StepBudget::stackFloor);
+  swapcontext(&caller, &callee);
+  munmap(stack, bytes);
+}
+#endif
+
 // llvm::thread would abort where a thread cannot start, and std::thread has no say in its stack.
 void runOnLargeStacks(size_t threads, function_ref<void()> work) {
   constexpr int64_t LeastStack = 16 * MiB;
@@ -43,6 +77,10 @@ void runOnLargeStacks(size_t threads, function_ref<void()> work) {
   std::optional<int64_t> limit = memoryLimit();
   ThreadStart start{work,
                     limit ? std::clamp(*limit / 16 / MiB * MiB, LeastStack, MostStack) : MostStack};
+#ifdef WILLFIT_SWITCHES_STACKS
+  if (threads == 1)
+    return runOnThisThread(start);
+#endif
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, static_cast<size_t>(start.stackBytes));

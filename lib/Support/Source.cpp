@@ -13,8 +13,12 @@ const SourceFile &SourceManager::add(std::string name, StringRef bytes) {
   SourceFile &file =
       files.emplace_back(SourceFile{std::move(name), decodeText(bytes), nextBase, {0}});
   const std::string &text = file.text;
-  for (size_t i = 0; i < text.size(); ++i)
-    if (text[i] == '\n' || (text[i] == '\r' && text[i + 1] != '\n'))
+  bool hasReturns = StringRef(text).contains('\r');
+  auto nextBreak = [&](size_t from) {
+    return hasReturns ? StringRef(text).find_first_of("\r\n", from) : text.find('\n', from);
+  };
+  for (size_t i = nextBreak(0); i != StringRef::npos; i = nextBreak(i + 1))
+    if (text[i] == '\n' || text[i + 1] != '\n')
       file.lineStarts.push_back(static_cast<uint32_t>(i + 1));
   nextBase += static_cast<uint32_t>(text.size()) + 1;
   return file;

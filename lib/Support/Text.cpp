@@ -1,5 +1,6 @@
 #include "Support/Text.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/Support/ConvertUTF.h>
 #include <llvm/Support/JSON.h>
 #include <llvm/Support/Unicode.h>
@@ -10,7 +11,13 @@ size_t countCharacters(StringRef utf8) {
   return llvm::count_if(utf8.bytes(), [](unsigned char byte) { return (byte & 0xC0) != 0x80; });
 }
 
+static bool isPrintableAscii(StringRef text) {
+  return llvm::all_of(text, [](char c) { return llvm::isPrint(c); });
+}
+
 size_t displayWidth(StringRef utf8) {
+  if (isPrintableAscii(utf8))
+    return utf8.size();
   int width = llvm::sys::unicode::columnWidthUTF8(utf8);
   return width < 0 ? countCharacters(utf8) : width;
 }
@@ -26,6 +33,8 @@ std::string validUtf8(StringRef bytes) {
 }
 
 std::string printable(StringRef utf8) {
+  if (isPrintableAscii(utf8))
+    return utf8.str();
   std::string text;
   for (const llvm::UTF8 *at = utf8.bytes_begin(); at != utf8.bytes_end();) {
     const llvm::UTF8 *start = at;

@@ -5,11 +5,15 @@
 namespace willfit::huggingface {
 
 std::vector<ModelFamily> allFamilies() {
+  constexpr StringRef Key = "model_type=\"";
   std::vector<ModelFamily> families;
   for (const ZooFile &file : zooFiles())
-    for (const ZooModel &model : zooModelsIn(file.text))
-      if (StringRef formals = model.hyperparameters.ltrim(); formals.consume_front("model_type=\""))
-        families.push_back({formals.split('"').first, file.name, model.name});
+    for (size_t at = file.text.find(Key); at != StringRef::npos; at = file.text.find(Key, at + 1)) {
+      StringRef head = file.text.take_front(at).rtrim();
+      head = head.substr(head.rfind('\n') + 1);
+      if (head.consume_front("model ") && head.consume_back("(") && !head.contains('('))
+        families.push_back({file.text.substr(at + Key.size()).split('"').first, file.name, head});
+    }
   return families;
 }
 
