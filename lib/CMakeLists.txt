@@ -3,7 +3,7 @@
 add_library(WillfitBase INTERFACE)
 target_include_directories(WillfitBase INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_include_directories(WillfitBase SYSTEM INTERFACE ${LLVM_INCLUDE_DIRS})
-target_link_libraries(WillfitBase INTERFACE LLVMSupport fmt::fmt)
+target_link_libraries(WillfitBase INTERFACE LLVMSupport ${WILLFIT_FMT})
 target_compile_options(WillfitBase INTERFACE -Wall -Wextra -Wno-missing-field-initializers)
 
 # Files are compiled several at a time, since they would each instantiate the same templates.

@@ -85,10 +85,16 @@ void completeSwitches(llvm::MutableArrayRef<std::string> arguments) {
     if (arguments[1] == "measure" && arguments[index] == "--solve" &&
         (index + 1 == arguments.size() || !llvm::all_of(arguments[index + 1], isInName)))
       arguments[index] += "=batch";
-    for (const SettingKind &kind : settingKinds())
-      if (kind.type.isValue && arguments[index] == "--" + flagNameOf(kind.name) &&
-          (index + 1 == arguments.size() || !kind.type.isValue(arguments[index + 1])))
-        arguments[index] += "=True";
+    StringRef flag = arguments[index];
+    if (!flag.consume_front("--"))
+      continue;
+    auto isNamed = [&](const SettingKind &kind) {
+      return kind.name.size() == flag.size() && flag == flagNameOf(kind.name);
+    };
+    const SettingKind *kind = llvm::find_if(settingKinds(), isNamed);
+    if (kind != settingKinds().end() && kind->type.isValue &&
+        (index + 1 == arguments.size() || !kind->type.isValue(arguments[index + 1])))
+      arguments[index] += "=True";
   }
 }
 

@@ -22,19 +22,8 @@ static void followUpdates(const Graph &graph, IdVector<StorageId, Owner> &owners
   }
 }
 
-IdVector<StorageId, Owner> findOwners(const Analysis &analysis) {
-  const Module &module = analysis.module();
-  const Graph &graph = analysis.worst().graph();
-  IdVector<StorageId, Owner> owners;
-  for (const Storage &storage : graph.storages)
-    owners.add(
-        {storage.role == Role::Input ? LayerId() : layerOf(module, storage.call), storage.name});
-  IdVector<ValueId, const Weight *> weightOf(module.forward.values.size());
-  for (const Weight &weight : module.weights)
-    weightOf[weight.value] = &weight;
-  for (auto [original, resident] : llvm::zip(module.forward.residents, graph.residents))
-    if (const Weight *weight = weightOf[original])
-      owners[graph.values[resident].storage] = {weight->owner, weight->name};
+static void followAverages(const Module &module, const Graph &graph,
+                           IdVector<StorageId, Owner> &owners) {
   // There is an average for each weight, in this order.
   std::vector<WeightId> weights = module.weightsUnder(RootLayer);
   auto averaged = weights.begin();
@@ -47,6 +36,26 @@ IdVector<StorageId, Owner> findOwners(const Analysis &analysis) {
         !operation.results.empty() && graph.storageOf(operation.results[0]).role == Role::Average)
       owners[graph.values[operation.results[0]].storage].layer =
           owners[graph.values[operation.operands[0]].storage].layer;
+}
+
+IdVector<StorageId, Owner> findOwners(const Analysis &analysis) {
+  const Module &module = analysis.module();
+  const Graph &graph = analysis.worst().graph();
+  IdVector<StorageId, Owner> owners;
+  bool hasAverages = false;
+  for (const Storage &storage : graph.storages) {
+    hasAverages |= storage.role == Role::Average;
+    owners.add(
+        {storage.role == Role::Input ? LayerId() : layerOf(module, storage.call), storage.name});
+  }
+  IdVector<ValueId, const Weight *> weightOf(module.forward.values.size());
+  for (const Weight &weight : module.weights)
+    weightOf[weight.value] = &weight;
+  for (auto [original, resident] : llvm::zip(module.forward.residents, graph.residents))
+    if (const Weight *weight = weightOf[original])
+      owners[graph.values[resident].storage] = {weight->owner, weight->name};
+  if (hasAverages)
+    followAverages(module, graph, owners);
   followUpdates(graph, owners);
   return owners;
 }

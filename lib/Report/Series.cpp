@@ -47,9 +47,12 @@ size_t countMoments(const Analysis &analysis) {
 void forEachMoment(const Analysis &analysis, function_ref<void(const Moment &)> visit) {
   const Graph &graph = analysis.worst().graph();
   Moment moment;
+  std::array<size_t, RoleCount> bandOfRole{};
+  for (auto [role, band] : llvm::enumerate(bandOfRole))
+    band = bandOf(static_cast<Role>(role), analysis.settings.isTraining());
   auto count = [&](const Storage &storage, int64_t sign) {
     int64_t change = sign * storage.bytes.value();
-    moment.bytes[bandOf(storage.role, analysis.settings.isTraining())] += change;
+    moment.bytes[bandOfRole[static_cast<size_t>(storage.role)]] += change;
     moment.total += change;
   };
   auto apply = [&](const MemoryEvent &event) {
@@ -77,6 +80,8 @@ void Series::add(const Moment &moment) {
     sample = moment;
   if (moment.total > peak.total)
     peak = moment;
+  if (moment.event && moment.event->kind != MemoryEvent::Kind::Allocate)
+    return;
   for (size_t band = 0; band < BandCount; ++band)
     highest[band] = std::max(highest[band], moment.bytes[band]);
 }

@@ -7,6 +7,11 @@ foreach(class WillfitLexer WillfitParser)
   if(code MATCHES "${at_start}")
     string(REPLACE "${at_start}" "" code "${code}")
     string(REPLACE "  _interpreter = new" "  static Initializer once;\n  _interpreter = new" code "${code}")
+    # Checking the tool's own tables would nearly double the time.
+    string(REPLACE "atn::ATNDeserializer deserializer;"
+      "atn::ATNDeserializationOptions options;
+  options.setVerifyATN(false);
+  atn::ATNDeserializer deserializer(options);" code "${code}")
     file(WRITE ${class}.cpp "${code}")
   endif()
 endforeach()

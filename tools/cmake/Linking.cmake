@@ -3,9 +3,14 @@
 
 option(WILLFIT_STATIC "Link libraries statically where that is possible" ON)
 
+# fmt's shared library, for all but a program that stands alone.
+set(WILLFIT_FMT $<$<NOT:$<BOOL:$<TARGET_PROPERTY:WILLFIT_STANDS_ALONE>>>:fmt::fmt>)
+
 # A sanitizer has to intercept calls into the C++ runtime.
 if(NOT WILLFIT_STATIC OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux" OR CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   function(willfit_link_statically)
+  endfunction()
+  function(willfit_stand_alone)
   endfunction()
   return()
 endif()
@@ -47,19 +52,42 @@ endif()
 # Code that no archive offers. Distributions ship fmt only as a shared library.
 add_library(WillfitUnarchived OBJECT
   ${CMAKE_CURRENT_LIST_DIR}/StaticFmt.cpp ${CMAKE_CURRENT_LIST_DIR}/OlderGlibc.cpp)
-target_link_libraries(WillfitUnarchived PRIVATE fmt::fmt)
+target_link_libraries(WillfitUnarchived PRIVATE ${WILLFIT_FMT})
 target_compile_options(WillfitUnarchived PRIVATE -ffunction-sections -fdata-sections)
 
 execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++.a
   OUTPUT_VARIABLE STDCXX_ARCHIVE OUTPUT_STRIP_TRAILING_WHITESPACE)
 
-# The shared libraries stay on the link line, which drops those that nothing uses: fmt's, and the
-# Z3 and zstd that LLVM's package asks for.
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libc.a
+  OUTPUT_VARIABLE LIBC_ARCHIVE OUTPUT_STRIP_TRAILING_WHITESPACE)
+
+# LLVM's package asks for Z3 and zstd, which nothing here uses.
+get_target_property(llvm_needs LLVMSupport INTERFACE_LINK_LIBRARIES)
+list(FILTER llvm_needs EXCLUDE REGEX "libz3|zstd")
+set_target_properties(LLVMSupport PROPERTIES INTERFACE_LINK_LIBRARIES "${llvm_needs}")
+
+# fmt's shared library stays on the link line, which drops it if nothing uses it.
 function(willfit_link_statically target)
   target_link_libraries(${target} PRIVATE ${ARGN})
   target_link_options(${target} PRIVATE LINKER:--as-needed,--gc-sections)
   # A shared ANTLR runtime or protobuf would load a second C++ runtime.
   if(IS_ABSOLUTE "${STDCXX_ARCHIVE}" AND PROTOBUF_ARCHIVE AND ANTLR_LIBRARY MATCHES "\\.a$")
     target_link_options(${target} PRIVATE -static-libstdc++ -static-libgcc)
+  endif()
+endfunction()
+
+# Links the C library in too, at a fixed address, if every library has an archive. Loading and
+# relocating would take a fifth of a small report's time. StaticFmt.cpp is all of fmt 9 that is used.
+function(willfit_stand_alone target)
+  foreach(library IN ITEMS LIBC_ARCHIVE STDCXX_ARCHIVE ZLIB_ARCHIVE PROTOBUF_ARCHIVE ANTLR_LIBRARY
+      MINIZIP_LIBRARY YAML_LIBRARY)
+    if(NOT "${${library}}" MATCHES "^/.*\\.a$")
+      return()
+    endif()
+  endforeach()
+  if(fmt_VERSION_MAJOR EQUAL 9 AND NOT llvm_needs MATCHES "\\.so")
+    set_target_properties(${target} PROPERTIES WILLFIT_STANDS_ALONE ON)
+    target_sources(${target} PRIVATE ${CMAKE_CURRENT_FUNCTION_LIST_DIR}/LocalUsers.cpp)
+    target_link_options(${target} PRIVATE -static)
   endif()
 endfunction()

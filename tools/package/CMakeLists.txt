@@ -23,8 +23,8 @@ install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${doc})
 install(FILES ${PROJECT_SOURCE_DIR}/README.md ${PROJECT_SOURCE_DIR}/LICENSE DESTINATION ${doc})
 # The licences of the libraries inside the programs ask that their notices go with them.
 if(ANTLR_INCLUDE_DIR MATCHES "^/usr/include/")
-  foreach(library libaec libantlr4-runtime libfmt libhdf5 libminizip libprotobuf libyaml llvm-22
-      zlib1g)
+  foreach(library libaec libantlr4-runtime libc6 libfmt libhdf5 libminizip libprotobuf libyaml
+      llvm-22 zlib1g)
     file(REAL_PATH /usr/share/doc/${library}-dev/copyright notice)
     install(FILES ${notice} DESTINATION ${doc}/third-party RENAME ${library} OPTIONAL)
   endforeach()

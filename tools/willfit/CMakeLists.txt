@@ -1,6 +1,7 @@
 add_executable(willfit Main.cpp)
 target_link_libraries(willfit PRIVATE WillfitDriver)
 willfit_link_statically(willfit WillfitUnarchived)
+willfit_stand_alone(willfit)
 target_compile_definitions(willfit PRIVATE WILLFIT_VERSION="${PROJECT_VERSION}")
 
 # `import --torch` looks for the Python package relative to the program, here as in an install.

@@ -49,9 +49,10 @@ Signature Signature::parse(StringRef text) {
 std::optional<size_t> Signature::find(StringRef parameter) const {
   if (parameter.empty())
     return std::nullopt;
-  // The first letter settles most comparisons without a call.
+  // The length or the first letter settles most comparisons without a call.
   for (size_t index = 0; index < parameters.size(); ++index)
-    if (StringRef each = parameters[index].name; each[0] == parameter[0] && each == parameter)
+    if (StringRef each = parameters[index].name;
+        each.size() == parameter.size() && each[0] == parameter[0] && each == parameter)
       return index;
   return std::nullopt;
 }

@@ -56,6 +56,8 @@ Registry::Registry() : byName(/*InitialSize=*/1024) {
 #define OPERATOR_FILE(NAME) register##NAME(*this);
 #include "Ops/Core/Kernels.h"
 #include "Ops/Core/OperatorFiles.def"
+  for (auto &entry : byName)
+    entry.second.isParsed.store(false, std::memory_order_relaxed);
 }
 
 const Registry &Registry::get() {
@@ -74,7 +76,8 @@ Signature Registry::unparsed(StringRef declared) {
 
 Registry::Named &Registry::toExtend(StringRef name) {
   Named &named = byName[name];
-  named.isParsed.store(false, std::memory_order_relaxed);
+  // While the table is made, an entry is looked up only for its text.
+  named.isParsed.store(true, std::memory_order_relaxed);
   return named;
 }
 
