@@ -67,7 +67,8 @@ std::vector<MemoryEvent> computeLiveness(const Graph &graph, Lifetimes lifetimes
           events.push_back({MemoryEvent::Kind::Allocate, isScratch[storage] != 0, index, storage});
         }
     if (operation.effect >= Effect::Probe || !operation.scratch.identical(0) ||
-        operation.workspace || operation.library != Library::None)
+        operation.workspace || operation.library != Library::None ||
+        operation.info.is(OpClass::Reduction))
       events.push_back({MemoryEvent::Kind::Mark, false, index});
     for (ArrayRef<ValueId> values : {ArrayRef(operation.operands), ArrayRef(operation.results)})
       for (ValueId value : values) {

@@ -31,8 +31,12 @@ Shape reducedShape(ArrayRef<Size> input, ArrayRef<int> axes, bool keepdim) {
 /// The attributes of a reduction are its axes.
 Tensor reduce(StringRef name, const Tensor &input, ArrayRef<int> axes, bool keepdim, DType dtype,
               const Derivative *derivative, uint16_t traits = 0) {
+  // CUDA's kernels for sums and products read the result's dtype, or half precision for f32.
+  bool isCast = input.kernels().isCuda() && derivative && name != "norm" &&
+                dtype != input.dtype() && (!isHalf(input.dtype()) || dtype != DType::F32);
   return Kernel({name, OpClass::Reduction, derivative, traits}, input)
       .attributes(Shape(axes.begin(), axes.end()))
+      .scratch(isCast ? TensorType(dtype, input.shape()).bytes() : 0)
       .make({dtype, reducedShape(input.shape(), axes, keepdim)});
 }
 
@@ -206,11 +210,32 @@ Object callReduction(Arguments &a) {
                 reduction.derivative, reduction.traits);
 }
 
-Object valuesAndIndices(StringRef name, const Tensor &input, const TensorType &type) {
+/// CUDA sorts up to 4,096 elements in place, and more by radix, which has a second buffer for each
+/// of its arrays. A length that can vary is taken to be long.
+Size sortScratch(const Kernels &kernels, const TensorType &keys, int axis) {
+  constexpr int64_t LongestInPlace = 4096;
+  constexpr int64_t FewRows = 128;
+  if (!kernels.isCuda() || keys.rank() == 0 ||
+      (keys.shape[axis].isConstant() && keys.shape[axis] <= LongestInPlace))
+    return 0;
+  Size positions = TensorType(DType::I64, keys.shape).bytes();
+  Size bytes = keys.bytes() + 2 * positions;
+  // A few rows are sorted as one, and then again by their numbers.
+  Shape others = keys.shape;
+  others[axis] = 1;
+  if (Size rows = product(others); !rows.identical(1) && (!rows.isConstant() || rows < FewRows))
+    bytes += keys.bytes() + positions;
+  // The sorted axis is made the innermost, in the input and in both results.
+  return keys.strides[axis].identical(1) ? bytes : bytes + 2 * keys.bytes() + positions;
+}
+
+Object valuesAndIndices(StringRef name, const Tensor &input, const TensorType &type,
+                        Size scratch = 0) {
   TensorType indices = type;
   indices.dtype = DType::I64;
   Object pair =
       Object::tupleOf(Kernel({name, OpClass::Reduction, &SelectedValues, trait::Ranks}, input)
+                          .scratch(scratch)
                           .makeAll({type, indices}));
   pair.shared<Sequence>()->isSelection = true;
   return pair;
@@ -238,12 +263,16 @@ Object topK(Arguments &a) {
              Diag::ShapeMismatch);
   Shape shape = input.shape();
   shape[axis] = a.size("k");
-  return valuesAndIndices("topk", input, {input.dtype(), shape});
+  TensorType type(input.dtype(), shape);
+  Size sorting = a.flag("sorted") ? sortScratch(input.kernels(), type, axis) : 0;
+  // What was chosen is then sorted into new tensors.
+  Size copies = sorting.identical(0) ? 0 : type.bytes() + TensorType(DType::I64, shape).bytes();
+  return valuesAndIndices("topk", input, type, sorting + copies);
 }
 
 Object sort(Arguments &a) {
-  a.axis("dim", a.input());
-  Object pair = valuesAndIndices("sort", a.input(), a.input().type().like());
+  Size scratch = sortScratch(a.builder->kernels, a.input().type(), a.axis("dim", a.input()));
+  Object pair = valuesAndIndices("sort", a.input(), a.input().type().like(), scratch);
   return a.variant ? pair.shared<Sequence>()->items[1] : pair;
 }
 

@@ -69,7 +69,9 @@ Tensor fusedCudaAttention(AttentionBackend backend, ArrayRef<Tensor> inputs, Ten
     if (mask)
       mask = expand(mask, {query.size(0), query.size(1), length, keys});
     statistics = llvm::any_of(inputs, std::mem_fn(&Tensor::isTracked)) ? roundUp(length, 32) : 0;
-    backwardScratch = 4 * (rows * length + (isHalf(query.dtype()) ? query.numel() : 0));
+    // The query's gradient is summed in f32, in whole tiles.
+    constexpr int64_t Tile = 64;
+    backwardScratch = 4 * rows * (length + roundUp(length, Tile) * roundUp(width, Tile));
   } else if (operands[1].size(1) != query.size(1)) {
     backwardScratch += 2 * TensorType(query.dtype(), {rows, keys, query.size(3)}).bytes();
   }

@@ -2,6 +2,7 @@
 
 #include "Device/Calibration.h"
 #include "Runtime/Cuda/GraphPool.h"
+#include "Runtime/Cuda/Staging.h"
 #include "Runtime/Cuda/Versions.h"
 
 #include <llvm/ADT/BitVector.h>
@@ -191,6 +192,7 @@ private:
     else if (workspace)
       give(take(valuation(unknowns.isWorst ? workspace->largest : workspace->expected)));
     give(scratch);
+    give(take(stagingBytes(work, operation)));
   }
 
   void play(ArrayRef<MemoryEvent> events) {

@@ -22,6 +22,26 @@ struct CudaVersion : Target {
     return dtype != DType::F64 && capability >= (dtype == DType::F16 ? 70 : 80);
   }
 
+  /// The multiprocessors of the largest card of its capability, times the threads of each.
+  int64_t mostResidentThreads() const {
+    struct Generation {
+      int capability;
+      int64_t multiprocessors;
+      int64_t threads;
+    };
+    constexpr auto Generations = std::to_array<Generation>({{120, 188, 1536},
+                                                            {100, 160, 2048},
+                                                            {90, 132, 2048},
+                                                            {89, 142, 1536},
+                                                            {86, 84, 1536},
+                                                            {80, 108, 2048},
+                                                            {75, 72, 1024},
+                                                            {0, 80, 2048}});
+    const Generation &own = *llvm::find_if(
+        Generations, [&](const Generation &each) { return each.capability <= capability; });
+    return own.multiprocessors * own.threads;
+  }
+
   /// From CublasHandlePool.cpp.
   int64_t blasWorkspaceBytes() const {
     bool isLarge = capability == 90 || (capability >= 100 && torchMinor >= 11);
