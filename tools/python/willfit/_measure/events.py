@@ -25,6 +25,7 @@ class Measurement:
     figures: dict[str, int] = field(default_factory=dict)
     events: list[Event] = field(default_factory=list)
     outputs: list[tuple[str, tuple[int, ...]]] = field(default_factory=list)
+    with_scratch: list[Event] = field(default_factory=list)
 
 
 def first_and_last_micro_batch(events: list[Event]) -> list[Event]:

@@ -184,7 +184,7 @@ class Step(Loop):
             "peak_bytes": max([start, *(event.live for event in events)]),
             "peak_with_scratch_bytes": peak_with_scratch,
         }
-        return Measurement(figures, events, self.outputs)
+        return Measurement(figures, events, self.outputs, second)
 
 
 class Program(Loop):
