@@ -7,10 +7,9 @@
 
 #include "Support/Units.h"
 
-#include <llvm/ADT/DenseMap.h>
-#include <llvm/ADT/DenseSet.h>
-
 #include <set>
+#include <unordered_map>
+#include <unordered_set>
 
 namespace willfit::snapshot {
 namespace {
@@ -240,8 +239,9 @@ private:
   const Gpu &gpu;
   const Site *noSite;
   bool hasFrames = false;
-  llvm::DenseMap<int64_t, size_t> live;
-  llvm::DenseSet<int64_t> freed;
+  /// A `DenseMap` hashes by the low bits, which aligned addresses share.
+  std::unordered_map<int64_t, size_t> live;
+  std::unordered_set<int64_t> freed;
 };
 
 } // namespace
