@@ -113,11 +113,8 @@ private:
   }
 
   void writeHeading() {
-    std::string scenario = describeScenario(analysis);
-    StringRef title = scenario;
-    // The importer's name for a config's own settings means nothing to the page's reader.
-    bool isImported = title.consume_front("stored: ");
-    json.attribute("name", plainText(isImported ? title : StringRef(analysis.settings.name)));
+    std::string title = timeline.title();
+    json.attribute("name", plainText(timeline.isImported() ? title : analysis.settings.name));
     json.attribute("title", plainText(title));
     json.attribute("peakText", plainText(timeline.describePeak()));
     writeTexts("settings", describeSettings(analysis));

@@ -146,8 +146,20 @@ std::vector<std::string> Timeline::notes() const {
   return said;
 }
 
+bool Timeline::isImported() const {
+  const SourceFile *file = sources.position(analysis.settings.range.begin).file;
+  return file && file->name.ends_with(ImportedSuffix);
+}
+
+std::string Timeline::title() const {
+  if (!isImported())
+    return describeScenario(analysis);
+  const std::string &model = analysis.settings.modelText;
+  return model.empty() ? std::string(analysis.module().layers[RootLayer].type) : model;
+}
+
 Picture Timeline::picture() const {
-  Picture made{.title = describeScenario(analysis),
+  Picture made{.title = title(),
                .settings = describeSettings(analysis),
                .verdict = describeVerdict(),
                .peak = describePeak(),

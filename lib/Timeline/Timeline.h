@@ -21,6 +21,10 @@ struct Timeline {
   std::vector<Span> blocks;
   std::vector<Run> runs;
 
+  /// Whether an importer wrote the scenario. Its name then means nothing to the reader.
+  bool isImported() const;
+  /// The model, after the scenario's name if that is the user's.
+  std::string title() const;
   /// Null at the start of the step.
   const Operation *operationAt(const Moment &moment) const;
   /// Empty for a range in no file.
