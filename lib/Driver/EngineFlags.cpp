@@ -5,8 +5,9 @@
 #include "Hub/Ollama.h"
 #include "IR/Structure.h"
 #include "Recipe/Yaml.h"
+#include "Scenario/Secrets.h"
 #include "Scenario/SettingKind.h"
-#include "Serve/Commands/Pasted.h"
+#include "Serve/Commands/Reading.h"
 #include "Support/Text.h"
 #include "Syntax/Parser.h"
 
@@ -54,7 +55,7 @@ static llvm::json::Value jsonOfYaml(const recipe::Node &node) {
   for (const recipe::Entry &entry : node.entries)
     if (node.kind == Kind::List)
       items.push_back(jsonOfYaml(*entry.value));
-    else
+    else if (entry.name != "<<")
       members[validUtf8(entry.name)] = jsonOfYaml(*entry.value);
   if (node.kind == Kind::List)
     return items;
@@ -64,6 +65,9 @@ static llvm::json::Value jsonOfYaml(const recipe::Node &node) {
     return nullptr;
   if (int64_t integer = 0; llvm::to_integer(node.text, integer, 10))
     return integer;
+  if (EngineOption::Value number = commands::plainValueOf(node.text);
+      std::holds_alternative<double>(number))
+    return std::get<double>(number);
   if (std::string word = StringRef(node.text).lower(); word == "true" || word == "false")
     return word == "true";
   return validUtf8(node.text);
@@ -77,7 +81,7 @@ static std::vector<std::string> readVllmConfig(StringRef path) try {
   for (const recipe::Entry &entry : file.root().entries) {
     llvm::json::Value value = jsonOfYaml(*entry.value);
     std::string option = "--" + entry.name;
-    if (value.getAsNull())
+    if (value.getAsNull() || entry.name == "<<")
       continue;
     if (value.getAsBoolean() == false)
       option = "--no-" + entry.name;
@@ -110,8 +114,47 @@ static std::string modelOfPasted(const commands::Pasted &pasted) try {
   throw UsageError{error.message};
 }
 
+/// Calls `visit` with the value of `keyword`, if the code is a call that has it.
+static void visitKeyword(const std::string &code, StringRef keyword,
+                         function_ref<void(const ast::Expr &, const SourceFile &)> visit) {
+  if (!StringRef(code).contains(keyword))
+    return;
+  SourceManager sources;
+  Diagnostics ignored;
+  ast::File owner;
+  const SourceFile &source = sources.add("", code);
+  const ast::Expr *call = parseExpression(source, owner, ignored);
+  if (!call || !call->is(ast::ExprKind::Call))
+    return;
+  for (const ast::Expr *argument : call->operands)
+    if (argument->is(ast::ExprKind::Keyword) && argument->text == keyword)
+      return visit((*argument)[0], source);
+}
+
+/// A flag's text is quoted in diagnostics and in a sweep's rows, before it is ever evaluated.
+static std::string withoutSecrets(std::string code) {
+  visitKeyword(code, "other_args", [&](const ast::Expr &value, const SourceFile &source) {
+    std::vector<std::string> items;
+    if (value.is(ast::ExprKind::List) || value.is(ast::ExprKind::Tuple))
+      for (const ast::Expr *item : value.operands) {
+        if (!item->is(ast::ExprKind::String) && !item->is(ast::ExprKind::Integer) &&
+            !item->is(ast::ExprKind::Real))
+          return;
+        items.push_back(item->text.str());
+      }
+    std::vector<std::string> words = commands::wordsOfOtherArgs(
+        value.is(ast::ExprKind::String) ? EngineOption::Value(value.text.str()) : items);
+    if (llvm::any_of(words, [](StringRef word) { return word.ends_with(commands::HiddenValue); }))
+      code = std::string(source.text)
+                 .replace(value.range.begin - source.base, value.range.end - value.range.begin,
+                          literalOf(words));
+  });
+  return code;
+}
+
 std::string engineCode(StringRef value) {
-  return commands::looksLikeCommand(value) ? readPasted(value).engine.text : value.str();
+  return commands::looksLikeCommand(value) ? readPasted(value).engine.text
+                                           : withoutSecrets(value.str());
 }
 
 static SettingFlag engineFlag(const EngineSettings &engine) {
@@ -131,21 +174,12 @@ static std::optional<std::string> literalIn(ArrayRef<SettingFlag> flags, StringR
   for (const SettingFlag &flag : flags) {
     if (flag.name != "engine" || !StringRef(flag.value).contains(keyword))
       continue;
-    SourceManager sources;
-    Diagnostics ignored;
-    ast::File owner;
-    const ast::Expr *call =
-        parseExpression(sources.add("", engineCode(flag.value)), owner, ignored);
-    if (!call || !call->is(ast::ExprKind::Call))
-      continue;
-    for (const ast::Expr *argument : call->operands)
-      if (argument->is(ast::ExprKind::Keyword) && argument->text == keyword) {
-        const ast::Expr &value = (*argument)[0];
-        if (value.is(ast::ExprKind::String))
-          literal = value.text;
-        else if (value.is(ast::ExprKind::Integer) || value.is(ast::ExprKind::Bool))
-          literal = std::to_string(value.integer);
-      }
+    visitKeyword(engineCode(flag.value), keyword, [&](const ast::Expr &value, const SourceFile &) {
+      if (value.is(ast::ExprKind::String))
+        literal = value.text;
+      else if (value.is(ast::ExprKind::Integer) || value.is(ast::ExprKind::Bool))
+        literal = std::to_string(value.integer);
+    });
   }
   return literal;
 }

@@ -10,7 +10,7 @@ namespace willfit {
 /// Makes one word of a command that follows `--`.
 void joinPastedCommand(std::vector<std::string> &arguments);
 bool isPastedCommand(StringRef argument);
-/// The call that a pasted command stands for. Any other value is left as it is.
+/// The call that a pasted command stands for. Any other value only loses its secrets.
 std::string engineCode(StringRef value);
 /// Leaves only models among the inputs, and only calls as the values of `engine`.
 void takeEngines(ModelOptions &options);

@@ -3,15 +3,7 @@
 #include "Support/Diagnostic.h"
 #include "Support/Text.h"
 
-#include <llvm/Support/JSON.h>
-
 namespace willfit {
-
-static std::string stringLiteralOf(StringRef text) {
-  std::string literal;
-  llvm::raw_string_ostream(literal) << llvm::json::Value(validUtf8(text));
-  return literal;
-}
 
 std::string literalOf(const EngineOption::Value &value) {
   if (const bool *truth = std::get_if<bool>(&value))
@@ -21,8 +13,8 @@ std::string literalOf(const EngineOption::Value &value) {
   if (const double *real = std::get_if<double>(&value))
     return fmt::format("{}", *real);
   if (const std::string *text = std::get_if<std::string>(&value))
-    return stringLiteralOf(*text);
-  return "[" + joinMapped(std::get<std::vector<std::string>>(value), stringLiteralOf) + "]";
+    return stringLiteral(*text);
+  return "[" + joinMapped(std::get<std::vector<std::string>>(value), stringLiteral) + "]";
 }
 
 const EngineOption *EngineSettings::find(StringRef option) const {

@@ -53,13 +53,13 @@ std::string printable(StringRef utf8) {
 }
 
 std::string stringLiteral(StringRef text) {
+  // The language has no other escapes.
+  constexpr StringRef Escaped = "\n\t\\\"";
   std::string literal = "\"";
-  for (char c : printable(validUtf8(text))) {
-    if (c == '"' || c == '\\')
-      literal += '\\';
-    literal += c;
-  }
-  return literal + '"';
+  for (size_t at = 0; (at = text.find_first_of(Escaped)) != StringRef::npos;
+       text = text.drop_front(at + 1))
+    literal += printable(validUtf8(text.take_front(at))) + '\\' + "nt\\\""[Escaped.find(text[at])];
+  return literal + printable(validUtf8(text)) + '"';
 }
 
 std::string counted(int64_t count, StringRef singular, StringRef plural) {

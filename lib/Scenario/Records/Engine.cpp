@@ -1,4 +1,5 @@
 #include "Scenario/Records/Records.h"
+#include "Scenario/Secrets.h"
 
 namespace willfit {
 
@@ -24,12 +25,13 @@ static EngineOption::Value optionValueOf(const Arguments &a, StringRef name) {
 }
 
 static void addOption(EngineSettings &engine, const Arguments &call, StringRef name) {
-  std::vector<std::string> words = engine.strings(name);
-  engine.set(name, optionValueOf(call, name), call.rangeOf(name));
-  if (name == "other_args" && !words.empty()) {
-    llvm::append_range(words, engine.strings(name));
-    engine.set(name, std::move(words), call.rangeOf(name));
+  EngineOption::Value value = optionValueOf(call, name);
+  if (name == "other_args") {
+    std::vector<std::string> words = engine.strings(name);
+    llvm::append_range(words, commands::wordsOfOtherArgs(value));
+    value = std::move(words);
   }
+  engine.set(name, std::move(value), call.rangeOf(name));
 }
 
 EngineSettings readEngine(const SettingValue &given) {

@@ -17,22 +17,8 @@ using Strings = std::vector<std::string>;
 /// `other_args`, whose variables come first.
 struct OtherArgs {
   explicit OtherArgs(const EngineSettings &engine) {
-    Strings all = engine.strings("other_args");
-    const EngineOption *given = engine.find("other_args");
-    if (given && std::holds_alternative<std::string>(given->value))
-      all = split(all[0], engine);
-    for (std::string &word : all)
+    for (std::string &word : engine.strings("other_args"))
       (words.empty() && isAssignment(word) ? variables : words).push_back(std::move(word));
-  }
-
-  static Strings split(StringRef line, const EngineSettings &engine) try {
-    Strings all;
-    for (const Words &command : splitCommands(line))
-      for (const Word &word : command)
-        all.push_back(word.text);
-    return all;
-  } catch (const CommandError &) {
-    return engine.strings("other_args");
   }
 
   Strings variables;

@@ -22,12 +22,6 @@ std::optional<bool> truthOf(StringRef word) {
   return std::nullopt;
 }
 
-bool namesSecret(StringRef name) {
-  std::string lowered = keywordOf(name.lower());
-  StringRef last = StringRef(lowered).substr(lowered.rfind('_') + 1);
-  return llvm::is_contained({"key", "keys", "apikey", "token", "secret", "password"}, last);
-}
-
 static bool startsWithAny(StringRef name, ArrayRef<StringRef> starts) {
   return llvm::any_of(starts, [&](StringRef start) { return name.starts_with(start); });
 }

@@ -1,7 +1,8 @@
 // How an engine spells its options, and which of them leave the GPU's memory as it is.
 #pragma once
 
-#include "Serve/Commands/Shell.h"
+#include "Scenario/Secrets.h"
+#include "Scenario/Shell.h"
 
 #include <llvm/ADT/StringMap.h>
 
@@ -10,9 +11,6 @@ struct Signature;
 } // namespace willfit
 
 namespace willfit::commands {
-
-/// What stands in a report for a secret.
-constexpr StringRef HiddenValue = "<hidden>";
 
 struct Spelling {
   /// The long option, without its dashes.
@@ -65,8 +63,6 @@ std::string dashed(StringRef keyword);
 std::string negationOf(StringRef name);
 /// `on`, `false`, `1` and so on.
 std::optional<bool> truthOf(StringRef word);
-/// Of an option or a variable.
-bool namesSecret(StringRef name);
 /// Whether the engines, or the libraries under them, read this variable.
 bool isEngineVariable(StringRef name);
 bool isQuietVariable(StringRef name);

@@ -1,7 +1,7 @@
 // Finds the engine in a pasted command, past prompts, wrappers, variables and `docker run`.
 #pragma once
 
-#include "Serve/Commands/Shell.h"
+#include "Scenario/Shell.h"
 
 #include <map>
 

@@ -73,7 +73,7 @@ static std::vector<Given> joinDotted(std::vector<Given> options) {
       joined.push_back(std::move(option));
     else
       setDotted(objects[name.str()], keys,
-                namesSecret(keys.substr(keys.rfind('.') + 1))
+                namesSecret(keys)
                     ? HiddenValue.str()
                     : onlyValueOf(option).known(fmt::format("`{}`", option.spelling())));
   }

@@ -1,4 +1,4 @@
-#include "Serve/Commands/Shell.h"
+#include "Scenario/Shell.h"
 
 #include "Support/Encoding.h"
 #include "Support/Text.h"
