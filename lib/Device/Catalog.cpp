@@ -59,6 +59,7 @@ static bool isWithOwnSize(const Device &device, StringRef wanted, std::string (*
 void DeviceCatalog::extend(StringRef csv, StringRef fileName) {
   constexpr int64_t Gigabyte = 1'000'000'000;
   std::array<size_t, 3> columns{0, 1, 2};
+  size_t width = columns.size();
   std::vector<Device> own;
   llvm::StringMap<size_t> places;
   llvm::StringSet<> hidden;
@@ -69,11 +70,12 @@ void DeviceCatalog::extend(StringRef csv, StringRef fileName) {
     };
     if (columnOf("name") < cells.size()) {
       std::array titled{columnOf("name"), columnOf("memory"), columnOf("capability")};
-      columns = llvm::is_contained(titled, cells.size()) ? columns : titled;
+      if (!llvm::is_contained(titled, cells.size()))
+        std::tie(columns, width) = std::pair(titled, cells.size());
       continue;
     }
     std::array<std::string, 3> fields;
-    if (cells.size() == *llvm::max_element(columns) + 1)
+    if (*llvm::max_element(columns) < cells.size() && cells.size() <= width)
       fields = {cells[columns[0]], cells[columns[1]], cells[columns[2]]};
     // A decimal comma. In a memory size it could as well mark thousands, and is refused.
     llvm::replace(fields[2], ',', '.');

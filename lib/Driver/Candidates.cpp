@@ -104,7 +104,7 @@ public:
 
   std::optional<std::string> next() {
     // UTF-16, as PowerShell writes, has no lines until it is decoded, and so is read whole.
-    while (!hasEnded && (isWideText(pending) || pending.find('\n') == std::string::npos)) {
+    while (!hasEnded && (isWideText(pending) || lineEnd() == std::string::npos)) {
       if (pending.size() > limits::FileBytes)
         refuse(fmt::format("it is not UTF-8, and is larger than {} MiB", limits::FileBytes >> 20));
       if (pending.size() > LineBytes && !isWideText(pending))
@@ -120,12 +120,18 @@ public:
     }
     if (pending.empty())
       return std::nullopt;
-    std::string line = pending.substr(0, pending.find('\n'));
-    pending.erase(0, line.size() + 1);
+    std::string line = pending.substr(0, lineEnd());
+    pending.erase(0, line.size() + (StringRef(pending).substr(line.size(), 2) == "\r\n" ? 2 : 1));
     return decodeText(line);
   }
 
 private:
+  /// A CR at the very end may be the first half of a CRLF.
+  size_t lineEnd() const {
+    size_t end = StringRef(pending).find_first_of("\r\n");
+    return !hasEnded && StringRef(pending).substr(end) == "\r" ? std::string::npos : end;
+  }
+
   [[noreturn]] void refuse(StringRef reason) const {
     throw UsageError{fmt::format("cannot read `{}`: {}", path, reason)};
   }

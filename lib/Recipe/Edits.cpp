@@ -1,8 +1,11 @@
 #include "Recipe/Edits.h"
 
+#include "Support/Encoding.h"
 #include "Support/Text.h"
 
 #include <llvm/ADT/StringExtras.h>
+
+#include <cmath>
 
 namespace willfit::recipe {
 
@@ -43,7 +46,7 @@ class Editor {
 public:
   Editor(const YamlFile &file, SourceRange after)
       : source(file.source), root(file.root()), after(after), text(source.text),
-        newline(text.contains("\r\n") ? "\r\n" : "\n") {}
+        newline(lineEndingOf(text)) {}
 
   void change(const KeyChange &change) {
     const Node *parent = &root;
@@ -76,11 +79,13 @@ public:
   std::vector<FixIt> finish() && {
     for (const Pending &each : pending)
       if (each.entry && !each.entry->isMerged)
-        replace(*each.entry, each.value);
+        replace(*each.parent, *each.entry, each.value);
       else
         add(*each.parent, each.name, each.value);
-    llvm::stable_sort(edits, [](const FixIt &a, const FixIt &b) {
-      return std::tie(a.range.begin, a.range.end) < std::tie(b.range.begin, b.range.end);
+    // Several collections can end at one place, where the innermost must have its item first.
+    llvm::stable_sort(edits, [](const Edit &a, const Edit &b) {
+      return std::tie(a.range.begin, a.range.end, b.ownerBegin) <
+             std::tie(b.range.begin, b.range.end, a.ownerBegin);
     });
     // Editors differ on the order of insertions at one place.
     std::vector<FixIt> joined;
@@ -94,6 +99,11 @@ public:
   }
 
 private:
+  struct Edit : FixIt {
+    /// Where the key's value, or the collection that gains an item, begins.
+    uint32_t ownerBegin;
+  };
+
   struct Pending {
     const Node *parent;
     std::string name;
@@ -105,18 +115,20 @@ private:
     return !entry.isMerged && entry.valueRange == entry.value->range;
   }
 
-  /// A copy of what an alias stands for. Aliases can nest, so it stops at the second level.
-  static json::Value copyOf(const Node &node, int depth = 0) {
+  /// A copy of what an alias stands for, whose size the parser has bounded.
+  static json::Value copyOf(const Node &node) {
     json::Array items;
     json::Object keys;
-    for (const Entry &each : depth < 2 ? ArrayRef(node.entries) : ArrayRef<Entry>())
+    for (const Entry &each : node.entries)
       if (node.kind == Node::Kind::List)
-        items.push_back(copyOf(*each.value, depth + 1));
+        items.push_back(copyOf(*each.value));
       else if (each.name != "<<")
-        keys[each.name] = copyOf(*each.value, depth + 1);
+        keys[each.name] = copyOf(*each.value);
     if (node.kind == Node::Kind::Scalar) {
-      std::optional<json::Value> number = llvm::expectedToOptional(json::parse(node.text));
-      return number && number->getAsNumber() ? *number : json::Value(node.text);
+      if (int64_t integer = 0; llvm::to_integer(node.text, integer, 10))
+        return integer;
+      double real = 0;
+      return llvm::to_float(node.text, real) && std::isfinite(real) ? json::Value(real) : node.text;
     }
     return node.kind == Node::Kind::List      ? json::Value(std::move(items))
            : node.kind == Node::Kind::Mapping ? json::Value(std::move(keys))
@@ -135,11 +147,7 @@ private:
   size_t local(uint32_t offset) const { return offset - source.base; }
 
   SourceRange lineEndAfter(SourceRange range) const {
-    // A block scalar ends at the start of the next line.
-    size_t from =
-        local(range.end) - (range.end > range.begin && text[local(range.end) - 1] == '\n');
-    from -= from > 0 && text[from - 1] == '\r';
-    size_t end = std::min(text.find_first_of("\r\n", from), text.size());
+    size_t end = std::min(text.find_first_of("\r\n", local(range.end)), text.size());
     return source.range(end, end);
   }
 
@@ -149,40 +157,60 @@ private:
     return before.substr(before.find_last_of("\r\n") + 1);
   }
 
-  void replace(const Entry &entry, const json::Value &value) {
-    StringRef old = text.slice(local(entry.valueRange.begin), local(entry.valueRange.end));
+  /// That of a key's line, which may begin with YAML's `?`.
+  std::string indentOf(const Entry &entry) const {
+    StringRef before = lineBefore(entry.nameRange.begin).ltrim("\u200B");
+    return std::string(countCharacters(before.split('?').first), ' ');
+  }
+
+  void replace(const Node &parent, const Entry &entry, const json::Value &value) {
+    SourceRange range = entry.valueRange;
+    StringRef old = text.slice(local(range.begin), local(range.end));
     std::string spelt = spell(value, root.isFlow);
     if (value.getAsBoolean() && (old == "True" || old == "False"))
       spelt.front() = llvm::toUpper(spelt.front());
     // Aliases of the old value follow it.
-    if (old.starts_with("&"))
-      spelt = old.take_until(llvm::isSpace).str() + " " + spelt;
-    if (!entry.value->isFlow && isOwn(entry) && !entry.value->entries.empty())
-      edits.push_back({{entry.nameRange.end, entry.valueRange.end}, ": " + spelt});
-    else
-      edits.push_back({entry.valueRange, old.empty() ? " " + spelt : spelt});
+    StringRef untagged = old.starts_with("!") ? old.drop_until(llvm::isSpace).ltrim() : old;
+    if (untagged.starts_with("&"))
+      spelt = untagged.take_until(llvm::isSpace).str() + " " + spelt;
+    if (range.begin == entry.nameRange.end)
+      spelt = (parent.isFlow ? "" : newline + indentOf(entry)) + ": " + spelt;
+    else if (old.empty() || (!entry.value->isFlow && isOwn(entry) && !entry.value->entries.empty()))
+      std::tie(range.begin, spelt) = std::pair(afterColon(entry), " " + spelt);
+    edits.push_back({{range, spelt}, range.begin});
+  }
+
+  uint32_t afterColon(const Entry &entry) const {
+    size_t colon = text.find(':', local(entry.nameRange.end));
+    return source.range(colon, colon + 1).end;
   }
 
   void addToFlow(const Node &parent, const std::string &item) {
     if (parent.entries.empty()) {
-      edits.push_back({{parent.range.end - 1, parent.range.end - 1},
-                       (filled.insert(&parent).second ? "" : ", ") + item});
+      edits.push_back({{{parent.range.end - 1, parent.range.end - 1},
+                        (filled.insert(&parent).second ? "" : ", ") + item},
+                       parent.range.begin});
       return;
     }
     const Entry &last = parent.entries.back();
     StringRef indent = lineBefore((last.nameRange ? last.nameRange : last.valueRange).begin);
-    edits.push_back({last.valueRange.atEnd(),
-                     "," + (indent.trim().empty() ? newline + indent.str() : " ") + item});
+    edits.push_back({{last.valueRange.atEnd(),
+                      "," + (indent.trim().empty() ? newline + indent.str() : " ") + item},
+                     parent.range.begin});
   }
 
   void append(const Node &list, const json::Value &item) {
     SourceRange last = list.entries.back().valueRange;
     if (list.isFlow)
       return addToFlow(list, spell(item, root.isFlow));
+    // An item may stand on a line below its dash.
+    StringRef line = lineBefore(last.begin);
+    while (!line.ltrim(" :").starts_with("-") && line.data() > text.data())
+      line = lineBefore(source.base + static_cast<uint32_t>(line.data() - text.data()) - 1);
     edits.push_back(
-        {lineEndAfter(last),
-         fmt::format("{}{}- {}", newline, lineBefore(last.begin).take_while(llvm::isSpace),
-                     spell(item, false))});
+        {{lineEndAfter(last), fmt::format("{}{:{}}- {}", newline, "", line.split('-').first.size(),
+                                          spell(item, false))},
+         list.range.begin});
   }
 
   std::string blockOf(StringRef name, const json::Value &value, const std::string &indent) const {
@@ -202,8 +230,8 @@ private:
     for (const Entry &each : parent.entries)
       if (!each.isMerged && each.nameRange.begin == after.begin)
         last = &each;
-    std::string indent(countCharacters(lineBefore(last->nameRange.begin).ltrim("\u200B")), ' ');
-    edits.push_back({lineEndAfter(last->valueRange), blockOf(name, value, indent)});
+    edits.push_back({{lineEndAfter(last->valueRange), blockOf(name, value, indentOf(*last))},
+                     parent.range.begin});
   }
 
   const SourceFile &source;
@@ -214,7 +242,7 @@ private:
   std::deque<Pending> pending;
   /// The empty collections that have gained an item.
   std::set<const Node *> filled;
-  std::vector<FixIt> edits;
+  std::vector<Edit> edits;
 };
 
 } // namespace

@@ -11,34 +11,38 @@ namespace willfit::recipe {
 
 static constexpr auto TrueWords = std::to_array<StringRef>({"true", "yes", "on", "y", "1"});
 static constexpr auto FalseWords = std::to_array<StringRef>({"false", "no", "off", "n", "0"});
-/// References that lead further than this make a circle, and are left as text.
-static constexpr int MostReferences = 8;
+/// For one value, since references can make a circle, or multiply at each step.
+static constexpr int MostReferences = 32;
 static constexpr size_t LongestShown = 60;
 
-Key Key::inner(const Entry *found, std::string innerPath, int depth) const {
+Key Key::inner(const Entry *found, std::string innerPath, int &left) const {
   Key key;
   key.path = std::move(innerPath);
   key.file = file;
   key.entry = found;
   key.node = found ? found->value : nullptr;
   if (StringRef reference = found ? StringRef(found->value->text) : "";
-      depth < MostReferences && reference.consume_front("${") && reference.consume_back("}"))
-    if (Key target = lookUp(reference, depth + 1); target.node)
+      left > 0 && reference.consume_front("${") && reference.consume_back("}"))
+    if (Key target = lookUp(reference, left); target.node)
       key.node = target.node;
   return key;
 }
 
-Key Key::lookUp(StringRef reference, int depth) const {
+Key Key::lookUp(StringRef reference, int &left) const {
+  --left;
   Key key(*file);
   for (StringRef name : llvm::split(reference, '.'))
-    key = key.inner(key.node ? key.node->find(name) : nullptr, "", depth);
+    if (key = key.inner(key.node->find(name), "", left); !key.node)
+      break;
   return key;
 }
 
 Key Key::operator[](StringRef name) const {
   if (*this && !isMapping())
     reject("a mapping of keys to values");
-  return inner(node ? node->find(name) : nullptr, path + (path.empty() ? "" : ".") + name.str(), 0);
+  int left = MostReferences;
+  return inner(node ? node->find(name) : nullptr, path + (path.empty() ? "" : ".") + name.str(),
+               left);
 }
 
 Key Key::anyOf(ArrayRef<StringRef> names) const {
@@ -53,8 +57,10 @@ std::vector<Key> Key::items() const {
     return std::vector<Key>(*this ? 1 : 0, *this);
   std::vector<Key> all;
   all.reserve(node->entries.size());
-  for (const Entry &each : node->entries)
-    all.push_back(inner(&each, isList() ? path : path + "." + each.name, 0));
+  for (const Entry &each : node->entries) {
+    int left = MostReferences;
+    all.push_back(inner(&each, isList() ? path : path + "." + each.name, left));
+  }
   return all;
 }
 
@@ -105,17 +111,17 @@ int64_t Key::integer(int64_t fallback, int64_t least) const {
   return static_cast<int64_t>(std::min(*number, 1e15));
 }
 
-std::string Key::interpolated(int depth) const {
+std::string Key::interpolated(int &left) const {
   constexpr size_t LongestPath = 4096;
   std::string whole;
   StringRef rest = node->text;
-  while (rest.contains("${") && depth < MostReferences && whole.size() < LongestPath &&
+  while (rest.contains("${") && left > 0 && whole.size() < LongestPath &&
          rest.size() < LongestPath) {
     auto [before, after] = rest.split("${");
-    Key target = lookUp(after.split('}').first, depth + 1);
+    Key target = lookUp(after.split('}').first, left);
     if (!target || target.node->text.empty())
       break;
-    whole += before.str() + target.interpolated(depth + 1);
+    whole += before.str() + target.interpolated(left);
     rest = after.split('}').second;
   }
   return whole + rest.str();
@@ -124,7 +130,8 @@ std::string Key::interpolated(int depth) const {
 std::string Key::text(StringRef fallback) const {
   if (isList() || isMapping())
     reject("one value");
-  return *this ? StringRef(interpolated(0)).trim().str() : fallback.str();
+  int left = MostReferences;
+  return *this ? StringRef(interpolated(left)).trim().str() : fallback.str();
 }
 
 StringRef Key::choice(ArrayRef<StringRef> choices, StringRef fallback) const {

@@ -56,9 +56,10 @@ public:
   const YamlFile *file = nullptr;
 
 private:
-  Key inner(const Entry *entry, std::string innerPath, int depth) const;
-  Key lookUp(StringRef reference, int depth) const;
-  std::string interpolated(int depth) const;
+  /// Each reference that these follow takes one from `left`. At none, the rest are left as text.
+  Key inner(const Entry *entry, std::string innerPath, int &left) const;
+  Key lookUp(StringRef reference, int &left) const;
+  std::string interpolated(int &left) const;
 
   const Node *node = nullptr;
   const Entry *entry = nullptr;

@@ -4,7 +4,9 @@
 #include "Support/Diagnostic.h"
 #include "Support/Limits.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/StringMap.h>
+#include <llvm/Support/JSON.h>
 
 #include <yaml.h>
 
@@ -19,8 +21,48 @@ const Entry *Node::find(StringRef name) const {
 
 namespace {
 
+constexpr size_t MostExpandedBytes = 4 * limits::RecipeBytes;
+constexpr size_t MostKeys = 10'000;
+constexpr size_t MostMergedKeys = 50'000;
+
 StringRef textOf(const yaml_char_t *text) {
   return text ? reinterpret_cast<const char *>(text) : "";
+}
+
+constexpr StringRef HardSpace = "\u00A0";
+constexpr StringRef HardSpaceAdvice =
+    "this line has a non-breaking space, which YAML takes for a letter; type a plain one";
+
+/// With both quotes.
+size_t quotedLength(StringRef text) {
+  size_t end = 1;
+  while (end < text.size() && text[end] != text[0])
+    end += text[0] == '"' && text[end] == '\\' ? 2 : 1;
+  return end + 1;
+}
+
+/// If the text is JSON, overwrites its non-breaking spaces, and the comments that DeepSpeed allows,
+/// with as many spaces.
+void blankJsonAsides(std::string &text, size_t start) {
+  bool isOpen = false;
+  for (size_t at = start, length = 0; at < text.size(); at += length) {
+    StringRef rest = StringRef(text).drop_front(at);
+    bool startsWord = at == start || StringRef(" \t\r\n,{}[]\"").contains(text[at - 1]);
+    length = 1;
+    if (rest.starts_with(HardSpace) && isOpen)
+      length = HardSpace.size();
+    else if (startsWord && (rest.starts_with("//") || rest.starts_with("#")))
+      length = std::min(rest.find_first_of("\r\n"), rest.size());
+    else if (startsWord && rest.starts_with("/*"))
+      length = std::min(rest.find("*/", 2), rest.size() - 2) + 2;
+    else if (isOpen |= rest[0] == '{'; !isOpen && !llvm::isSpace(rest[0]))
+      return;
+    if (rest[0] == '"' || (rest[0] == '\'' && startsWord))
+      length = quotedLength(rest);
+    else if (length > 1 && rest[0] != '#')
+      std::replace_if(
+          &text[at], &text[at + length], [](char c) { return c != '\r' && c != '\n'; }, ' ');
+  }
 }
 
 class YamlParser {
@@ -30,12 +72,14 @@ public:
     // The editor's stand-in for a byte-order mark is no part of the first key.
     constexpr StringRef NoWidth = "\u200B";
     size_t start = StringRef(text).starts_with(NoWidth) ? NoWidth.size() : 0;
+    blankJsonAsides(text, start);
     for (size_t offset = start; offset <= text.size(); ++offset)
       if ((text[offset] & 0xC0) != 0x80)
         characterStarts.push_back(offset);
-    // JSON writes an emoji as two escaped surrogates, which YAML forbids.
+    // JSON writes an emoji as two escaped surrogates, which YAML forbids. `scalar` reads them.
     for (size_t at = 0; (at = StringRef(text).find_insensitive("\\ud", at)) < text.size(); ++at)
-      if (at + 3 < text.size() && StringRef("89abcdefABCDEF").contains(text[at + 3]))
+      if (StringRef digits = StringRef(text).substr(at + 3, 3);
+          digits.size() == 3 && digits[0] >= '8' && llvm::all_of(digits, llvm::isHexDigit))
         text[at + 2] = 'e';
     yaml_parser_initialize(&parser);
     yaml_parser_set_input_string(&parser, reinterpret_cast<yaml_char_t *>(text.data()) + start,
@@ -54,7 +98,8 @@ public:
       reject(source.range(0, 0), "the recipe is empty");
     advance();
     if (Entry top = value(0); top.value->kind != Node::Kind::Mapping)
-      reject(top.valueRange.atBegin(), "a recipe holds lines of the form `key: value`");
+      rejectSyntax(top.valueRange.begin - source.base,
+                   "a recipe holds lines of the form `key: value`");
     advance();
     // A last `---` with nothing after it does no harm.
     if (advance() == YAML_DOCUMENT_START_EVENT &&
@@ -70,6 +115,25 @@ private:
     throw Failure{.id = id, .message = std::move(message), .range = range};
   }
 
+  /// libyaml notices what a web page left in the text late, and has only vague words for it.
+  [[noreturn]] void rejectSyntax(size_t at, std::string message) const {
+    StringRef rest = StringRef(text).substr(at);
+    if (rest.starts_with("\t"))
+      reject(source.range(at, at), "YAML is indented with spaces, not tabs");
+    if (rest.starts_with("```"))
+      reject(source.range(at, at), "this is Markdown's fence round the recipe; delete the line");
+    for (size_t start : source.lineStarts) {
+      if (start > at)
+        break;
+      StringRef line = StringRef(text).substr(start).drop_while(
+          [](char c) { return llvm::isAlnum(c) || StringRef("_-.: ").contains(c); });
+      size_t space = text.size() - line.size();
+      if (line.starts_with(HardSpace) && !StringRef(text).slice(start, space).contains(": "))
+        reject(source.range(space, space), HardSpaceAdvice.str());
+    }
+    reject(source.range(at, at), std::move(message));
+  }
+
   size_t offsetOf(const yaml_mark_t &mark) const {
     return characterStarts[std::min(mark.index, characterStarts.size() - 1)];
   }
@@ -83,10 +147,8 @@ private:
       return event.type;
     size_t at = parser.error == YAML_READER_ERROR ? std::min(parser.problem_offset, text.size())
                                                   : offsetOf(parser.problem_mark);
-    reject(source.range(at, at),
-           text[at] == '\t' ? "YAML is indented with spaces, not tabs"
-                            : fmt::format("this is not valid YAML or JSON: {}",
-                                          parser.problem ? parser.problem : "it is too large"));
+    rejectSyntax(at, fmt::format("this is not valid YAML or JSON: {}",
+                                 parser.problem ? parser.problem : "it is too large"));
   }
 
   Entry value(size_t depth) {
@@ -98,8 +160,11 @@ private:
       if (!named)
         reject(range(), "no anchor before this has its name");
       expandedSize += size;
-      if (expandedSize > 4 * limits::RecipeBytes)
-        reject(range(), "the aliases up to here stand for too much text", Diag::LimitExceeded);
+      if (expandedSize > MostExpandedBytes)
+        reject(range(),
+               fmt::format("the aliases up to here stand for more than the limit of {} MiB",
+                           MostExpandedBytes >> 20),
+               Diag::LimitExceeded);
       return {.value = named, .valueRange = range()};
     }
     Node &node = nodes.emplace_back(Node{.range = range()});
@@ -132,9 +197,21 @@ private:
   void scalar(Node &node) {
     node.text.assign(reinterpret_cast<const char *>(event.data.scalar.value),
                      event.data.scalar.length);
+    if (StringRef written =
+            StringRef(source.text)
+                .slice(node.range.begin - source.base, node.range.end - source.base);
+        written.starts_with("\"") && written.contains_insensitive("\\ud"))
+      if (auto json = llvm::expectedToOptional(llvm::json::parse(written)))
+        node.text = *json->getAsString();
     bool isNull = event.data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
                   llvm::is_contained({"~", "null", "Null", "NULL", "None"}, node.text);
     node.kind = isNull || node.text.empty() ? Node::Kind::Null : Node::Kind::Scalar;
+    // A block scalar's end is marked past the line breaks that follow it.
+    node.range.end =
+        node.range.begin + StringRef(text)
+                               .slice(node.range.begin - source.base, node.range.end - source.base)
+                               .rtrim()
+                               .size();
     scalars.push_back(node.range);
   }
 
@@ -143,11 +220,22 @@ private:
     node.isFlow = event.data.mapping_start.style == YAML_FLOW_MAPPING_STYLE;
     std::vector<Entry> merged;
     while (advance() != YAML_MAPPING_END_EVENT) {
+      // Keys are searched for one by one.
+      if (node.entries.size() == MostKeys)
+        reject(range(), fmt::format("this mapping has more than the limit of {} keys", MostKeys),
+               Diag::LimitExceeded);
       Entry key = value(depth + 1);
+      if (StringRef name = key.value->text;
+          name.starts_with(HardSpace) || name.ends_with(HardSpace))
+        reject(key.valueRange, HardSpaceAdvice.str());
       advance();
       Entry &entry = node.entries.emplace_back(value(depth + 1));
       entry.name = key.value->text;
       entry.nameRange = key.valueRange;
+      // The value of a key that has no colon is marked at whatever follows.
+      if (entry.valueRange.begin == entry.valueRange.end &&
+          !StringRef(text).drop_front(key.valueRange.end - source.base).ltrim().starts_with(":"))
+        entry.valueRange = nodes.back().range = key.valueRange.atEnd();
       if (entry.name == "<<")
         merge(entry, merged);
     }
@@ -161,8 +249,10 @@ private:
       if (each.value->kind != Node::Kind::Mapping)
         reject(each.valueRange, "`<<` merges mappings, and this is none");
       mergedCount += each.value->entries.size();
-      if (mergedCount > limits::RecipeBytes / 16)
-        reject(each.valueRange, "this merges too many keys", Diag::LimitExceeded);
+      if (mergedCount > MostMergedKeys)
+        reject(each.valueRange,
+               fmt::format("this merges more than the limit of {} keys", MostMergedKeys),
+               Diag::LimitExceeded);
       for (const Entry &inner : each.value->entries)
         merged.emplace_back(inner).isMerged = true;
     }

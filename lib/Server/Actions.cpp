@@ -1,6 +1,7 @@
 // Fix-its, and remedies for a scenario or a recipe that does not fit, as edits.
 #include "Server/Features.h"
 #include "Server/Recipes.h"
+#include "Support/Encoding.h"
 #include "Support/Text.h"
 #include "Support/Units.h"
 
@@ -40,7 +41,7 @@ static std::vector<FixIt> editsFor(const Snapshot &snapshot, const ast::Stmt &sc
   Position end = sources.position(last.end);
   auto lineEnd = static_cast<uint32_t>(end.lineOffset + end.lineText.size());
   bool closesOnLine = !scenario.closingBrace || scenario.closingBrace.begin < lineEnd;
-  StringRef newline = sources.text({lineEnd, lineEnd + 2}) == "\r\n" ? "\r\n" : "\n";
+  StringRef newline = lineEndingOf(end.file->text);
   StringRef indent = sources.position(last.begin).lineText.take_while(llvm::isSpace);
   FixIt added{closesOnLine ? last.atEnd() : SourceRange{lineEnd, lineEnd}, ""};
   std::vector<FixIt> edits;

@@ -89,4 +89,9 @@ std::string decodeText(StringRef bytes) {
   return text;
 }
 
+StringRef lineEndingOf(StringRef text) {
+  StringRef rest = text.substr(text.find_first_of("\r\n"));
+  return rest.starts_with("\r\n") ? "\r\n" : rest.starts_with("\r") ? "\r" : "\n";
+}
+
 } // namespace willfit

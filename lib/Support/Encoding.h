@@ -12,4 +12,7 @@ bool isWideText(StringRef bytes);
 /// Windows-1252, which has all the letters of Latin-1.
 std::string decodeText(StringRef bytes);
 
+/// That of the first line, which is taken for all. LF if there is only one line.
+StringRef lineEndingOf(StringRef text);
+
 } // namespace willfit

@@ -1,6 +1,7 @@
 """Make each remedy by its fix-it and by its flags, and require its figure: RECIPE [FLAGS]"""
 
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -41,6 +42,6 @@ for remedy, note in zip(remedies, notes, strict=True):
     edited.write_bytes(text := fixed(note["fixits"]))
     for line in recipe.read_bytes().splitlines(keepends=True):
         assert line.partition(b"#")[2] in text, line
-    assert text.count(b"\r\n") in (0, text.count(b"\n"))
+    assert len(set(re.findall(rb"\r\n?|\n", text))) == 1, text
     assert need(edited) == remedy["expected_bytes"], text
     assert need(recipe, *remedy["flags"]) == remedy["expected_bytes"], remedy

@@ -62,8 +62,8 @@ for way, save in WAYS.items():
     print(
         way, answer["scenarios"][0]["peak_bytes"], f"{warning['line']}:{warning['column']}", counts
     )
-    # JSON Lines knows neither of these.
-    if way not in ("cr", "nbsp"):
+    # JSON Lines knows no such space.
+    if way != "nbsp":
         Path("candidates").write_bytes(save(CANDIDATES))
         rows = willfit("sweep", model, "--candidates", "candidates", "--format", "jsonl")
         first, second = map(json.loads, rows.splitlines())
