@@ -83,7 +83,8 @@ private:
   StringRef name(StringRef what) {
     auto length = number<uint64_t>();
     if (length == 0 || length > LongestName)
-      refuse("its header is damaged: a {} at byte {} has a name of {} bytes", what, at, length);
+      refuse("its header is damaged: a {} at byte {} has a name of {} bytes, and the limit is {}",
+             what, at, length, LongestName);
     return take(length);
   }
 

@@ -1,4 +1,4 @@
-add_library(WillfitFuzzTargets STATIC Targets.cpp)
+add_library(WillfitFuzzTargets STATIC RecipeTarget.cpp Targets.cpp)
 target_link_libraries(WillfitFuzzTargets PUBLIC
   WillfitInvariants WillfitExport WillfitImport WillfitServer WillfitSnapshot)
 add_executable(willfit-fuzz-replay Replay.cpp)

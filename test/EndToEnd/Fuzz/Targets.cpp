@@ -8,6 +8,7 @@
 #include "Report/Annotations.h"
 #include "Report/Dump.h"
 #include "Report/Report.h"
+#include "Scenario/Secrets.h"
 #include "Serve/Commands/Command.h"
 #include "Serve/Commands/Pasted.h"
 #include "Server/Server.h"
@@ -24,7 +25,7 @@ namespace willfit::test {
 
 namespace json = llvm::json;
 
-static void require(bool holds, StringRef problem) {
+void require(bool holds, StringRef problem) {
   if (holds)
     return;
   llvm::errs() << "broken: " << problem << '\n';
@@ -103,6 +104,19 @@ static void report(Workspace &workspace, const Analysis &analysis, bool searches
   require(failure.id == Diag::Overflow, failure.message);
 }
 
+void analyzeLoaded(Workspace &workspace, StringRef letters) {
+  const SourceManager &sources = workspace.sources;
+  auto analyses = analyzeFile(workspace, {lowerFlags(workspace, letters), "", true});
+  for (const std::unique_ptr<Analysis> &analysis : analyses)
+    report(workspace, *analysis, letters.contains('?'));
+  applySuppressions(workspace, [](const DiagnosticKind &) { return true; }, true);
+  std::vector<Diagnostic> found = workspace.diagnostics.sorted();
+  for (const Diagnostic &diagnostic : found)
+    printDiagnostic(llvm::nulls(), diagnostic, sources);
+  requireJson([&](raw_ostream &out) { printJson(out, found, {}, sources); });
+  requireJson([&](raw_ostream &out) { printSarif(out, {found, {}, {}, sources, ""}, "0"); });
+}
+
 static void analyzeText(StringRef text, StringRef letters, bool isImported) {
   llvm::vfs::InMemoryFileSystem files;
   SourceManager sources;
@@ -114,15 +128,7 @@ static void analyzeText(StringRef text, StringRef letters, bool isImported) {
     dumpSyntax(llvm::nulls(), *workspace.mainUnit().syntax);
     dumpProgram(llvm::nulls(), workspace.program);
   }
-  auto analyses = analyzeFile(workspace, {lowerFlags(workspace, letters), "", true});
-  for (const std::unique_ptr<Analysis> &analysis : analyses)
-    report(workspace, *analysis, letters.contains('?'));
-  applySuppressions(workspace, [](const DiagnosticKind &) { return true; }, true);
-  std::vector<Diagnostic> found = diagnostics.sorted();
-  for (const Diagnostic &diagnostic : found)
-    printDiagnostic(llvm::nulls(), diagnostic, sources);
-  requireJson([&](raw_ostream &out) { printJson(out, found, {}, sources); });
-  requireJson([&](raw_ostream &out) { printSarif(out, {found, {}, {}, sources, ""}, "0"); });
+  analyzeLoaded(workspace, letters);
 }
 
 static void fuzzLanguage(StringRef bytes) {
@@ -227,6 +233,7 @@ static void fuzzCommand(StringRef bytes) try {
   parseExpression(sources.add("", pasted.engine.text), owner, diagnostics);
   require(!diagnostics.has(Diag::Syntax), "the call has a syntax error");
   doubtsOfOtherArgs(pasted.engine);
+  commands::wordsOfOtherArgs(bytes.str());
   Settings asked;
   asked.engine = pasted.engine;
   asked.engine->set("model", pasted.model.text);
@@ -272,6 +279,7 @@ const FuzzTarget &findTarget(StringRef name) {
       {"formatter", fuzzFormatter, true},
       {"server", fuzzServer, true},
       {"command", fuzzCommand, true},
+      {"recipe", fuzzRecipe, true},
       {"huggingface", [](StringRef bytes) { fuzzImporter("config.json", bytes); }, true},
       {"keras", [](StringRef bytes) { fuzzImporter("model.json", bytes); }, true},
       {"archive", [](StringRef bytes) { fuzzImporter("model.keras", bytes); }, false},

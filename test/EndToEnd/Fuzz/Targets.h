@@ -3,6 +3,10 @@
 
 #include "Support/LLVM.h"
 
+namespace willfit {
+class Workspace;
+} // namespace willfit
+
 namespace willfit::test {
 
 struct FuzzTarget {
@@ -14,5 +18,10 @@ struct FuzzTarget {
 
 /// Exits, and lists the targets, if there is none of that name.
 const FuzzTarget &findTarget(StringRef name);
+
+void require(bool holds, StringRef problem);
+/// Runs every pass and report. Each of the letters stands for a flag, and `?` for what `fit` does.
+void analyzeLoaded(Workspace &workspace, StringRef letters);
+void fuzzRecipe(StringRef bytes);
 
 } // namespace willfit::test

@@ -83,6 +83,23 @@ def command() -> Iterator[bytes]:
     yield from (case.split("\n=> ")[0].encode() for case in cases.split("\n\n"))
 
 
+def recipe() -> Iterator[bytes]:
+    """Each framework's cases, and the files of the other tests, alone and with their neighbours."""
+    for path in sorted((TESTS / "Recipe").glob("*.test")):
+        text = path.read_text()
+        if "keys.py %s" in text:
+            shared, *cases = re.split(r"(?m)^---.*\n", re.sub(r"(?m)^(=>|#).*\n", "", text))
+            yield from ((shared.strip() + "\n" + case).encode() for case in cases)
+        parts = re.findall(r"(?ms)^#--- (\S+\.(?:ya?ml|json))\n(.*?)(?=^#--- |\Z)", text)
+        for name, body in parts:
+            yield body.encode()
+            for other, beside in parts:
+                if other in body:
+                    yield f"{body}#--- {other}\n{beside}".encode()
+                elif other != name and path.stem == "launch":
+                    yield f"# willfit: recipe = {other}\n{body}#--- {other}\n{beside}".encode()
+
+
 def huggingface() -> Iterator[bytes]:
     cases = json.loads((TESTS / "Import" / "HuggingFace" / "Inputs" / "measured.json").read_text())
     # Those without flags have the sizes of released models.
@@ -125,7 +142,7 @@ def snapshot() -> Iterator[bytes]:
         yield from written_by(TESTS / "Snapshot" / "Inputs" / script)
 
 
-TEXT_TARGETS = (language, formatter, server, command, huggingface, keras)
+TEXT_TARGETS = (language, formatter, server, command, recipe, huggingface, keras)
 SEEDS = {make.__name__: make for make in (*TEXT_TARGETS, archive, onnx, gguf, snapshot)}
 
 
@@ -141,6 +158,7 @@ def dictionary_of(target: str) -> str:
     folder = {
         "server": "Server",
         "command": "Serve/Commands",
+        "recipe": "Recipe",
         "huggingface": "Import/HuggingFace",
         "keras": "Import/Keras",
         "onnx": "Import/Onnx",
@@ -149,8 +167,14 @@ def dictionary_of(target: str) -> str:
     }.get(target)
     root = TESTS.parent
     words = set()
-    for path in (root / "lib" / folder).glob("*.cpp") if folder else []:
+    for path in (root / "lib" / folder).rglob("*.cpp") if folder else []:
         words |= set(re.findall(r'"([\w/]{2,40})"', path.read_text(), re.ASCII))
+    if target == "recipe":
+        words |= {f"\\x0a{word}: 2\\x0a" for word in words}
+        words |= {"&a ", "*a", "<<: ", "${", "!!int ", ": |", ": >-", "\\x0d", "# willfit: "}
+    if target == "command":
+        spellings = (root / "lib/Serve/Commands/Spellings.cpp").read_text()
+        words |= {f" --{word} " for word in re.findall(r"[a-z]+(?:-[a-z]+)+", spellings)}
     if target in ("language", "formatter", "server"):
         words |= set(re.findall(r"'([^'\\\s\"]+)'", (root / "grammar" / "Willfit.g4").read_text()))
         words |= set(re.findall(r'Case\("(\w+)', (root / "lib/Syntax/Tokenize.cpp").read_text()))

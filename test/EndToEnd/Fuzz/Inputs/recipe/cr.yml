@@ -1,0 +1,1 @@
+base_model: a/bmicro_batch_size: 8 # cplugins:- a

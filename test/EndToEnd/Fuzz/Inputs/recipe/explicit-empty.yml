@@ -1,0 +1,2 @@
+base_model: a/b
+? gradient_checkpointing

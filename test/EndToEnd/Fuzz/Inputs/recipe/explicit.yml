@@ -1,0 +1,3 @@
+base_model: a/b
+? micro_batch_size
+: 8
