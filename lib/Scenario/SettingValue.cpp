@@ -4,6 +4,8 @@
 #include "Support/Text.h"
 #include "Support/Units.h"
 
+#include <llvm/Support/JSON.h>
+
 namespace willfit {
 
 static constexpr auto OnWords = std::to_array<StringRef>({"on", "true", "yes"});
