@@ -214,7 +214,7 @@ static void readTrl(const Key &top, Reading &run) {
   else
     readPreference(top, objective, run);
   if (Key offloading = top["activation_offloading"]; offloading.flag())
-    run.set("offload", "Offload()", offloading);
+    run.set("offload", "Offload(min_bytes=1024, lag=5)", offloading);
   else if (objective != "grpo" && objective != "orpo")
     run.offer(Saving::Offloading, {{offloading.path, true}});
   run.reentersUnderZero3 = !run.valueOf("lora").empty();
