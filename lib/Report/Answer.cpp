@@ -14,7 +14,12 @@ using Align = Table::Align;
 std::string describeScenario(const Analysis &analysis) {
   const Settings &settings = analysis.settings;
   StringRef type = analysis.module().layers[RootLayer].type;
-  std::string model = settings.modelText.empty() ? type.str() : settings.modelText;
+  // A call may be written over several lines.
+  std::string model = settings.modelText.empty()
+                          ? type.str()
+                          : joinMapped(
+                                llvm::split(settings.modelText, '\n'),
+                                [](StringRef line) { return line.trim().str(); }, " ");
   return settings.name == type ? model : fmt::format("{}: {}", settings.name, model);
 }
 

@@ -23,6 +23,13 @@ static std::optional<std::string> offTorchCuda(const Settings &settings) {
   return withRuntimeUnless(settings.runtime == &runtimeCuda(), settings);
 }
 
+static std::optional<std::string> whereAllocatorIsIdle(const Settings &settings) {
+  if (StringRef text = StringRef(settings.allocatorText).trim();
+      text.starts_with("garbage_collection_threshold") && !text.contains(','))
+    return "with only `garbage_collection_threshold`, which needs a memory fraction";
+  return offTorchCuda(settings);
+}
+
 static std::optional<std::string> onTheHost(const Settings &settings) {
   return withRuntimeUnless(settings.runtime->hasDeviceMemory(), settings);
 }
@@ -93,7 +100,8 @@ ArrayRef<SettingKind> settingKinds() {
        .whereIdle = withoutRecipe,
        .help = "The processes that a recipe is launched on. With no recipe, `fit` lists the "
                "layouts for this many GPUs, or for the `fewest`",
-       .values = "the processes that a [recipe](recipes.md) is launched on",
+       .values = "the processes that a [recipe](recipes.md) is launched on. With no recipe, "
+                 "`fit --gpus` [plans a layout](parallel.md)",
        .byDefault = "the recipe's, else 1"},
       {.name = "mode",
        .type = choiceIn(&Settings::mode, ModeNames),
@@ -116,7 +124,7 @@ ArrayRef<SettingKind> settingKinds() {
            },
        .help = "Whose kernels and lifetimes to follow",
        .values = "`cuda`, `cpu`, `graph`, `tensorflow` ([memory.md](memory.md#runtimes))",
-       .byDefault = "`cuda`"},
+       .byDefault = "`cuda`; an import may name another"},
       {.name = "dtype",
        .type = dtypeIn(&Settings::dtype, {F64, F32, F16, BF16, F8E4M3, F8E5M2}),
        .help = "Cast floating weights, buffers and inputs",
@@ -142,7 +150,8 @@ ArrayRef<SettingKind> settingKinds() {
       {.name = "device",
        .type = deviceType(),
        .help = "The card to judge by; `willfit devices` lists them",
-       .values = "a [card's name](devices.md) in quotes, `\"local\"` or `\"local:N\"`",
+       .values = "a [card's name](devices.md) in quotes, `\"local\"` or `\"local:N\"`; for `fit`, "
+                 "also `--device all`",
        .byDefault = "none"},
       {.name = "torch_version",
        .type = torchVersionType(),
@@ -153,7 +162,7 @@ ArrayRef<SettingKind> settingKinds() {
        .byDefault = "`\"2.10\"`"},
       {.name = "allocator",
        .type = allocatorType(),
-       .whereIdle = offTorchCuda,
+       .whereIdle = whereAllocatorIsIdle,
        .help = "A PYTORCH_ALLOC_CONF string",
        .values = "a `PYTORCH_ALLOC_CONF` string",
        .byDefault = "`\"\"`"},

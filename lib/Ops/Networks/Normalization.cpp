@@ -307,8 +307,9 @@ void registerNormalization(Registry &registry) {
                     localResponseNorm);
 
   registry.describe("Normalization",
-                    "Norms over the last axes, so `data_format` changes nothing. RMS norm is a "
-                    "chain of elementwise operators in f32, each with its own result.");
+                    "Norms over the last axes, so `data_format` changes nothing. RMS norm is one "
+                    "kernel on CUDA from PyTorch 2.9, and otherwise a chain of elementwise "
+                    "operators in f32, each with its own result.");
   auto featureNorm = [](StringRef function) {
     return LayerKind{.declare = declareFeatureNorm,
                      .function = function,

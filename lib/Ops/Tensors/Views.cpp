@@ -352,7 +352,7 @@ void registerViews(Registry &registry) {
                  }});
 
   registry.describe("Shapes and views",
-                    "Freezes one weight. Nothing else can be given a gradient.");
+                    "In a model, freezes one weight. Only a `step` can give a tensor a gradient.");
   registry.function(Method, "requires_grad_(input, requires_grad=True)",
                     [](Arguments &a) -> Object {
                       const Tensor &weight = a.input();
