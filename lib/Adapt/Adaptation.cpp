@@ -313,6 +313,25 @@ bool Adaptation::isUntied(const Instance &layer) const {
   return !untied.empty() && untied.contains(layer.path());
 }
 
+void Adaptation::addTo(BlockDigests &digests) const {
+  int table = 0;
+  for (const llvm::StringSet<> *paths : {&adapted, &untied, &adaptedWeights, &trained, &copied}) {
+    for (StringRef path : paths->keys())
+      digests.add(path, table);
+    ++table;
+  }
+  auto addValues = [&](const auto &values) {
+    for (const auto &entry : values)
+      digests.add(entry.first(), llvm::hash_combine(table, entry.second));
+    ++table;
+  };
+  addValues(ranks);
+  addValues(trainedTokens);
+  addValues(packed);
+  addValues(unpacked);
+  addValues(typesInFile);
+}
+
 static bool isNormOrEnd(StringRef path) {
   constexpr auto Names = std::to_array<StringRef>(
       {"norm", "embed_tokens", "embed_in", "word_embeddings", "lm_head", "embed_out"});

@@ -2,6 +2,7 @@
 // the head does, so they are planned from one run of shape propagation and applied in another.
 #pragma once
 
+#include "Adapt/BlockDigests.h"
 #include "Adapt/Names.h"
 #include "Ops/Core/Instance.h"
 #include "Scenario/Settings.h"
@@ -50,6 +51,7 @@ public:
   /// Of the layer's `weight`; null if that is not quantized.
   const QuantizeSettings *formatOf(const Instance &layer) const;
   WeightPlan planFor(const Instance &owner, StringRef name, DType dtype, Role role) const;
+  void addTo(BlockDigests &digests) const;
 
 private:
   void planCopies(const Module &plain);

@@ -252,4 +252,10 @@ const Fusion::Match *Fusion::find(StringRef path) const {
   return found == matches.end() ? nullptr : &found->second;
 }
 
+void Fusion::addTo(BlockDigests &digests) const {
+  for (const auto &[path, match] : matches)
+    digests.add(path,
+                llvm::hash_combine(match.kind, match.isLigers, match.experts, match.chosenExperts));
+}
+
 } // namespace willfit

@@ -2,6 +2,7 @@
 // it, so this is planned from one run of shape propagation and applied in another.
 #pragma once
 
+#include "Adapt/BlockDigests.h"
 #include "Scenario/Settings.h"
 
 #include <llvm/ADT/StringMap.h>
@@ -60,6 +61,7 @@ public:
 
   /// Null if no kernel fits the layer at this path.
   const Match *find(StringRef path) const;
+  void addTo(BlockDigests &digests) const;
 
 private:
   void planLoss(const Module &plain, StringRef family, unsigned patches);

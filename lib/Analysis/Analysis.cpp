@@ -110,7 +110,7 @@ static void analyzeRanks(Analysis &analysis, Diagnostics &diagnostics) {
 }
 
 std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
-                                  Diagnostics &diagnostics, Observer *observer) {
+                                  Diagnostics &diagnostics, Observer *observer, Blocks blocks) {
   size_t errorsBefore = diagnostics.errorsRaised();
   auto hasFailed = [&] { return diagnostics.errorsRaised() > errorsBefore; };
   auto attempt = [&, scenario = settings.range](function_ref<void()> work) {
@@ -127,8 +127,9 @@ std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
   if (settings.mode == Mode::Serve)
     attempt([&] { pass = passOf(settings); });
   auto analysis = std::make_unique<Analysis>(std::move(settings), std::move(pass));
-  analysis->specialization = propagateShapes(
-      program, analysis->pass ? *analysis->pass : analysis->settings, analysis->sizes, observer);
+  analysis->specialization =
+      propagateShapes(program, analysis->pass ? *analysis->pass : analysis->settings,
+                      analysis->sizes, observer, blocks);
   diagnostics.absorb(analysis->specialization->diagnostics);
   if (hasFailed() || !analysis->specialization->isWhole)
     return analysis;

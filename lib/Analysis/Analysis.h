@@ -74,7 +74,8 @@ struct Analysis {
 };
 
 std::unique_ptr<Analysis> analyze(const Program &program, Settings settings,
-                                  Diagnostics &diagnostics, Observer *observer = nullptr);
+                                  Diagnostics &diagnostics, Observer *observer = nullptr,
+                                  Blocks blocks = Blocks::Copied);
 
 /// The message of the first in the source; empty if there is none.
 std::string firstError(const Diagnostics &diagnostics);

@@ -98,25 +98,25 @@ private:
   /// Between two values that a model takes.
   static constexpr int64_t LongestGap = 64;
 
-  /// One analysis answers for all three verdicts.
-  std::optional<bool> probeCompiled(int64_t value, Verdict wanted) {
-    if (auto known = verdicts.find(value); known != verdicts.end())
-      return known->second <= wanted;
-    return neighbours.ask(symbol, value, [&](const Analysis &there, SizeContext::Valuation &at) {
-      Verdict &verdict = verdicts[value] = Verdict::No;
-      for (Verdict each : {Verdict::Unlikely, Verdict::Likely, Verdict::Fits})
-        verdict = reaches(there, at, each) ? each : verdict;
-      return verdict <= wanted;
-    });
-  }
+  /// The best and the worst that a value's verdict can still be.
+  using Range = std::pair<Verdict, Verdict>;
 
   std::optional<bool> probe(int64_t value, Verdict wanted) {
-    if (isCompiled)
-      return probeCompiled(value, wanted);
-    return neighbours.ask(symbol, value,
-                          [&](const Analysis &there, SizeContext::Valuation &valuation) {
-                            return reaches(there, valuation, wanted);
-                          });
+    if (auto known = verdicts.find(value); known != verdicts.end())
+      if (auto [best, worst] = known->second; worst <= wanted || best > wanted)
+        return worst <= wanted;
+    return neighbours.ask(symbol, value, [&](const Analysis &there, SizeContext::Valuation &at) {
+      Range range = verdicts.contains(value) ? verdicts[value] : Range(Verdict::Fits, Verdict::No);
+      // Its analysis is slow and will not be kept, so it answers for all three verdicts.
+      if (isCompiled)
+        range.first = range.second = outlookOf(there, at).verdict;
+      else if (reaches(there, at, wanted))
+        range.second = wanted;
+      else
+        range.first = static_cast<Verdict>(static_cast<int>(wanted) + 1);
+      verdicts[value] = range;
+      return range.second <= wanted;
+    });
   }
 
   /// To the next value that the model takes; 0 if there is none, or that one fails.
@@ -133,7 +133,7 @@ private:
   size_t symbol;
   int64_t present;
   bool isCompiled;
-  std::map<int64_t, Verdict> verdicts;
+  std::map<int64_t, Range> verdicts;
   int64_t mostProbes = 0;
   /// The last boundary had no value that the model takes near above it.
   bool isCutOff = false;

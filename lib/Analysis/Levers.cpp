@@ -66,6 +66,11 @@ private:
       levers.savings.push_back(std::move(lever));
   }
 
+  void addSavingInUpdate(Lever lever) {
+    lever.steps.back().reach = Change::Reach::Update;
+    addSaving(std::move(lever));
+  }
+
   /// Those of `values`, which fall, down to the last that the model takes.
   void keepWorking(size_t symbol, std::vector<int64_t> &values) const {
     Neighbours neighbours(workspace.program, analysis, values.size());
@@ -93,6 +98,8 @@ private:
              settings.batch = batch;
              settings.accumulate = accumulate;
            }});
+      if (!accumulates)
+        lever.steps.back().reach = Change::Reach::Sizes;
     }
     return lever;
   }
@@ -108,10 +115,11 @@ private:
 
   void addSteppingInBackward() {
     if (!given.stepsInBackward && !given.lora && obstacleToSteppingInBackward(given).empty())
-      addSaving({.steps = {{{"optimizer_in_backward"},
-                            "each gradient is used at once, so none is clipped or accumulated",
-                            [](Settings &settings) { settings.stepsInBackward = true; }}},
-                 .part = AccumulationPart});
+      addSavingInUpdate(
+          {.steps = {{{"optimizer_in_backward"},
+                      "each gradient is used at once, so none is clipped or accumulated",
+                      [](Settings &settings) { settings.stepsInBackward = true; }}},
+           .part = AccumulationPart});
   }
 
   void addHalfPrecision() {
@@ -157,10 +165,10 @@ private:
     if (given.optimizer.has("fused") ||
         !llvm::is_contained({"SGD", "Adam", "AdamW"}, given.optimizer.name))
       return;
-    addSaving({.steps = {{{"optimizer"},
-                          "an update with no temporaries",
-                          [](Settings &settings) { settings.optimizer.fuse(); }}},
-               .part = OptimizerPart});
+    addSavingInUpdate({.steps = {{{"optimizer"},
+                                  "an update with no temporaries",
+                                  [](Settings &settings) { settings.optimizer.fuse(); }}},
+                       .part = OptimizerPart});
   }
 
   /// The head, if its logits in f32 are a part of the peak that is worth a library.
@@ -230,12 +238,13 @@ private:
       return !llvm::is_contained({"lr", "betas", "eps", "weight_decay"}, argument.first);
     });
     if (auto other = read("optimizer", fmt::format("{}8bit({})", kept.name, kept.argumentText())))
-      addSaving({.steps = {{{"optimizer"},
-                            "Adam's state in 8 bits",
-                            [value = other->optimizer](Settings &settings) {
-                              settings.optimizer = value;
-                            }}},
-                 .part = OptimizerPart});
+      addSavingInUpdate({.steps = {{{"optimizer"},
+                                    "Adam's state in 8 bits",
+                                    [value = other->optimizer](Settings &settings) {
+                                      settings.optimizer = value;
+                                    }}},
+                         .part = OptimizerPart,
+                         .stateBits = 8});
   }
 
   double workIn(CallId call) const {
@@ -306,6 +315,8 @@ private:
              if (tokens > 0)
                settings.newTokens = tokens;
            }});
+      if (tokens == 0 || tokens == given.newTokens)
+        lever.steps.back().reach = Change::Reach::Sizes;
     }
     return lever;
   }
@@ -340,31 +351,29 @@ private:
       return;
     std::optional<DType> frozenDType = isWide ? half : given.dtype;
     if (!given.lora || (isWide && !given.quantize))
-      levers.approaches.push_back(
-          {.steps = {{{"dtype", "lora"},
-                      given.lora ? "the frozen weights in half precision"
-                                 : "LoRA: adapters train, and the model is frozen",
-                      [lora = adapted->lora, frozenDType](Settings &settings) {
-                        settings.lora = lora;
-                        settings.dtype = frozenDType;
-                      }}},
-           .part = PrecisionPart,
-           .weightBits = 16});
+      levers.addApproach({.steps = {{{"dtype", "lora"},
+                                     given.lora ? "the frozen weights in half precision"
+                                                : "LoRA: adapters train, and the model is frozen",
+                                     [lora = adapted->lora, frozenDType](Settings &settings) {
+                                       settings.lora = lora;
+                                       settings.dtype = frozenDType;
+                                     }}},
+                          .part = PrecisionPart,
+                          .weightBits = 16});
     if (given.quantize)
       return;
     if (auto packed =
             read("quantize", fmt::format("NF4(double_quant=True, compute_dtype={})", half)))
-      levers.approaches.push_back(
-          {.steps = {{{"lora", "quantize", "autocast"},
-                      "QLoRA: adapters train on a model in 4 bits",
-                      [lora = adapted->lora, format = packed->quantize,
-                       dtype = given.autocast.value_or(half)](Settings &settings) {
-                        settings.lora = lora;
-                        settings.quantize = format;
-                        settings.autocast = dtype;
-                      }}},
-           .part = PrecisionPart,
-           .weightBits = FewestWeightBits});
+      levers.addApproach({.steps = {{{"lora", "quantize", "autocast"},
+                                     "QLoRA: adapters train on a model in 4 bits",
+                                     [lora = adapted->lora, format = packed->quantize,
+                                      dtype = given.autocast.value_or(half)](Settings &settings) {
+                                       settings.lora = lora;
+                                       settings.quantize = format;
+                                       settings.autocast = dtype;
+                                     }}},
+                          .part = PrecisionPart,
+                          .weightBits = FewestWeightBits});
   }
 
   void addQuantizedLoads() {
@@ -373,15 +382,14 @@ private:
     std::optional<DType> dtype = isWide ? half : given.dtype;
     for (auto [text, bits] : {std::pair("Int8()", 8), std::pair("NF4(double_quant=True)", 4)})
       if (std::optional<Settings> packed = read("quantize", text))
-        levers.approaches.push_back(
-            {.steps = {{{"dtype", "quantize"},
-                        fmt::format("weights loaded in {} bits", bits),
-                        [format = packed->quantize, dtype](Settings &settings) {
-                          settings.quantize = format;
-                          settings.dtype = dtype;
-                        }}},
-             .part = PrecisionPart,
-             .weightBits = bits});
+        levers.addApproach({.steps = {{{"dtype", "quantize"},
+                                       fmt::format("weights loaded in {} bits", bits),
+                                       [format = packed->quantize, dtype](Settings &settings) {
+                                         settings.quantize = format;
+                                         settings.dtype = dtype;
+                                       }}},
+                            .part = PrecisionPart,
+                            .weightBits = bits});
   }
 
   Workspace &workspace;

@@ -13,6 +13,17 @@ struct Change {
   std::function<void(Settings &)> apply;
   /// In place of `names` and `apply`: the recipe is edited so, and read again.
   std::vector<recipe::KeyChange> keys = {};
+
+  /// What it can alter. The less that is, the more an analysis without it tells.
+  enum class Reach : uint8_t {
+    Anything,
+    /// Anything too, but it is the step of an approach, to which other changes are added.
+    Approach,
+    /// The batch and the dims.
+    Sizes,
+    /// What happens to the gradients.
+    Update,
+  } reach = Reach::Anything;
 };
 
 struct Lever {
@@ -22,6 +33,8 @@ struct Lever {
   StringRef part = {};
   /// No weight is wider than this after it.
   int weightBits = INT_MAX;
+  /// Nor is any number in the optimizer's state; 0 if it may take some of the state away.
+  int stateBits = INT_MAX;
   bool mayCostMemory = false;
   /// Its milder steps are worth offering only when it is the whole remedy.
   bool isWholeInCompany = false;
@@ -36,6 +49,12 @@ struct Levers {
   std::vector<Lever> approaches;
   /// The least intrusive first.
   std::vector<Lever> savings;
+
+  void addApproach(Lever approach) {
+    approach.steps.back().reach = Change::Reach::Approach;
+    approach.stateBits = 0;
+    approaches.push_back(std::move(approach));
+  }
 };
 
 /// Values that are calls are lowered into the workspace, so that each is what its text says.

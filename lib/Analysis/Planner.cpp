@@ -1,9 +1,12 @@
 // Every layout that is listed has been analysed. Most that are not are ruled out by arithmetic on
-// one analysis of the whole model, since a GPU holds at least its share of what that one holds.
+// one analysis of the whole model, since a GPU holds at least its share of what that one holds, or
+// else by a sample of the model's blocks.
 #include "Analysis/Planner.h"
 
+#include "Analysis/Floors.h"
 #include "IR/Structure.h"
 #include "Support/Text.h"
+#include "Support/Together.h"
 
 namespace willfit {
 namespace {
@@ -14,6 +17,14 @@ using enum ParallelSettings::Sharding;
 constexpr int64_t GpusInMachine = 8;
 constexpr int64_t MostStages = 32;
 
+struct Outcome {
+  bool isRefused = false;
+  /// As `Module` has it.
+  int64_t splitParts = 0;
+  /// Null unless the layout is expected to fit.
+  std::unique_ptr<Analysis> fitting = {};
+};
+
 class Planner {
 public:
   Planner(const Program &program, const Analysis &analysis, size_t symbol)
@@ -23,32 +34,44 @@ public:
     base.parallel.reset();
     if (symbol == 0)
       base.batch = 1;
-    std::unique_ptr<Analysis> whole = run(base);
-    std::optional<DeviceFit> fit = whole->isComplete ? judge(*whole) : std::nullopt;
-    if (!fit)
+    bool isWhole = !analysis.settings.parallel && base.batch == analysis.settings.batch;
+    std::unique_ptr<Analysis> other = isWhole ? nullptr : run(base);
+    const Analysis &whole = isWhole ? analysis : *other;
+    if (!whole.isComplete || base.capacity().bytes == 0)
       return;
-    capacity = static_cast<double>(fit->capacityBytes);
-    blocks = std::ssize(repeatedBlocks(whole->module()));
-    for (StorageId id : whole->worst().memory.liveAfterForward) {
-      const Storage &storage = whole->worst().graph().storages[id];
+    capacity = static_cast<double>(base.capacity().bytes);
+    blocks = std::ssize(repeatedBlocks(whole.module()));
+    samples = isWorthSampling(whole);
+    for (StorageId id : whole.worst().memory.liveAfterForward) {
+      const Storage &storage = whole.worst().graph().storages[id];
       held[static_cast<size_t>(storage.role)] += static_cast<double>(storage.bytes.value());
     }
-    for (StorageId id : whole->worst().training ? ArrayRef(whole->worst().training->gradients)
-                                                : ArrayRef<StorageId>())
-      gradients += static_cast<double>(whole->worst().graph().storages[id].bytes.value());
+    gradients = static_cast<double>(gradientBytes(whole));
   }
 
   std::vector<Layout> fitting(int64_t gpus) {
-    std::vector<Layout> found;
-    for (Layout &layout : candidates(gpus)) {
-      std::unique_ptr<Analysis> analysis = tryOut(layout);
+    std::vector<Layout> layouts = candidates(gpus);
+    llvm::erase_if(layouts, [&](const Layout &layout) {
+      auto known = fitted.find(layout.parallel.text);
+      return known == fitted.end() ? isRuledOut(layout) : !known->second;
+    });
+    std::vector<char> doesFit(layouts.size());
+    forEachTogether(layouts.size(), [&](size_t index) {
+      Layout &layout = layouts[index];
+      auto known = fitted.find(layout.parallel.text);
+      std::unique_ptr<Analysis> analysis =
+          known == fitted.end() ? tryOut(layout).fitting : std::move(known->second);
       if (!analysis)
-        continue;
+        return;
       Solution solution = solve(program, *analysis, symbol);
       layout.safe = solution.safe;
       layout.expected = solution.expected;
-      found.push_back(std::move(layout));
-    }
+      doesFit[index] = 1;
+    });
+    std::vector<Layout> found;
+    for (auto [layout, isKept] : llvm::zip(layouts, doesFit))
+      if (isKept)
+        found.push_back(std::move(layout));
     return found;
   }
 
@@ -58,7 +81,7 @@ public:
       std::vector<Layout> layouts = candidates(gpus);
       llvm::stable_sort(layouts,
                         [&](const Layout &a, const Layout &b) { return floorOf(a) < floorOf(b); });
-      return llvm::any_of(layouts, [&](const Layout &layout) { return tryOut(layout) != nullptr; });
+      return llvm::any_of(layouts, [&](const Layout &layout) { return fits(layout); });
     };
     for (int64_t gpus = 1; gpus <= GpusInMachine; ++gpus)
       if (anyFits(gpus))
@@ -82,29 +105,49 @@ public:
   }
 
 private:
-  std::unique_ptr<Analysis> run(const Settings &settings) const {
+  std::unique_ptr<Analysis> run(const Settings &settings, Blocks blocks = Blocks::Copied) const {
     Diagnostics found;
-    std::unique_ptr<Analysis> analysis = analyze(program, settings, found);
+    std::unique_ptr<Analysis> analysis = analyze(program, settings, found, nullptr, blocks);
     // Only a serving engine copies key and value heads.
     analysis->isComplete &= !found.has(Diag::CopiedHeads);
     return analysis;
   }
 
-  /// Null unless it is expected to fit.
-  std::unique_ptr<Analysis> tryOut(const Layout &layout) {
-    if (floorOf(layout) > capacity || indivisible.contains(layout.parallel.tensor))
-      return nullptr;
+  bool isRuledOut(const Layout &layout) const {
+    return floorOf(layout) > capacity || splitParts % layout.parallel.tensor != 0 ||
+           indivisible.contains(layout.parallel.tensor);
+  }
+
+  /// Whether it is expected to.
+  bool fits(const Layout &layout) {
+    auto [entry, isNew] = fitted.try_emplace(layout.parallel.text);
+    if (isNew && !isRuledOut(layout)) {
+      Outcome outcome = tryOut(layout);
+      entry->second = std::move(outcome.fitting);
+      splitParts = outcome.splitParts > 0 ? outcome.splitParts : splitParts;
+      if (outcome.isRefused && layout.parallel.stages == 1)
+        indivisible.insert(layout.parallel.tensor);
+    }
+    return entry->second != nullptr;
+  }
+
+  Outcome tryOut(const Layout &layout) const {
     Settings settings = base;
     settings.accumulate = layout.accumulate;
     if (layout.parallel.gpus() > 1)
       settings.parallel = layout.parallel;
+    if (samples && layout.parallel.stages == 1 && base.isTraining()) {
+      std::unique_ptr<Analysis> sampled = run(settings, Blocks::Sampled);
+      int64_t parts = sampled->module().splitParts;
+      if (parts % layout.parallel.tensor != 0 || isSampleTooLarge(*sampled))
+        return {.splitParts = parts};
+    }
     std::unique_ptr<Analysis> analysis = run(settings);
-    if (!analysis->isComplete && layout.parallel.stages == 1)
-      indivisible.insert(layout.parallel.tensor);
+    Outcome outcome{!analysis->isComplete, analysis->module().splitParts};
     SizeContext::Valuation present(analysis->sizes, analysis->sizes.presentValues());
-    return analysis->isComplete && reaches(*analysis, present, Verdict::Likely)
-               ? std::move(analysis)
-               : nullptr;
+    if (analysis->isComplete && reaches(*analysis, present, Verdict::Likely))
+      outcome.fitting = std::move(analysis);
+    return outcome;
   }
 
   /// The average over the stages of what is live after a forward pass, or at the optimizer's step.
@@ -180,7 +223,12 @@ private:
   /// By role, on one GPU after the forward pass.
   std::array<double, RoleCount> held{};
   double gradients = 0;
+  bool samples = false;
+  /// 0 until a layout has split tensors.
+  int64_t splitParts = 0;
   std::set<int64_t> indivisible;
+  /// By each layout that has been tried. Null for one that does not fit.
+  std::map<std::string, std::unique_ptr<Analysis>> fitted;
 };
 
 } // namespace

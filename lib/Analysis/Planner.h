@@ -25,7 +25,8 @@ struct Plan {
 
 constexpr int64_t MostPlannedGpus = 1 << 16;
 
-/// With no `gpus`, finds the fewest on which some layout fits.
+/// With no `gpus`, finds the fewest on which some layout fits. It computes with none of the
+/// analysis's sizes, so another thread may.
 Plan planLayouts(const Program &program, const Analysis &analysis, size_t symbol,
                  std::optional<int64_t> gpus);
 

@@ -9,6 +9,8 @@ namespace willfit {
 static Lever leverOf(recipe::Saving saving, std::vector<recipe::KeyChange> keys) {
   auto described = [&](StringRef cost, Lever lever = {}) {
     lever.steps.push_back({.cost = cost.str(), .keys = std::move(keys)});
+    // A framework may make more of a key than its name says.
+    lever.stateBits = 0;
     return lever;
   };
   switch (saving) {
@@ -78,9 +80,12 @@ Levers findRecipeLevers(Workspace &workspace, const Settings &given, Lever batch
     if (saving > recipe::Saving::SmallerEvaluation)
       addSizes(batch);
     // The framework may refuse the key beside the recipe's others.
-    if (followed.settingsAfter(workspace, followed.editsFor(keys)))
-      (saving >= recipe::Saving::Lora ? levers.approaches : levers.savings)
-          .push_back(leverOf(saving, keys));
+    if (!followed.settingsAfter(workspace, followed.editsFor(keys)))
+      continue;
+    if (saving >= recipe::Saving::Lora)
+      levers.addApproach(leverOf(saving, keys));
+    else
+      levers.savings.push_back(leverOf(saving, keys));
   }
   addSizes(batch);
   addSizes(length);

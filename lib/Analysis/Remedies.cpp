@@ -1,17 +1,19 @@
 // For each approach (the model as it is, with LoRA, quantized) this finds the fewest levers that
 // make the scenario fit. Sets are tried by size, with each lever at its strongest, and a set that
-// works is then eased as far as it allows. Each try is an analysis, so the search first rules out
-// what it can: approaches whose weights alone are too large, those that fail with every lever
-// pulled, and sets without a lever that the others together cannot replace.
+// works is then eased as far as it allows. A try may cost an analysis, so the search first rules
+// out what it can: approaches whose weights and state are too large, those that fail with every
+// lever pulled, and sets without a lever that the others together cannot replace. `Variants` spares
+// more.
 #include "Analysis/Remedies.h"
 
-#include "Analysis/Levers.h"
-#include "Analysis/Redeployer.h"
+#include "Analysis/LargerCard.h"
 #include "Analysis/ServingFit.h"
+#include "Analysis/Variants.h"
 #include "IR/Structure.h"
 #include "Recipe/Follow.h"
 #include "Scenario/SettingKind.h"
 #include "Support/Text.h"
+#include "Support/Together.h"
 #include "Support/Units.h"
 
 #include <llvm/ADT/Sequence.h>
@@ -22,40 +24,45 @@
 namespace willfit {
 namespace {
 
-using Changes = std::vector<const Change *>;
 /// A bit for each of `Levers::savings`.
 using LeverSet = unsigned;
 
+bool clash(const Lever &a, const Lever &b) { return !a.part.empty() && a.part == b.part; }
+
+bool isModelStateTooLarge(const Analysis &analysis, const Lever &approach,
+                          ArrayRef<Lever> savings) {
+  int weightBits = approach.weightBits;
+  int stateBits = approach.stateBits;
+  for (const Lever &saving : savings)
+    if (!clash(approach, saving)) {
+      weightBits = std::min(weightBits, saving.weightBits);
+      stateBits = std::min(stateBits, saving.stateBits);
+    }
+  return weightBytesIn(analysis, weightBits) + stateBytesIn(analysis, stateBits) >
+         analysis.settings.capacity().bytes;
+}
+
+struct Attempt {
+  Remedy remedy;
+  /// The model or the recipe does not work so.
+  bool isRefused = true;
+};
+
+/// The search for one approach.
 class Doctor {
 public:
-  Doctor(Workspace &workspace, const Analysis &analysis)
-      : workspace(workspace), analysis(analysis), redeploy(workspace.program, analysis) {}
+  Doctor(Workspace &workspace, const Analysis &analysis, const Levers &levers,
+         std::vector<Remedy> &found)
+      : workspace(workspace), analysis(analysis), levers(levers), found(found),
+        variants(workspace.program, analysis) {}
 
-  std::vector<Remedy> run() && {
-    if (analysis.deployment)
-      found = findServingRemedies(workspace.program, analysis);
-    else if (weightBytesIn(FewestWeightBits) <= capacity())
-      levers = findLevers(workspace, analysis);
-    bool hasSingle = false;
-    for (const Lever &approach : levers.approaches) {
-      // Where one small change will do, a new approach is worth offering only if it is enough.
-      int size = search(approach, hasSingle ? 0 : std::ssize(levers.savings));
-      hasSingle |= approach.steps.empty() && size == 1;
-    }
-    addLargerCard();
-    return std::move(found);
-  }
-
-private:
   /// Gives the size of the sets that it found, or -1.
   int search(const Lever &approach, int64_t mostLevers) {
     constexpr size_t MostCombinations = 3;
     LeverSet all = usableWith(approach);
-    if (areWeightsTooLarge(approach, all))
-      return -1;
     LeverSet needed = 0;
     for (int size = approach.steps.empty() ? 1 : 0; size <= mostLevers; ++size) {
-      if (size == 1 && !mayWork(approach, all))
+      if (size == 1 && !worksByResizing(approach, all) && !mayWork(approach, all))
         break;
       for (size_t index : size == 2 ? membersOf(all) : SmallVector<size_t>())
         needed |= mayWork(approach, all & ~(1U << index)) ? 0 : 1U << index;
@@ -63,7 +70,7 @@ private:
       for (LeverSet set = 0; set <= all && (size < 2 || count < MostCombinations); ++set)
         if (llvm::popcount(set) == size && (set & all) == set && (set & needed) == needed &&
             isCompatible(set) && works(strongest(approach, set))) {
-          found.push_back(tryOut(eased(approach, set)));
+          found.push_back(tryOut(eased(approach, set)).remedy);
           ++count;
         }
       if (count > 0)
@@ -72,12 +79,11 @@ private:
     return -1;
   }
 
+private:
   SmallVector<size_t> membersOf(LeverSet set) const {
     return llvm::filter_to_vector(llvm::seq(levers.savings.size()),
                                   [&](size_t index) { return (set >> index) & 1; });
   }
-
-  static bool clash(const Lever &a, const Lever &b) { return !a.part.empty() && a.part == b.part; }
 
   LeverSet usableWith(const Lever &approach) const {
     LeverSet set = 0;
@@ -97,30 +103,12 @@ private:
 
   bool isCompatible(LeverSet set) const { return !findClash(set); }
 
-  int64_t capacity() const {
-    std::optional<DeviceFit> fit = judge(analysis);
-    return fit ? fit->capacityBytes : 0;
-  }
-
-  int64_t residentBytes(Role role) const {
-    int64_t bytes = 0;
-    for (StorageId id : analysis.worst().memory.liveAfterForward)
-      if (const Storage &storage = analysis.worst().graph().storages[id]; storage.role == role)
-        bytes += storage.bytes.value();
-    return bytes;
-  }
-
-  /// No less than this, if no weight had more than `bits`.
-  int64_t weightBytesIn(int bits) const {
-    int present = info(analysis.mainDType()).bits;
-    return residentBytes(Role::Parameter) / present * std::min(bits, present);
-  }
-
-  bool areWeightsTooLarge(const Lever &approach, LeverSet set) const {
-    int least = approach.weightBits;
-    for (size_t index : membersOf(set))
-      least = std::min(least, levers.savings[index].weightBits);
-    return weightBytesIn(least) > capacity();
+  /// Whether one lever is enough, of those that take no analysis to try.
+  bool worksByResizing(const Lever &approach, LeverSet set) {
+    return llvm::any_of(membersOf(set), [&](size_t index) {
+      Changes changes = strongest(approach, 1U << index);
+      return variants.isResizing(changes) && works(changes);
+    });
   }
 
   /// Whether some of these levers could be enough.
@@ -133,7 +121,7 @@ private:
     // Levers that the model refuses say nothing of the others.
     auto isHopeful = [&](LeverSet each) {
       Changes changes = strongest(approach, each);
-      return works(changes) || tryOut(changes).expectedBytes == 0;
+      return works(changes) || tryOut(changes).isRefused;
     };
     return isHopeful(harmless) || isHopeful(set);
   }
@@ -159,7 +147,7 @@ private:
         continue;
       auto verdictAt = [&](const Change &step) {
         chosen = &step;
-        return tryOut(changes).verdict;
+        return tryOut(changes).remedy.verdict;
       };
       const Change *mildest =
           llvm::partition_point(ArrayRef(lever.steps).drop_back(), [&](const Change &step) {
@@ -173,17 +161,15 @@ private:
     return changes;
   }
 
-  bool works(const Changes &changes) { return tryOut(changes).verdict <= Verdict::Likely; }
+  bool works(const Changes &changes) { return tryOut(changes).remedy.verdict <= Verdict::Likely; }
 
-  /// Its `expectedBytes` are 0 if the model does not work so.
-  const Remedy &tryOut(const Changes &changes) {
+  const Attempt &tryOut(const Changes &changes) {
     auto [entry, isNew] = tried.try_emplace(changes);
-    Remedy &remedy = entry->second;
-    if (!isNew)
-      return remedy;
-    std::optional<Settings> edited = editRecipe(changes, remedy);
+    Attempt &attempt = entry->second;
+    Remedy &remedy = attempt.remedy;
+    std::optional<Settings> edited = isNew ? editRecipe(changes, remedy) : std::nullopt;
     if (!edited)
-      return remedy;
+      return attempt;
     Settings &settings = *edited;
     for (const Change *change : changes) {
       remedy.cost += (remedy.cost.empty() ? "" : "; ") + change->cost;
@@ -196,11 +182,12 @@ private:
       remedy.keys.clear();
       remedy.edits.clear();
     }
-    if (std::optional<DeviceFit> fit = judgeAnew(settings)) {
-      remedy.verdict = fit->verdict;
-      remedy.expectedBytes = fit->expectedBytes;
+    if (std::optional<Outlook> outlook = variants.judgeChanged(settings, changes)) {
+      attempt.isRefused = false;
+      remedy.verdict = outlook->verdict;
+      remedy.expectedBytes = outlook->expectedBytes;
     }
-    return remedy;
+    return attempt;
   }
 
   /// The settings after the changes that are a recipe's keys; nothing if it refuses them.
@@ -226,66 +213,73 @@ private:
     return after;
   }
 
-  std::optional<DeviceFit> judgeAnew(const Settings &settings) {
-    if (analysis.deployment)
-      return redeploy(settings).fit;
-    Diagnostics ignored;
-    std::unique_ptr<Analysis> other = analyze(workspace.program, settings, ignored);
-    return other->isComplete ? judge(*other) : std::nullopt;
-  }
-
-  /// The smallest that will do. The need depends on the capability, as FP8 does on staying packed.
-  void addLargerCard() {
-    constexpr int Ampere = 80;
-    const Settings &given = analysis.settings;
-    if (!given.device || given.budget)
-      return;
-    int64_t state =
-        residentBytes(Role::OptimizerState) +
-        (given.quantize ? weightBytesIn(FewestWeightBits) : residentBytes(Role::Parameter));
-    std::vector<Device> cards = workspace.devices.all();
-    if (workspace.devices.amend)
-      llvm::for_each(cards, workspace.devices.amend);
-    llvm::erase_if(cards, [&](const Device &card) {
-      return card.capacityBytes <= std::max(given.device->capacityBytes, state) ||
-             (card.capability > 0 && card.capability < std::min(given.device->capability, Ampere));
-    });
-    llvm::stable_sort(
-        cards, [](const Device &a, const Device &b) { return a.capacityBytes < b.capacityBytes; });
-    Settings settings = given;
-    // By capability, of the cards tried so far.
-    std::map<int, int64_t> floors;
-    if (std::optional<DeviceFit> fit = judge(analysis))
-      floors[given.device->capability] = fit->lowerBytes;
-    for (const Device &card : cards) {
-      if (floors[card.capability] > card.capacityBytes)
-        continue;
-      settings.device = card;
-      std::optional<DeviceFit> fit = judgeAnew(settings);
-      floors[card.capability] = fit ? fit->lowerBytes : INT64_MAX;
-      if (fit && fit->verdict <= Verdict::Likely) {
-        found.push_back({.cost = "a card of " + formatBytes(card.capacityBytes),
-                         .verdict = fit->verdict,
-                         .expectedBytes = fit->expectedBytes});
-        found.back().record("device", given, settings);
-        return;
-      }
-    }
-  }
-
   Workspace &workspace;
   const Analysis &analysis;
-  /// For a served scenario, so that the engine lowers the model once for all the cards.
-  Redeployer redeploy;
-  Levers levers;
-  std::map<Changes, Remedy> tried;
-  std::vector<Remedy> found;
+  const Levers &levers;
+  std::vector<Remedy> &found;
+  Variants variants;
+  std::map<Changes, Attempt> tried;
 };
 
 } // namespace
 
-std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis) {
-  return Doctor(workspace, analysis).run();
+/// Sizes are interned as they are worked out, so only one thread may compute with `analysis`. The
+/// search for another approach reads only its settings. A recipe is read again into the workspace.
+static std::vector<Remedy> searchApproaches(Workspace &workspace, const Analysis &analysis,
+                                            Levers levers, bool usesThreads) {
+  llvm::erase_if(levers.approaches, [&](const Lever &approach) {
+    return isModelStateTooLarge(analysis, approach, levers.savings);
+  });
+  std::vector<std::vector<Remedy>> byApproach(levers.approaches.size());
+  std::vector<std::function<void()>> tasks;
+  int64_t mostLevers = std::ssize(levers.savings);
+  auto search = [&](size_t index) {
+    return Doctor(workspace, analysis, levers, byApproach[index])
+        .search(levers.approaches[index], mostLevers);
+  };
+  for (size_t index = 0; index < levers.approaches.size(); ++index) {
+    // Where one small change will do, a new approach is worth offering only if it is enough.
+    if (levers.approaches[index].steps.empty())
+      mostLevers = search(index) == 1 ? 0 : mostLevers;
+    else
+      tasks.emplace_back([&, index] { search(index); });
+  }
+  std::optional<Remedy> card;
+  tasks.emplace_back([&] { card = findLargerCard(workspace, analysis); });
+  if (usesThreads)
+    runTogether(tasks);
+  else
+    for (const std::function<void()> &task : tasks)
+      task();
+  std::vector<Remedy> found;
+  for (const std::vector<Remedy> &remedies : byApproach)
+    llvm::append_range(found, remedies);
+  if (card)
+    found.push_back(*card);
+  return found;
+}
+
+std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis,
+                                 function_ref<void()> alongside) {
+  std::vector<Remedy> found;
+  Levers levers;
+  if (analysis.deployment)
+    found = findServingRemedies(workspace.program, analysis);
+  else if (weightBytesIn(analysis, FewestWeightBits) <= analysis.settings.capacity().bytes)
+    levers = findLevers(workspace, analysis);
+  bool usesThreads = alongside && !analysis.settings.followed;
+  auto search = [&] {
+    llvm::append_range(found,
+                       searchApproaches(workspace, analysis, std::move(levers), usesThreads));
+  };
+  if (usesThreads) {
+    runTogether({search, alongside});
+    return found;
+  }
+  search();
+  if (alongside)
+    alongside();
+  return found;
 }
 
 void noteRecipeRemedies(Workspace &workspace, const Analysis &analysis) {

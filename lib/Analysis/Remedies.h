@@ -27,7 +27,11 @@ struct Remedy {
 };
 
 /// The least intrusive first. Each has been analysed, and is at least `likely`.
-std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis);
+///
+/// With `alongside`, it may use several threads, and runs that too. That may read the analysis, but
+/// not compute with its sizes.
+std::vector<Remedy> findRemedies(Workspace &workspace, const Analysis &analysis,
+                                 function_ref<void()> alongside = nullptr);
 
 /// If the scenario follows a recipe and does not fit, its verdict gains a fix-it for each remedy.
 void noteRecipeRemedies(Workspace &workspace, const Analysis &analysis);

@@ -1,6 +1,7 @@
 #include "Analysis/Survey.h"
 
 #include "Analysis/Calibrated.h"
+#include "Support/Together.h"
 
 namespace willfit {
 
@@ -29,13 +30,19 @@ std::vector<CardAnswer> surveyCards(const Program &program, const Analysis &anal
     llvm::for_each(cards, catalog.amend);
   llvm::stable_sort(cards,
                     [&](const Device &a, const Device &b) { return figuresOf(a) < figuresOf(b); });
-  std::vector<CardAnswer> answers;
-  for (const Device &card : cards) {
-    bool isLikeLast = !answers.empty() && figuresOf(answers.back().card) == figuresOf(card) &&
-                      !card.calibration && !answers.back().card.calibration;
-    CardAnswer answer = isLikeLast ? answers.back() : answerFor(program, analysis, unknown, card);
-    answer.card = card;
-    answers.push_back(std::move(answer));
+  auto isLikeLast = [&](size_t index) {
+    return index > 0 && figuresOf(cards[index - 1]) == figuresOf(cards[index]) &&
+           !cards[index].calibration && !cards[index - 1].calibration;
+  };
+  std::vector<CardAnswer> answers(cards.size());
+  forEachTogether(cards.size(), [&](size_t index) {
+    if (!isLikeLast(index))
+      answers[index] = answerFor(program, analysis, unknown, cards[index]);
+  });
+  for (size_t index = 0; index < cards.size(); ++index) {
+    if (isLikeLast(index))
+      answers[index] = answers[index - 1];
+    answers[index].card = cards[index];
   }
   return answers;
 }

@@ -123,9 +123,13 @@ std::optional<DeviceFit> judge(const Analysis &analysis) {
   return *analysis.knownFit;
 }
 
+static int64_t peakOf(const Rank &rank, SizeContext::Valuation &valuation) {
+  return valuation.isOfPresentValues() ? rank.memory.peakBytes : rank.curve().at(valuation);
+}
+
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted) {
   return llvm::all_of(analysis.ranks, [&](const Rank &rank) {
-    Workload work = workloadOf(analysis, rank, valuation, rank.curve().at(valuation));
+    Workload work = workloadOf(analysis, rank, valuation, peakOf(rank, valuation));
     std::unique_ptr<Bounds> bounds = boundsOf(analysis, rank, work);
     if (bounds->lower() > work.capacityBytes)
       return false;
@@ -137,10 +141,40 @@ bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdic
 int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuation) {
   int64_t most = 0;
   for (const Rank &rank : analysis.ranks) {
-    Workload work = workloadOf(analysis, rank, valuation, rank.curve().at(valuation));
+    Workload work = workloadOf(analysis, rank, valuation, peakOf(rank, valuation));
     most = std::max(most, boundsOf(analysis, rank, work)->expected().totalBytes);
   }
   return most;
+}
+
+Outlook outlookOf(const Analysis &analysis, SizeContext::Valuation &valuation) {
+  Outlook outlook{hasCeiling(analysis) ? Verdict::Fits : Verdict::Likely};
+  for (const Rank &rank : analysis.ranks) {
+    Workload work = workloadOf(analysis, rank, valuation, peakOf(rank, valuation));
+    std::unique_ptr<Bounds> bounds = boundsOf(analysis, rank, work);
+    outlook.lowerBytes = std::max(outlook.lowerBytes, bounds->lower());
+    if (outlook.verdict > Verdict::Likely || outlook.lowerBytes > work.capacityBytes ||
+        !bounds->fitsAsExpected()) {
+      outlook.verdict = outlook.lowerBytes > work.capacityBytes ? Verdict::No : Verdict::Unlikely;
+      outlook.expectedBytes = 0;
+      continue;
+    }
+    outlook.expectedBytes = std::max(outlook.expectedBytes, bounds->expected().totalBytes);
+    if (outlook.verdict == Verdict::Fits && !bounds->fitsAtWorst())
+      outlook.verdict = Verdict::Likely;
+  }
+  return outlook;
+}
+
+Outlook outlookOf(const Analysis &analysis) {
+  SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
+  return outlookOf(analysis, present);
+}
+
+bool hasRoomForPeak(const Analysis &analysis, int64_t peakBytes) {
+  SizeContext::Valuation present(analysis.sizes, analysis.sizes.presentValues());
+  Workload work = workloadOf(analysis, analysis.worst(), present, peakBytes);
+  return boundsOf(analysis, analysis.worst(), work)->fitsAsExpected();
 }
 
 std::vector<int64_t> reservedOverStep(const Analysis &analysis) {

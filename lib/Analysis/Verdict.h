@@ -28,11 +28,24 @@ struct DeviceFit {
   void decide(bool hasCeiling);
 };
 
+/// The part of a `DeviceFit` that a search needs, which takes fewer replays.
+struct Outlook {
+  Verdict verdict = Verdict::No;
+  int64_t lowerBytes = 0;
+  /// 0 unless it is at least `likely`.
+  int64_t expectedBytes = 0;
+};
+
 /// Nothing if the scenario has no device and no budget.
 std::optional<DeviceFit> judge(const Analysis &analysis);
 /// Whether the verdict is `wanted` or better, at values under which the analysis's guards hold.
 bool reaches(const Analysis &analysis, SizeContext::Valuation &valuation, Verdict wanted);
 int64_t expectedBytes(const Analysis &analysis, SizeContext::Valuation &valuation);
+/// These three are for a scenario that has a device or a budget, and is not served.
+Outlook outlookOf(const Analysis &analysis, SizeContext::Valuation &valuation);
+Outlook outlookOf(const Analysis &analysis);
+/// Whether it could be `likely` if its tensors took this much.
+bool hasRoomForPeak(const Analysis &analysis, int64_t peakBytes);
 /// What stops `fits` whatever the card, as one clause; empty if nothing does.
 std::string describeDoubts(const Analysis &analysis);
 /// As `Bounds` has it, for a scenario with a device or a budget.

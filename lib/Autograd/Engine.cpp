@@ -170,17 +170,19 @@ Tensors Engine::applyCompiled(Node &node) {
 void Engine::splitLikeForward(const Operation &operation, ArrayRef<Tensor> results,
                               size_t firstStorage, size_t firstOperation) {
   const Graph &forward = builder.module.forward;
-  auto values = llvm::concat<const ValueId>(operation.results, operation.operands);
   auto shardsOf = [&](ValueId value) { return value ? forward.storageOf(value).shards : 1; };
-  if (llvm::all_of(values, [&](ValueId value) { return shardsOf(value) == 1; }))
+  auto isWhole = [&](ValueId value) { return shardsOf(value) == 1; };
+  if (llvm::all_of(operation.results, isWhole) && llvm::all_of(operation.operands, isWhole))
     return;
+  SmallVector<ValueId, 8> values{ArrayRef(operation.results)};
+  values.append(operation.operands);
   for (Storage &storage : llvm::drop_begin(builder.graph.storages, firstStorage)) {
     if (storage.role != Role::Temporary)
       continue;
     Size elements = builder.graph.typeOf(storage.firstValue).numel();
     const Tensor *gradient = llvm::find_if(
         results, [&](const Tensor &each) { return each && &builder.storageOf(each) == &storage; });
-    auto alike = llvm::find_if(values, [&](ValueId value) {
+    const ValueId *alike = llvm::find_if(values, [&](ValueId value) {
       return value && forward.typeOf(value).numel().identical(elements);
     });
     if (gradient != results.end())

@@ -23,15 +23,18 @@ struct Stash {
 
 // A chain of nodes is as long as the model, so it is not destroyed by recursion.
 Node::~Node() {
-  SmallVector<Edge, 3> pending;
+  SmallVector<std::shared_ptr<Node>, 8> pending;
   auto takeEdges = [&](Node &node) {
-    pending.append(std::exchange(node.next, {}));
-    pending.push_back({std::move(node.overwritten)});
+    for (Edge &edge : node.next)
+      if (edge.node)
+        pending.push_back(std::move(edge.node));
+    if (node.overwritten)
+      pending.push_back(std::move(node.overwritten));
   };
   takeEdges(*this);
   while (!pending.empty()) {
-    std::shared_ptr<Node> node = pending.pop_back_val().node;
-    if (node && node.use_count() == 1)
+    std::shared_ptr<Node> node = pending.pop_back_val();
+    if (node.use_count() == 1)
       takeEdges(*node);
   }
 }
@@ -145,6 +148,7 @@ static bool isWrappedNumber(Builder &builder, const Tensor &tensor) {
 }
 
 void Tape::save(Node &node, bool isResult, size_t position, const Variable &variable) {
+  node.saved.reserve(2);
   SavedTensor &saved =
       node.saved.emplace_back(SavedTensor{isResult, static_cast<uint32_t>(position)});
   saved.version = variable.version;
@@ -224,14 +228,18 @@ void Tape::replay(const Operation &operation) {
       result = std::move(live[operation.operands[0]]);
       *result->version = {result->version->count + 1, &operation};
     } else {
-      result = std::make_shared<Variable>(Variable{results[index], &source.typeOf(value)});
+      bool sharesVersion =
+          operation.effect == Effect::View || operation.info.has(trait::SharesVersion);
+      result = std::make_shared<Variable>(
+          Variable{results[index],
+                   &source.typeOf(value),
+                   {},
+                   {},
+                   sharesVersion ? operands[0]->version : std::make_shared<Version>()});
+      result->edgeVersion = result->version->count;
     }
     if (operation.effect == Effect::View)
       result->base = operands[0]->base ? operands[0]->base : live[operation.operands[0]];
-    if (operation.effect == Effect::View || operation.info.has(trait::SharesVersion)) {
-      result->version = operands[0]->version;
-      result->edgeVersion = result->version->count;
-    }
     if (!node)
       continue;
     if (operation.info.has(trait::MakesLeaf)) {
@@ -464,7 +472,7 @@ Tape::Variables Tape::rootsOf(ArrayRef<ValueId> losses) const {
 
 void Tape::keepOnly(ArrayRef<ValueId> values) {
   for (auto [index, variable] : llvm::enumerate(live))
-    if (!llvm::is_contained(values, ValueId(index)))
+    if (variable && !llvm::is_contained(values, ValueId(index)))
       variable.reset();
 }
 

@@ -98,10 +98,10 @@ struct Node {
   const TensorType *baseType = nullptr;
   aot::Function *function = nullptr;
   WeightId weight;
-  SmallVector<Edge, 3> next;
+  SmallVector<Edge, 2> next;
   /// For an operator on a view, what made the view as it was.
   std::shared_ptr<Node> overwritten;
-  SmallVector<SavedTensor, 2> saved;
+  SmallVector<SavedTensor, 0> saved;
   /// A leaf's, and what `trait::HoldsOperand` asks for.
   SmallVector<Tensor, 0> kept;
   /// The reentrant checkpoint that it is part of, until it has run.

@@ -5,10 +5,8 @@
 // The constants are those of c10/core/AllocatorConfig.h.
 #include "Device/Allocator.h"
 
-#include "Support/Diagnostic.h"
 #include "Support/Units.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/ADT/bit.h>
 
 namespace willfit {
@@ -54,41 +52,6 @@ static Block *aboveLowestGap(Block *tail, int64_t size) {
   return found;
 }
 
-AllocatorOptions AllocatorOptions::parse(StringRef text) {
-  AllocatorOptions options;
-  for (StringRef item : llvm::split(text, ',')) {
-    StringRef key = item.split(':').first.trim();
-    StringRef value = item.split(':').second.trim();
-    auto number = [&](int64_t least) {
-      int32_t parsed = 0;
-      if (value.getAsInteger(10, parsed) || parsed < least)
-        fail(Diag::InvalidSetting, "`{}` must be an integer of at least {}, not `{}`", key, least,
-             value);
-      return int64_t{parsed};
-    };
-    if (key == "max_split_size_mb") {
-      options.maxSplitBytes = number(21) * MiB;
-    } else if (key == "max_non_split_rounding_mb") {
-      options.maxNonSplitRoundingBytes = number(20) * MiB;
-    } else if (key == "roundup_power2_divisions") {
-      options.powerOfTwoDivisions = number(1);
-      if (!llvm::has_single_bit(static_cast<uint64_t>(options.powerOfTwoDivisions)))
-        fail(Diag::InvalidSetting, "`{}` must be a power of two", key);
-    } else if (key == "expandable_segments") {
-      if (value != "True" && value != "False")
-        fail(Diag::InvalidSetting, "`{}` must be `True` or `False`, not `{}`", key, value);
-      options.hasExpandableSegments = value == "True";
-    } else if (!key.empty() && key != "garbage_collection_threshold" &&
-               !(key == "backend" && value == "native")) {
-      fail(Diag::InvalidSetting,
-           "`{}` is not an allocator option that willfit follows; it knows `max_split_size_mb`, "
-           "`max_non_split_rounding_mb`, `roundup_power2_divisions` and `expandable_segments`",
-           item.trim());
-    }
-  }
-  return options;
-}
-
 int64_t CachingAllocator::rounded(int64_t bytes) const {
   int64_t divisions = options.powerOfTwoDivisions;
   if (divisions > 1 && bytes > Granule * divisions)
@@ -97,7 +60,7 @@ int64_t CachingAllocator::rounded(int64_t bytes) const {
   return roundUp(bytes, Granule);
 }
 
-Block *CachingAllocator::newBlock(Block contents) {
+LLVM_ATTRIBUTE_ALWAYS_INLINE Block *CachingAllocator::newBlock(Block contents) {
   if (spare.empty())
     return &blocks.emplace_back(contents);
   Block *block = spare.back();
@@ -105,7 +68,7 @@ Block *CachingAllocator::newBlock(Block contents) {
   return &(*block = contents);
 }
 
-Block *CachingAllocator::split(Block &block, int64_t size) {
+LLVM_ATTRIBUTE_ALWAYS_INLINE Block *CachingAllocator::split(Block &block, int64_t size) {
   Block *upper =
       newBlock({block.address + size, block.size - size, block.isSmall, true, &block, block.next});
   if (block.next)
@@ -125,14 +88,16 @@ Block *CachingAllocator::use(Block &block) {
 }
 
 bool CachingAllocator::addReserved(int64_t bytes) {
-  if (bytes > capacity - reserved)
+  if (bytes > capacity - reserved) {
+    wasRefused = true;
     return false;
+  }
   reserved += bytes;
   peakReserved = std::max(peakReserved, reserved);
   return true;
 }
 
-Block *CachingAllocator::takeBestFit(int64_t size, bool isSmall) {
+LLVM_ATTRIBUTE_ALWAYS_INLINE Block *CachingAllocator::takeBestFit(int64_t size, bool isSmall) {
   FreeBlocks &pool = poolOf(isSmall);
   Block *block = pool.firstFrom(size);
   if (!block)
@@ -241,12 +206,8 @@ void CachingAllocator::releaseCached() {
   }
 }
 
-Block *CachingAllocator::allocate(int64_t bytes) {
-  int64_t size = rounded(bytes);
-  bool isSmall = size <= LargestSmallRequest;
-  Block *block = takeBestFit(size, isSmall);
-  if (!block)
-    block = reserve(size, isSmall);
+LLVM_ATTRIBUTE_NOINLINE Block *CachingAllocator::reserveOrRetry(int64_t size, bool isSmall) {
+  Block *block = reserve(size, isSmall);
   if (!block && !isSmall && options.maxSplitBytes != INT64_MAX && !options.hasExpandableSegments) {
     int64_t before = reserved;
     releaseOversize(size);
@@ -257,6 +218,15 @@ Block *CachingAllocator::allocate(int64_t bytes) {
     releaseCached();
     block = reserve(size, isSmall);
   }
+  return block;
+}
+
+Block *CachingAllocator::allocate(int64_t bytes) {
+  int64_t size = rounded(bytes);
+  bool isSmall = size <= LargestSmallRequest;
+  Block *block = takeBestFit(size, isSmall);
+  if (!block)
+    block = reserveOrRetry(size, isSmall);
   if (!block)
     return nullptr;
   int64_t rest = block->size - size;

@@ -1,22 +1,13 @@
 // PyTorch's CUDA caching allocator, for one stream.
 #pragma once
 
+#include "Device/AllocatorOptions.h"
 #include "Device/FreeBlocks.h"
 
 #include <deque>
 #include <functional>
 
 namespace willfit {
-
-struct AllocatorOptions {
-  int64_t maxSplitBytes = INT64_MAX;
-  int64_t maxNonSplitRoundingBytes = int64_t{20} << 20;
-  int64_t powerOfTwoDivisions = 0;
-  bool hasExpandableSegments = false;
-
-  /// Reads a `PYTORCH_ALLOC_CONF` string. Fails on a key or value that it cannot follow.
-  static AllocatorOptions parse(StringRef text);
-};
 
 class CachingAllocator {
 public:
@@ -38,12 +29,16 @@ public:
 
   int64_t peakAllocatedBytes() const { return peakAllocated; }
   int64_t peakReservedBytes() const { return peakReserved; }
+  /// Until then it does what it would with any larger capacity.
+  bool hasBeenRefused() const { return wasRefused; }
 
 private:
   FreeBlocks &poolOf(bool isSmall) { return pools[isSmall]; }
   int64_t rounded(int64_t bytes) const;
   Block *takeBestFit(int64_t size, bool isSmall);
   Block *reserve(int64_t size, bool isSmall);
+  /// Gives back what is cached, if the driver refuses.
+  Block *reserveOrRetry(int64_t size, bool isSmall);
   Block *grow(int64_t size, bool isSmall);
   Block *newBlock(Block contents);
   /// Cuts the block at `size`, and gives the upper part.
@@ -67,6 +62,7 @@ private:
   int64_t reserved = 0;
   int64_t peakAllocated = 0;
   int64_t peakReserved = 0;
+  bool wasRefused = false;
 };
 
 } // namespace willfit

@@ -1,4 +1,5 @@
 // Calls and attributes: what a name followed by `(` or `.` means for each kind of value.
+#include "Eval/Blocks/BlockCopier.h"
 #include "Eval/Evaluator.h"
 #include "Eval/StepRecorder.h"
 #include "Ops/Networks/Cache.h"
@@ -267,6 +268,8 @@ Object Evaluator::invokeMethod(const Frame &frame, const BoundMethod &method,
     if (arguments.size() >
         (method.name == "to" || method.name == "train" || method.name == "requires_grad_" ? 1 : 0))
       fail(Diag::UnknownArgument, "`{}` is given too many arguments", method.name);
+    if (layers.copier)
+      forEachLayer(*layer, [&](Instance &each) { layers.copier->noteUse(each); });
     configureLayer(*layer, method.name, arguments.empty() ? nullptr : &arguments.front().value,
                    settings.dtype.has_value(), step.get(), frame.function.isStep);
     return self;
@@ -413,6 +416,8 @@ void Evaluator::tieWeight(const Object &base, StringRef name, const Object &valu
   Instance *layer = base.instance();
   if (!layer || !layer->kind)
     base.reject("what has a weight assigned", "a built-in layer");
+  if (layers.copier)
+    layers.copier->noteUse(*layer);
   const Tensor &weight = value.tensor("a tied weight");
   Tensor present = layer->weight(name);
   if (present.is(weight))

@@ -1,6 +1,7 @@
 // Frames and control flow.
 #include "Eval/Evaluator.h"
 
+#include "Eval/Blocks/BlockCopier.h"
 #include "Eval/OptionalDim.h"
 #include "Eval/StepRecorder.h"
 #include "IR/Structure.h"
@@ -68,6 +69,7 @@ Object Evaluator::evaluate(const Function &declared) {
     reporter.report(Diag::LimitExceeded, function.range,
                     fmt::format("constants nest more than {} deep", limits::Nesting));
   Frame frame(function, nullptr);
+  size_t valuesBefore = builder.graph.values.size();
   Object value = valueOf(frame, function.body);
   entry->second = reporter.attempt(function.range, [&]() -> Object {
     if (function.kind == Function::Kind::Const)
@@ -76,6 +78,8 @@ Object Evaluator::evaluate(const Function &declared) {
           fail(Diag::TypeMismatch,
                "a `const` cannot hold a tensor; declare a `buffer` in the model");
       });
+    if (function.kind == Function::Kind::Const && layers.copier)
+      layers.copier->noteConstant(value, builder.graph.values.size() > valuesBefore);
     if (function.kind != Function::Kind::Dim)
       return value;
     int64_t fallback = isOptionalDim(function) ? 0 : value.size("a dim's default").pin();

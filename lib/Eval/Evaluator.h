@@ -62,6 +62,7 @@ public:
   Object provide(StringRef signature, std::function<Object(Arguments &)> body);
   /// Runs `body` under an autocast setting, and empties the weight cache if that was the outermost.
   void underAutocast(std::optional<DType> dtype, function_ref<void()> body);
+  bool isInAutocast() const { return autocastDepth > 0; }
 
 private:
   enum class Flow : uint8_t { Next, Break, Continue, Return };

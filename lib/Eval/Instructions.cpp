@@ -1,4 +1,5 @@
 // The instructions that have no regions, calls aside.
+#include "Eval/Blocks/BlockCopier.h"
 #include "Eval/Evaluator.h"
 #include "Eval/StepRecorder.h"
 #include "Ops/Networks/Cache.h"
@@ -132,13 +133,18 @@ Object Evaluator::declareCache(Instance &owner, const Site &site) {
   Site own = site;
   own.second.push_back(generation);
   Object &made = owner.made[own];
-  if (!made.shared<Cache>())
-    made = decoder ? decoder->makeCache() : std::make_shared<Cache>();
-  return made;
+  if (made.shared<Cache>())
+    return made;
+  std::shared_ptr<Cache> cache = decoder ? decoder->makeCache() : std::make_shared<Cache>();
+  if (decoder && layers.copier)
+    layers.copier->noteCache(cache);
+  return made = std::move(cache);
 }
 
 void Evaluator::mutate(const Object &collection, function_ref<void()> change) {
   Container *container = asCollection(collection);
+  if (container && layers.copier)
+    layers.copier->noteChange(*container);
   // Should the change fail, the collection is not what the user meant either.
   bool wasUncertain = container && std::exchange(container->isUncertain, true);
   change();
@@ -193,6 +199,9 @@ Object Evaluator::execute(Frame &frame, const Instruction &instruction,
       fail(Diag::DataDependent, "this comparison reads the contents of a tensor");
     if (const Container *searched = asCollection(operands[1]))
       StepBudget::spend(searched->items.size());
+    if (const Container *extended = asCollection(operands[0]);
+        extended && instruction.opcode == Opcode::Update && layers.copier)
+      layers.copier->noteChange(*extended);
     return charged(python::binaryOperator(instruction.text, operands[0], operands[1], builder,
                                           instruction.opcode == Opcode::Update));
   case Opcode::Attribute:

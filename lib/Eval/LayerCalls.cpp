@@ -4,8 +4,8 @@
 // That is how a second, independent mistake further down is found in the same run.
 #include "Eval/LayerTree.h"
 
+#include "Eval/Blocks/BlockCopier.h"
 #include "Eval/FusedCalls.h"
-#include "Eval/Survey.h"
 #include "Ops/Networks/Multimodal.h"
 #include "Ops/Networks/Packing.h"
 #include "Ops/Operators.h"
@@ -25,6 +25,8 @@ static bool hasInferredSize(const Instance &layer) {
 }
 
 void LayerTree::declare(Instance &layer) {
+  if (copier && !isFinishing)
+    copier->noteUse(layer);
   if (layer.isDeclared || layer.isBroken || (layer.kind && hasInferredSize(layer)))
     return;
   ensurePlaced(layer);
@@ -272,6 +274,7 @@ void LayerTree::checkRecursion(const Instance &layer, const Arguments &inputs, S
 Object LayerTree::applyModel(Instance &layer, Arguments &inputs, SourceRange range) {
   reporter.stack.back().inputs = &inputs;
   checkRecursion(layer, inputs, range);
+  bool isFirstCall = !layer.isDeclared;
   // Under a condition that cannot be decided, a model makes no real weights.
   layer.isDeclared |= reporter.speculation == 0 || layer.isSpeculative;
   for (auto [formal, value, at] : llvm::zip(layer.model->inputs, inputs.values, inputs.ranges)) {
@@ -288,8 +291,8 @@ Object LayerTree::applyModel(Instance &layer, Arguments &inputs, SourceRange ran
                     [&](Diagnostic &error) { error.note(type->range, "declared here"); });
     value = Unknown();
   }
-  if (survey)
-    return survey->call(layer, inputs, [&] { return runModel(layer, inputs); });
+  if (copier)
+    return copier->call(layer, inputs, isFirstCall, [&] { return runModel(layer, inputs); });
   return runModel(layer, inputs);
 }
 
@@ -302,6 +305,8 @@ static void collectValues(const Object &object, llvm::SmallVectorImpl<ValueId> &
 
 Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange range) {
   StepBudget::spend(steps::LayerCall);
+  if (copier)
+    copier->noteCall(layer);
   ensurePlaced(layer);
   layer.isUsed = true;
   if (layer.isBroken)
@@ -341,7 +346,7 @@ Object LayerTree::applyAt(Instance &layer, ArrayRef<Argument> given, SourceRange
       llvm::erase_if(weightChanges, [&](const auto &change) { return change.first == &layer; });
       if (settings.isCheckpointing() && output.is<Tensor>())
         trackEmbedding(layer, *output.get<Tensor>());
-      if (adaptation && !skipsAdapters && output.is<Tensor>() && adaptation->hasAdapter(layer))
+      if (!skipsAdapters && output.is<Tensor>() && hasAdapter(layer))
         addAdapter(layer, bound.input(), *output.get<Tensor>());
       return output;
     };

@@ -3,6 +3,7 @@
 // input.
 #include "Eval/LayerTree.h"
 
+#include "Eval/Blocks/BlockCopier.h"
 #include "Ops/Networks/Lazy.h"
 #include "Scenario/Formats.h"
 #include "Support/Limits.h"
@@ -91,7 +92,7 @@ void LayerTree::adoptArguments(Instance &layer) {
 }
 
 Instance &LayerTree::create(const Object &type, Arguments hyperparameters) {
-  if (instances.size() >= limits::Instances)
+  if (module.layers.size() > limits::Instances)
     fail(Diag::LimitExceeded, "a model may have {} layers at most", limits::Instances);
   Instance &layer = instances.emplace_back(*this, std::move(hyperparameters));
   if (type.is<const LayerKind *>())
@@ -403,6 +404,9 @@ void LayerTree::writeLayer(const Instance &layer, bool isUnused) {
 }
 
 void LayerTree::finish(bool warnsOfUnused) {
+  isFinishing = true;
+  if (copier)
+    copier->endCalls();
   auto isInsideUnused = [](const Instance &layer) {
     for (const Instance *outer = layer.parent; outer; outer = outer->parent)
       if (outer->isNeverCalled)
@@ -410,7 +414,7 @@ void LayerTree::finish(bool warnsOfUnused) {
     return false;
   };
   auto isKept = [](const Instance &layer) {
-    return !layer.isSpeculative && !layer.isBroken && !layer.isDetached;
+    return !layer.isSpeculative && !layer.isBroken && !layer.isDetached && !layer.isCopied;
   };
   auto isInPattern = [](const Instance &layer) {
     const Instance *top = &layer;
@@ -452,6 +456,8 @@ void LayerTree::finish(bool warnsOfUnused) {
   for (const Instance &layer : instances)
     if (layer.isDetached)
       writeLayer(layer, false);
+  if (copier)
+    copier->finish();
 }
 
 } // namespace willfit

@@ -7,8 +7,8 @@
 
 namespace willfit {
 
+class BlockCopier;
 class FusedCalls;
-class Survey;
 
 class LayerTree : public LayerHost {
 public:
@@ -22,8 +22,8 @@ public:
   std::vector<bool> upcast;
   /// Null if neither `lora` nor `quantize` is set, and in the run that they are planned from.
   const Adaptation *adaptation = nullptr;
-  /// Null unless this run is one.
-  Survey *survey = nullptr;
+  /// Null if every block is evaluated.
+  BlockCopier *copier = nullptr;
   /// The layer table describes one call of the root, so those of the others are left out of it.
   bool isUnlisted = false;
   /// As peft's `disable_adapter`, and TRL's `disable_dropout`.
@@ -54,6 +54,9 @@ public:
   WeightId idOf(const Tensor &tensor) const { return weightIds.lookup(tensor.operator->()); }
   /// `requires_grad_` on a weight. What the scenario has frozen stays so.
   void setTrainable(const Tensor &weight, bool isWanted);
+  bool hasAdapter(const Instance &layer) const {
+    return adaptation && adaptation->hasAdapter(layer);
+  }
   const std::deque<Instance> &all() const { return instances; }
 
   // LayerCalls.cpp
@@ -112,6 +115,7 @@ private:
   Instance *root = nullptr;
   /// Only the first layer to read channels can be reading the raw image.
   bool sawImageLayer = false;
+  bool isFinishing = false;
 };
 
 /// The layer and all that are in it, each once.

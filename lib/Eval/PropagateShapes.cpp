@@ -1,10 +1,10 @@
 #include "Eval/PropagateShapes.h"
 
+#include "Eval/Blocks/BlockCopier.h"
 #include "Eval/CallSettings.h"
 #include "Eval/Generation.h"
 #include "Eval/Loss.h"
 #include "Eval/StepRecorder.h"
-#include "Eval/Survey.h"
 #include "Eval/TrainerPasses.h"
 #include "IR/Structure.h"
 #include "Scenario/Selectors.h"
@@ -152,6 +152,7 @@ struct Hindsight {
   /// These select among layers, which are all known only at the end.
   std::shared_ptr<Adaptation> adaptation;
   std::shared_ptr<Fusion> fusion;
+  BlockDigests digests;
   std::vector<bool> frozen;
   std::vector<bool> upcast;
 };
@@ -159,12 +160,12 @@ struct Hindsight {
 class Specializer {
 public:
   Specializer(const Program &program, const Settings &settings, SizeContext &sizes,
-              Observer *observer)
-      : program(program), settings(settings), sizes(sizes), observer(observer) {}
+              Observer *observer, Blocks blocks)
+      : program(program), settings(settings), sizes(sizes), observer(observer),
+        blocks(settings.runsStep ? Blocks::Evaluated : blocks) {}
 
   std::unique_ptr<Specialization> specialize() {
-    if (!settings.quantize || settings.lora || fuses() || !quantizeBySurvey())
-      runAndAdapt();
+    runAndAdapt();
     if (run->isWhole && settings.isTraining() && !run->diagnostics.hasErrors()) {
       known.frozen = selectWeights(run->module, settings.freeze, run->diagnostics);
       known.upcast = selectWeights(run->module, settings.upcast, run->diagnostics);
@@ -189,31 +190,51 @@ private:
   bool fuses() const { return settings.kernels && settings.isTraining(); }
 
   void runAndAdapt() {
-    known = {};
     runUntilBounded();
     if (run->isWhole && (settings.lora || settings.quantize))
       known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
     if (run->isWhole && fuses())
       known.fusion = std::make_shared<Fusion>(run->module, *run->root->model->file, settings);
+    if (known.adaptation)
+      known.adaptation->addTo(known.digests);
+    if (known.fusion)
+      known.fusion->addTo(known.digests);
     if (known.adaptation || known.fusion)
       runAgainIfSound();
   }
 
-  /// The same in little more than half the time. False if the survey was wrong, or on any error.
-  bool quantizeBySurvey() {
-    auto isSound = [&] { return run->isWhole && !run->diagnostics.hasErrors(); };
-    if (Survey survey; runOnce(&survey) && isSound())
-      survey.fillIn(run->module);
-    else
-      return false;
-    known.adaptation = std::make_shared<Adaptation>(run->module, settings, run->diagnostics);
-    size_t surveyed = outline(run->module);
-    runAgainIfSound();
-    return isSound() && outline(run->module) == surveyed;
+  /// What is planned from a run needs every block of it.
+  bool maySample() const {
+    bool isPlanning =
+        (settings.lora || settings.quantize || fuses()) && !known.adaptation && !known.fusion;
+    return blocks == Blocks::Sampled && !isPlanning && settings.freeze.empty() &&
+           settings.upcast.empty();
   }
 
-  /// False if a limit ended it early.
-  bool runOnce(Survey *survey = nullptr) {
+  /// False if a limit ended it early. An error is left to a run without copies, since they can
+  /// cause one.
+  bool runOnce() {
+    prepareRun();
+    std::optional<BlockCopier> copier;
+    Evaluator &evaluator = run->evaluator;
+    if (blocks != Blocks::Evaluated)
+      evaluator.layers.copier = &copier.emplace(evaluator, known.digests, maySample());
+    bool hasEnded = evaluator.withinLimits([&] { runScenario(*run, program, settings); });
+    evaluator.builder.isMuted = true;
+    evaluator.layers.copier = nullptr;
+    run->isWhole &= hasEnded;
+    if (!copier || !copier->hasCopies())
+      return hasEnded;
+    run->hasCopies = true;
+    run->copiedParts = std::move(copier->copiedParts);
+    if (run->isWhole && !run->diagnostics.hasErrors())
+      return true;
+    copier.reset();
+    blocks = Blocks::Evaluated;
+    return runOnce();
+  }
+
+  void prepareRun() {
     run.reset();
     run = std::make_unique<Specialization>(program, settings, sizes, observer);
     Evaluator &evaluator = run->evaluator;
@@ -224,13 +245,8 @@ private:
     if (known.fusion)
       evaluator.layers.fused =
           &run->fused.emplace(evaluator.builder, *known.fusion, known.adaptation.get(), settings);
-    evaluator.layers.survey = survey;
     evaluator.layers.frozen = known.frozen;
     evaluator.layers.upcast = known.upcast;
-    bool hasEnded = evaluator.withinLimits([&] { runScenario(*run, program, settings); });
-    evaluator.builder.isMuted = true;
-    run->isWhole &= hasEnded;
-    return hasEnded;
   }
 
   /// A bound can rest on a size that another bound has yet to tighten.
@@ -264,6 +280,7 @@ private:
   const Settings &settings;
   SizeContext &sizes;
   Observer *observer;
+  Blocks blocks;
   Hindsight known;
   std::unique_ptr<Specialization> run;
 };
@@ -271,8 +288,9 @@ private:
 } // namespace
 
 std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
-                                                SizeContext &sizes, Observer *observer) {
-  return Specializer(program, settings, sizes, observer).specialize();
+                                                SizeContext &sizes, Observer *observer,
+                                                Blocks blocks) {
+  return Specializer(program, settings, sizes, observer, blocks).specialize();
 }
 
 void checkAlone(const Program &program, const Function &function,

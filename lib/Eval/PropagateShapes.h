@@ -1,6 +1,7 @@
 // Specialises the generic IR for one scenario, giving every tensor its dtype, shape and strides.
 #pragma once
 
+#include "Eval/Blocks/Blocks.h"
 #include "Eval/Evaluator.h"
 #include "Eval/FusedCalls.h"
 #include "Frontend/Workspace.h"
@@ -35,6 +36,10 @@ struct Specialization {
   std::optional<FusedCalls> fused;
   Instance *root = nullptr;
   std::vector<AppliedLoss> losses;
+  /// Each part of a block, and the same part of a copy of it, which has no instance. An inner
+  /// block's come first.
+  std::vector<std::pair<LayerId, LayerId>> copiedParts;
+  bool hasCopies = false;
   /// It reached the end with nothing unknown, which an earlier pass's error can prevent.
   bool isWhole = false;
 };
@@ -42,7 +47,8 @@ struct Specialization {
 /// The result's own `diagnostics` say whether it is complete. `settings` must outlive it. The model
 /// is evaluated once, and again for each thing that `Hindsight` lists and the scenario has.
 std::unique_ptr<Specialization> propagateShapes(const Program &program, const Settings &settings,
-                                                SizeContext &sizes, Observer *observer);
+                                                SizeContext &sizes, Observer *observer,
+                                                Blocks blocks = Blocks::Copied);
 
 /// Checks a model or a constant that no scenario reaches, as far as its declaration allows, and
 /// adds the models that it runs to `visited`.

@@ -259,6 +259,10 @@ std::string preamble(const Analysis &analysis, const Needs &needs, StringRef cod
 } // namespace
 
 std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis &analysis) {
+  // Each layer is written from its instance.
+  if (Diagnostics repeats; analysis.specialization->hasCopies)
+    return exportToPyTorch(workspace, *analyze(workspace.program, analysis.settings, repeats,
+                                               nullptr, Blocks::Evaluated));
   try {
     const Settings &settings = analysis.settings;
     if (settings.lora || settings.quantize || settings.parallel || settings.mode >= Mode::Generate)
@@ -295,6 +299,12 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
                         "`export` writes a step as it stands; in place of `dtype` or `autocast`, "
                         "write `.to(bf16)` or `with autocast(bf16)` in it",
                     .range = settings.range};
+    for (auto [name, isSet] : {std::pair("offload", settings.offload.has_value()),
+                               std::pair("optimized", !settings.optimized.empty())})
+      if (isSet && settings.isTraining())
+        workspace.diagnostics.report(
+            Diag::NoEffect, settings.range,
+            fmt::format("`{}` has no effect on what `export` writes", name));
     Needs needs;
     Classes classes = writeClasses(workspace, *analysis.specialization, needs);
     std::string scenario = ScenarioWriter(analysis, classes, needs).write();

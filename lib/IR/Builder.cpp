@@ -6,13 +6,6 @@
 
 namespace willfit {
 
-Tensor &Tensor::operator=(Tensor other) noexcept {
-  std::swap(state, other.state);
-  // A parameter would otherwise keep the old value until the caller's whole expression ends.
-  Tensor previous = std::move(other);
-  return *this;
-}
-
 int Tensor::axis(int64_t index) const {
   int64_t count = std::max(rank(), 1);
   if (index < -count || index >= count)
@@ -26,12 +19,6 @@ Size Tensor::size(int64_t index) const {
     fail(Diag::RankMismatch, "the scalar {} has no axes", str());
   return shape()[axis(index)];
 }
-
-bool Tensor::requiresGrad() const {
-  return state && (state->requiresGrad || (state->base && state->base->requiresGrad));
-}
-
-bool Tensor::isTracked() const { return requiresGrad() && builder().modes.gradEnabled; }
 
 std::string Tensor::str() const { return "`" + type().str() + "`"; }
 
@@ -100,17 +87,9 @@ Tensor Kernel::overwrite() {
 }
 
 /// Operations are many and large, so their list grows in long strides. Room costs nothing unused.
-/// It keeps room for the release of each handle, since a destructor must not run out of memory.
-void Builder::makeRoom() {
-  size_t needed = graph.operations.size() + handleCount + 2;
-  if (needed > graph.operations.capacity())
-    graph.operations.reserve(
-        std::max<size_t>((needed < limits::Operators / 4 ? 4 : 2) * needed, 2048));
-}
-
-void Builder::append(Operation &&operation) {
-  makeRoom();
-  graph.operations.push_back(std::move(operation));
+void Builder::grow(size_t needed) {
+  graph.operations.reserve(
+      std::max<size_t>((needed < limits::Operators / 4 ? 4 : 2) * needed, 2048));
 }
 
 Builder::~Builder() {
@@ -136,12 +115,11 @@ CheckedType Builder::intern(const TensorType &type) {
 
 /// Adds a result to the operation. `storage` is used only if the operation allocates.
 Tensor Builder::define(Operation &operation, ArrayRef<Tensor> operands, const TensorType *type,
-                       Storage storage) {
-  makeRoom();
+                       const Storage &storage) {
   StorageId id;
   if (operation.effect == Effect::Allocate) {
-    storage.firstValue = ValueId(graph.values.size());
     id = graph.storages.add(storage);
+    graph.storages[id].firstValue = ValueId(graph.values.size());
     storageUsers.add(0);
   } else {
     id = graph.values[operands[0]->value].storage;
@@ -197,6 +175,7 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
   bool isRecorded = recorder && modes.gradEnabled && !types.empty();
   if (isRecorded)
     recorder->beforeKernel(operation, kernel.operands, types[0].dtype);
+  makeRoom(types.size());
   SmallVector<Tensor, 3> results;
   for (auto [type, whole] : interned) {
     Size bytes = results.empty() ? kernel.firstStorageBytes.value_or(whole) : whole;
@@ -211,7 +190,7 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
     results.push_back(std::move(result));
   }
   if (!isMuted && !isOmitted)
-    append(std::move(operation));
+    graph.operations.push_back(std::move(operation));
   if (isRecorded)
     recorder->afterKernel(graph.operations.back(), results);
   return results;
@@ -219,7 +198,8 @@ SmallVector<Tensor, 3> Builder::emit(const Kernel &kernel, Effect effect,
 
 SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &from,
                                        ArrayRef<Tensor> operands) {
-  Operation operation = original;
+  makeRoom(original.results.size());
+  Operation &operation = graph.operations.emplace_back(original);
   operation.kernel = at.kernel;
   operation.results.clear();
   for (auto [id, operand] : llvm::zip(operation.operands, operands))
@@ -227,11 +207,11 @@ SmallVector<Tensor, 3> Builder::replay(const Operation &original, const Graph &f
   SmallVector<Tensor, 3> results;
   for (ValueId result : original.results)
     results.push_back(define(operation, operands, &from.typeOf(result), from.storageOf(result)));
-  append(std::move(operation));
   return results;
 }
 
 Tensor Builder::resident(Role kind, StringRef name, const TensorType &type, bool requiresGrad) {
+  makeRoom();
   Operation unlisted{.effect = Effect::Allocate};
   Tensor tensor =
       define(unlisted, {}, intern(type).type, {type.bytes(), kind, {}, at.range, at.call, name});
@@ -242,23 +222,26 @@ Tensor Builder::resident(Role kind, StringRef name, const TensorType &type, bool
 }
 
 void Builder::mark(Effect effect, StringRef name) {
-  if (!isMuted)
-    append({.effect = effect,
-            .call = at.call,
-            .range = at.range,
-            .info = {module.strings.save(name)}});
+  if (isMuted)
+    return;
+  makeRoom();
+  graph.operations.push_back(
+      {.effect = effect, .call = at.call, .range = at.range, .info = {module.strings.save(name)}});
 }
 
 void Builder::release(TensorState *state) {
   --handleCount;
   --storageUsers[graph.values[state->value].storage];
-  if (!isMuted && !state->isOmitted)
-    graph.operations.push_back({.effect = Effect::Release,
-                                .kernel = at.kernel,
-                                .call = at.call,
-                                .range = at.range,
-                                .info = {"release"},
-                                .operands = {state->value}});
+  if (!isMuted && !state->isOmitted) {
+    // Half of all operations are these, so it is made in its place.
+    Operation &release = graph.operations.emplace_back();
+    release.effect = Effect::Release;
+    release.kernel = at.kernel;
+    release.call = at.call;
+    release.range = at.range;
+    release.info.name = "release";
+    release.operands.push_back(state->value);
+  }
   std::destroy_at(state);
   states.Deallocate(state);
 }

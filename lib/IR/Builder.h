@@ -24,7 +24,12 @@ public:
   Tensor() = default;
   inline Tensor(const Tensor &other);
   Tensor(Tensor &&other) noexcept : state(std::exchange(other.state, nullptr)) {}
-  Tensor &operator=(Tensor other) noexcept;
+  Tensor &operator=(Tensor other) noexcept {
+    std::swap(state, other.state);
+    // A parameter would otherwise keep the old value until the caller's whole expression ends.
+    Tensor previous = std::move(other);
+    return *this;
+  }
   inline ~Tensor();
 
   explicit operator bool() const { return state != nullptr; }
@@ -41,15 +46,16 @@ public:
   /// Resolves a negative axis, and fails if there is no such axis.
   int axis(int64_t index) const;
   Size size(int64_t index) const;
-  bool requiresGrad() const;
+  inline bool requiresGrad() const;
   /// Whether autograd would record an operation on it now.
-  bool isTracked() const;
+  inline bool isTracked() const;
   inline const Kernels &kernels() const;
   /// For messages: its type in backticks.
   std::string str() const;
 
 private:
   friend class Builder;
+  friend class Repeater;
   explicit Tensor(TensorState *state) : state(state) {}
 
   TensorState *state = nullptr;
@@ -210,16 +216,23 @@ public:
 
 private:
   friend class Kernel;
+  friend class Repeater;
   friend class Tensor;
 
   SmallVector<Tensor, 3> emit(const Kernel &kernel, Effect effect, ArrayRef<TensorType> types);
 
   Tensor define(Operation &operation, ArrayRef<Tensor> operands, const TensorType *type,
-                Storage storage);
+                const Storage &storage);
   CheckedType intern(const TensorType &type);
   void release(TensorState *state);
-  void makeRoom();
-  void append(Operation &&operation);
+  /// There is always room for the release of each handle, since a destructor must not run out of
+  /// memory.
+  void makeRoom(size_t operations = 0) {
+    if (size_t needed = graph.operations.size() + operations + handleCount + 2;
+        needed > graph.operations.capacity())
+      grow(needed);
+  }
+  void grow(size_t needed);
 
   llvm::RecyclingAllocator<llvm::BumpPtrAllocator, TensorState> states;
   IdVector<StorageId, uint32_t> storageUsers;
@@ -239,6 +252,12 @@ Tensor::~Tensor() {
 }
 
 Builder &Tensor::builder() const { return *state->builder; }
+
+bool Tensor::requiresGrad() const {
+  return state && (state->requiresGrad || (state->base && state->base->requiresGrad));
+}
+
+bool Tensor::isTracked() const { return requiresGrad() && builder().modes.gradEnabled; }
 
 const Kernels &Tensor::kernels() const { return builder().kernels; }
 

@@ -7,12 +7,11 @@
 
 #include "IR/OpInfo.h"
 #include "IR/TensorType.h"
-#include "Support/Id.h"
+#include "IR/ValueList.h"
 #include "Support/Source.h"
 
 namespace willfit {
 
-using ValueId = Id<struct Value>;
 using StorageId = Id<struct Storage>;
 using LayerId = Id<struct Layer>;
 using CallId = Id<struct Call>;
@@ -147,8 +146,8 @@ struct Operation {
   SourceRange range;
   OpInfo info = {};
   /// An absent optional operand is an invalid id.
-  SmallVector<ValueId, 3> operands = {};
-  SmallVector<ValueId, 1> results = {};
+  ValueList<4> operands = {};
+  ValueList<2> results = {};
   ArrayRef<Size> attributes = {};
 
   /// What the kernel allocates and frees again, beyond its results, where that is known.

@@ -84,6 +84,14 @@ struct CompiledSpan {
   bool isEnabled = true;
 };
 
+/// Blocks that are alike, and how many more like them were left out of the module.
+struct Sample {
+  static constexpr size_t Count = 3;
+
+  std::array<LayerId, Count> blocks;
+  int64_t others = 0;
+};
+
 struct CheckedType {
   const TensorType *type = nullptr;
   Size bytes;
@@ -127,6 +135,10 @@ struct Module {
   /// Each is before the operation of that index.
   std::vector<std::pair<size_t, SourceRange>> graphBreaks;
   bool hasQuantizedWeights = false;
+  /// Once tensors have been split: what any number of GPUs must divide, for none to need a copy.
+  int64_t splitParts = 0;
+  /// Empty unless it is for an estimate.
+  std::vector<Sample> samples;
   /// Why a real run could pass any ceiling. Each is a clause, and stops the verdict `fits`.
   std::vector<std::string> doubts;
   /// What a reader of the figures should know about how they were reached.

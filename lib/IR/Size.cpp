@@ -157,7 +157,7 @@ Size SizeContext::intern(Terms terms) {
   if (terms.empty() || terms.front().atoms.empty())
     return terms.empty() ? 0 : terms.front().coefficient;
   std::vector<int64_t> key;
-  Polynomial polynomial{this, {}, 0, 0};
+  Polynomial polynomial{this, {}, 0, 0, polynomials.size()};
   int64_t value = 0;
   for (const Term &term : terms) {
     key.insert(key.end(), {term.coefficient, static_cast<int64_t>(term.atoms.size())});
@@ -278,8 +278,12 @@ bool SizeContext::guard(Operation relation, Size a, Size b, bool holds) {
 }
 
 int64_t SizeContext::Valuation::evaluate(const Polynomial &polynomial) {
+  auto remember = [&](int64_t value) {
+    recent[polynomial.index % recent.size()] = {&polynomial, value};
+    return value;
+  };
   if (auto found = known.find(&polynomial); found != known.end())
-    return found->second;
+    return remember(found->second);
   int64_t sum = 0;
   for (const Term &term : polynomial.terms) {
     int64_t part = term.coefficient;
@@ -291,7 +295,7 @@ int64_t SizeContext::Valuation::evaluate(const Polynomial &polynomial) {
     }
     sum = checkedAdd(sum, part);
   }
-  return known[&polynomial] = sum;
+  return remember(known[&polynomial] = sum);
 }
 
 bool SizeContext::Valuation::satisfiesGuards() {

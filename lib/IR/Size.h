@@ -51,7 +51,13 @@ private:
   const Polynomial *polynomial = nullptr;
 };
 
-inline Size operator+(Size a, Size b) { return Size::add(a, b); }
+inline Size operator+(Size a, Size b) {
+  int64_t value = 0;
+  if (a.isConstant() && b.isConstant() && !__builtin_add_overflow(a.value(), b.value(), &value) &&
+      value != INT64_MIN)
+    return value;
+  return Size::add(a, b);
+}
 inline Size operator*(Size a, Size b) {
   int64_t value = 0;
   if (a.isConstant() && b.isConstant() && !__builtin_mul_overflow(a.value(), b.value(), &value) &&

@@ -25,6 +25,8 @@ struct Polynomial {
   uint64_t symbols;
   /// Its factors, counting those inside divisions.
   size_t weight;
+  /// How many were made before it.
+  size_t index;
 };
 
 struct Symbol {
@@ -57,9 +59,13 @@ public:
         : context(context), values(std::move(values)),
           isPresent(this->values == context.presentValues()) {}
     int64_t operator()(Size size) {
-      return isPresent || size.isConstant() ? size.value() : evaluate(*size.polynomial);
+      if (isPresent || size.isConstant())
+        return size.value();
+      auto &[polynomial, value] = recent[size.polynomial->index % recent.size()];
+      return polynomial == size.polynomial ? value : evaluate(*size.polynomial);
     }
     bool satisfiesGuards();
+    bool isOfPresentValues() const { return isPresent; }
 
   private:
     int64_t evaluate(const Polynomial &polynomial);
@@ -68,6 +74,8 @@ public:
     std::vector<int64_t> values;
     bool isPresent;
     llvm::DenseMap<const Polynomial *, int64_t> known;
+    /// By their indices. A replay asks for a few of them again and again.
+    std::array<std::pair<const Polynomial *, int64_t>, 128> recent{};
   };
 
   /// The symbol at whose present value alone `a` equals `b`, if there is one.

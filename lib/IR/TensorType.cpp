@@ -4,6 +4,8 @@
 
 #include "Support/Text.h"
 
+#include <llvm/ADT/Sequence.h>
+
 #include <numeric>
 
 namespace willfit {
@@ -19,7 +21,10 @@ static AxisOrder axisOrder(size_t rank, MemoryFormat format) {
   return order;
 }
 
-static Shape stridesInOrder(ArrayRef<Size> shape, ArrayRef<int> order) {
+/// The usual order, which needs no list.
+static auto lastAxisFirst(size_t rank) { return llvm::reverse(llvm::seq(static_cast<int>(rank))); }
+
+static Shape stridesInOrder(ArrayRef<Size> shape, const auto &order) {
   Shape strides(shape.size());
   Size step = 1;
   for (int axis : order) {
@@ -29,7 +34,7 @@ static Shape stridesInOrder(ArrayRef<Size> shape, ArrayRef<int> order) {
   return strides;
 }
 
-static bool isPackedInOrder(const TensorType &type, ArrayRef<int> order) {
+static bool isPackedInOrder(const TensorType &type, const auto &order) {
   Size step = 1;
   for (int axis : order) {
     if (!type.strides[axis].identical(step) && type.shape[axis] != 1 && type.strides[axis] != step)
@@ -43,9 +48,9 @@ static bool hasChannelsLastForm(size_t rank) { return rank == 4 || rank == 5; }
 
 TensorType::TensorType(DType dtype, ArrayRef<Size> shape, MemoryFormat format)
     : dtype(dtype), shape(shape),
-      strides(stridesInOrder(shape, axisOrder(shape.size(), hasChannelsLastForm(shape.size())
-                                                                ? format
-                                                                : MemoryFormat::Contiguous))) {}
+      strides(format == MemoryFormat::ChannelsLast && hasChannelsLastForm(shape.size())
+                  ? stridesInOrder(shape, axisOrder(shape.size(), format))
+                  : stridesInOrder(shape, lastAxisFirst(shape.size()))) {}
 
 Size TensorType::bytes() const {
   int bits = info(dtype).bits;
@@ -62,9 +67,10 @@ bool TensorType::identical(const TensorType &other) const {
 }
 
 bool TensorType::isContiguous(MemoryFormat format) const {
-  if (format == MemoryFormat::ChannelsLast && !hasChannelsLastForm(shape.size()))
-    return false;
-  return isPackedInOrder(*this, axisOrder(shape.size(), format));
+  if (format == MemoryFormat::Contiguous)
+    return isPackedInOrder(*this, lastAxisFirst(shape.size()));
+  return hasChannelsLastForm(shape.size()) &&
+         isPackedInOrder(*this, axisOrder(shape.size(), format));
 }
 
 bool TensorType::isDense() const {

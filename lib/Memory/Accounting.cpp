@@ -13,17 +13,28 @@ static int64_t addBytes(int64_t total, int64_t bytes, SourceRange range) {
 }
 
 static std::vector<StorageId> liveAfter(const Graph &graph, ArrayRef<MemoryEvent> events) {
-  std::vector<bool> isLive(graph.storages.size());
+  std::vector<char> isLive(graph.storages.size());
   for (ValueId resident : graph.residents)
-    isLive[graph.values[resident].storage.index] = true;
+    isLive[graph.values[resident].storage.index] = 1;
   for (const MemoryEvent &event : events)
     if (event.kind != Kind::Mark && !event.isScratch)
-      isLive[event.storage.index] = event.kind == Kind::Allocate;
+      isLive[event.storage.index] = static_cast<char>(event.kind == Kind::Allocate);
   std::vector<StorageId> live;
   for (size_t index = 0; index < isLive.size(); ++index)
     if (isLive[index])
       live.emplace_back(index);
   return live;
+}
+
+/// The storages lie far apart, so each is looked up once.
+static void sortLargestFirst(const Graph &graph, std::vector<StorageId> &ids) {
+  std::vector<std::pair<int64_t, uint32_t>> keys;
+  keys.reserve(ids.size());
+  for (StorageId id : ids)
+    keys.emplace_back(-graph.storages[id].bytes.value(), id.index);
+  std::ranges::sort(keys);
+  for (auto [id, key] : llvm::zip(ids, keys))
+    id = StorageId(key.second);
 }
 
 int64_t MemoryAccount::peakIn(StringRef phase) const {
@@ -105,9 +116,7 @@ MemoryAccount accountMemory(const Graph &graph, ArrayRef<MemoryEvent> events) {
   account.liveAfterForward =
       liveAfter(graph, events.take_front(eventsOfForward.value_or(events.size())));
   account.liveAtPeak = liveAfter(graph, events.take_front(eventsToPeak));
-  llvm::stable_sort(account.liveAtPeak, [&](StorageId a, StorageId b) {
-    return graph.storages[a].bytes.value() > graph.storages[b].bytes.value();
-  });
+  sortLargestFirst(graph, account.liveAtPeak);
   return account;
 }
 

@@ -8,19 +8,24 @@ static constexpr uint32_t Never = UINT32_MAX;
 static IdVector<StorageId, uint32_t> findDeaths(const Graph &graph, Lifetimes lifetimes) {
   IdVector<StorageId, uint32_t> deaths(graph.storages.size(), Never);
   IdVector<StorageId, int64_t> values(graph.storages.size(), 0);
-  for (auto [index, operation] : llvm::enumerate(graph.operations)) {
+  uint32_t index = 0;
+  for (const Operation &operation : graph.operations) {
     bool isRelease = operation.effect == Effect::Release;
     for (ValueId result : operation.results) {
-      values[graph.values[result].storage] += operation.effect != Effect::Overwrite;
-      deaths[graph.values[result].storage] = static_cast<uint32_t>(index);
+      StorageId storage = graph.values[result].storage;
+      values[storage] += operation.effect != Effect::Overwrite;
+      deaths[storage] = index;
     }
-    for (ValueId operand : operation.operands) {
-      if (!operand)
-        continue;
-      values[graph.values[operand].storage] -= isRelease;
-      if (isRelease != lifetimes.freesAtLastUse)
-        deaths[graph.values[operand].storage] = static_cast<uint32_t>(index);
-    }
+    if (isRelease || lifetimes.freesAtLastUse)
+      for (ValueId operand : operation.operands) {
+        if (!operand)
+          continue;
+        StorageId storage = graph.values[operand].storage;
+        values[storage] -= isRelease;
+        if (isRelease != lifetimes.freesAtLastUse)
+          deaths[storage] = index;
+      }
+    ++index;
   }
   for (auto [death, remaining] : llvm::zip(deaths, values))
     if (remaining > 0)
@@ -35,10 +40,10 @@ static void repeatLoneStep(const Graph &graph, ArrayRef<size_t> steps,
                            std::vector<MemoryEvent> &events) {
   if (steps.size() != 1)
     return;
-  std::vector<bool> isFreed(graph.storages.size());
+  std::vector<char> isFreed(graph.storages.size());
   for (const MemoryEvent &event : events)
     if (event.kind == MemoryEvent::Kind::Free)
-      isFreed[event.storage.index] = true;
+      isFreed[event.storage.index] = 1;
   size_t end = events.size();
   events.reserve(2 * end);
   for (size_t index = steps.front(); index < end; ++index)
@@ -55,7 +60,12 @@ std::vector<MemoryEvent> computeLiveness(const Graph &graph, Lifetimes lifetimes
   std::vector<MemoryEvent> events;
   events.reserve(4 * graph.storages.size());
   SmallVector<size_t, 2> steps;
-  for (uint32_t index = 0; index < graph.operations.size(); ++index) {
+  const size_t count = graph.operations.size();
+  std::vector<char> endsAny(count);
+  for (uint32_t death : deaths)
+    if (death != Never)
+      endsAny[death] = 1;
+  for (uint32_t index = 0; index < count; ++index) {
     const Operation &operation = graph.operations[index];
     if (operation.phase() == phase::Step)
       steps.push_back(events.size());
@@ -70,6 +80,8 @@ std::vector<MemoryEvent> computeLiveness(const Graph &graph, Lifetimes lifetimes
         operation.workspace || operation.library != Library::None ||
         operation.info.is(OpClass::Reduction))
       events.push_back({MemoryEvent::Kind::Mark, false, index});
+    if (!endsAny[index])
+      continue;
     for (ArrayRef<ValueId> values : {ArrayRef(operation.operands), ArrayRef(operation.results)})
       for (ValueId value : values) {
         StorageId storage = value ? graph.values[value].storage : StorageId();

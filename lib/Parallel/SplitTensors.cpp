@@ -26,6 +26,8 @@
 
 #include <llvm/ADT/IntEqClasses.h>
 
+#include <numeric>
+
 namespace willfit {
 namespace {
 
@@ -377,13 +379,18 @@ private:
   }
 
   void requireDivisible() {
+    auto dividedIn = [&](unsigned id) {
+      return classes.findLeader(id) == id && isSplit(id) ? ArrayRef(regions[id].divided)
+                                                         : ArrayRef<Divided>();
+    };
+    for (unsigned id = 1; id < regions.size(); ++id)
+      for (const Divided &each : dividedIn(id))
+        module.splitParts = std::gcd(module.splitParts, each.count);
     const Divided *copied = nullptr;
     // One layer's line stands for all its repeats, and heads say more than features.
     for (StringRef what : {"heads", "features"})
       for (unsigned id = 1; id < regions.size(); ++id)
-        for (const Divided &each : classes.findLeader(id) == id && isSplit(id)
-                                       ? ArrayRef(regions[id].divided)
-                                       : ArrayRef<Divided>()) {
+        for (const Divided &each : dividedIn(id)) {
           if (each.what != what || each.count % parallel.tensor == 0)
             continue;
           if (canCopy(each, regions[id])) {

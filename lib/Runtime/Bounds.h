@@ -2,7 +2,7 @@
 // meaning and source of each constant.
 #pragma once
 
-#include "Device/Allocator.h"
+#include "Device/AllocatorOptions.h"
 #include "IR/Target.h"
 #include "Memory/Accounting.h"
 #include "Runtime/Compile/CompileOptions.h"

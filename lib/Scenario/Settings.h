@@ -1,7 +1,7 @@
 // The resolved values of a scenario's settings. SettingTable.cpp has the row of each.
 #pragma once
 
-#include "Device/Allocator.h"
+#include "Device/AllocatorOptions.h"
 #include "Device/Catalog.h"
 #include "IR/DType.h"
 #include "IR/Program.h"

@@ -43,6 +43,8 @@ public:
     for (const Instance &layer : analysis.specialization->evaluator.layers.all())
       if (subject.model ? layer.model == subject.model : isMadeHere(layer))
         isChosen[layer.id] = true;
+    for (auto [part, copy] : analysis.specialization->copiedParts)
+      isChosen[copy] = isChosen[copy] || isChosen[part];
   }
 
   void describe(std::vector<std::string> &lines) const {

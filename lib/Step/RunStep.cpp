@@ -261,9 +261,14 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
       (!stage.isLast() && backwardPasses > 1 && settings.accumulate <= stage.count - stage.index);
   // A backward pass is about thrice the forward one. Growing would copy it all.
   size_t passes = (isFirstUnlikeRest ? 2 : 1) * backwardPasses;
-  result.graph.operations.reserve(5 * passes * module.forward.operations.size() / stage.count);
-  result.graph.storages.reserve(3 * passes * module.forward.storages.size() / stage.count);
-  result.graph.values.reserve(3 * passes * module.forward.values.size() / stage.count);
+  const Graph &forward = module.forward;
+  auto roomFor = [&](size_t count, size_t forEachPass) {
+    return (std::max<size_t>(forEachPass * passes, 2) * count / stage.count) +
+           forward.residents.size();
+  };
+  result.graph.operations.reserve(roomFor(forward.operations.size(), 5));
+  result.graph.storages.reserve(roomFor(forward.storages.size(), 3));
+  result.graph.values.reserve(roomFor(forward.values.size(), 3));
   StepRunner runner(module, settings, stage, checkpointed, result, diagnostics);
   try {
     if (isFirstUnlikeRest || runner.learnsFromFirstStep())

@@ -31,6 +31,7 @@ public:
   T &operator[](IdType id) { return items[id.index]; }
   const T &operator[](IdType id) const { return items[id.index]; }
   void reserve(size_t count) { items.reserve(count); }
+  size_t capacity() const { return items.capacity(); }
   size_t size() const { return items.size(); }
   auto begin() { return items.begin(); }
   auto end() { return items.end(); }

@@ -145,11 +145,15 @@ bool answerForOneCard(Summary &summary, Workspace &workspace, const FitOptions &
   size_t symbol = findSymbol(analysis, options.model.solved);
   const Solution &solution = summary.solution.emplace(solve(workspace.program, analysis, symbol));
   warnOfSolution(analysis, solution, workspace.diagnostics);
+  auto plan = [&] {
+    if (options.plansLayouts || (solution.expected == 0 && settings.device && !settings.parallel &&
+                                 !settings.followed && settings.runtime->hasDeviceMemory()))
+      summary.plan = planLayouts(workspace.program, analysis, symbol, options.gpus);
+  };
   if (summary.fit->verdict > Verdict::Likely)
-    summary.remedies = findRemedies(workspace, analysis);
-  if (options.plansLayouts || (solution.expected == 0 && settings.device && !settings.parallel &&
-                               !settings.followed && settings.runtime->hasDeviceMemory()))
-    summary.plan = planLayouts(workspace.program, analysis, symbol, options.gpus);
+    summary.remedies = findRemedies(workspace, analysis, plan);
+  else
+    plan();
   return options.plansLayouts && summary.plan ? !summary.plan->layouts.empty()
                                               : solution.expected > 0;
 }

@@ -75,6 +75,8 @@ struct Instance {
   SourceRange inferredAt;
   /// Made under a condition that could not be decided, so it may not exist.
   bool isSpeculative = false;
+  /// It was given to a block that is a copy of another, and so never runs.
+  bool isCopied = false;
 
   StringRef typeName() const { return hyperparameters.signature->name; }
   Builder &builder() const { return *hyperparameters.builder; }

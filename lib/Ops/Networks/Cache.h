@@ -16,6 +16,10 @@ public:
   Tensor store(ArrayRef<Argument> arguments, Builder &builder);
   /// What it holds, in the dtype that it was given; undefined if it is empty.
   virtual Tensor contents() const { return {}; }
+  /// Null if it never holds one.
+  virtual Tensor *heldTensor() { return nullptr; }
+  /// Takes the state of another that the same decoder made.
+  virtual void becomeLike(const Cache &other) { *this = other; }
   bool hasGrown() const { return usage == Use::Appended; }
   bool isState() const { return usage == Use::Stored; }
 

@@ -21,6 +21,16 @@ const Replay &CudaBounds::unlimited() {
                        : knownExpected.emplace(replayAllocations(work, INT64_MAX, Unknowns()));
 }
 
+const Replay &CudaBounds::limited() {
+  if (knownExpected && knownExpected->reservedBytes <= room())
+    return *knownExpected;
+  if (!knownLimited)
+    knownLimited = replayAllocations(work, room(), Unknowns());
+  if (!knownLimited->hasFilledCard)
+    knownExpected = knownLimited;
+  return *knownLimited;
+}
+
 const Replay &CudaBounds::unlimitedAtWorst() {
   constexpr Unknowns Worst{.plans = Plans::Largest, .isWorst = true, .zeroesLate = true};
   return knownWorst ? *knownWorst : knownWorst.emplace(replayAllocations(work, INT64_MAX, Worst));
@@ -87,9 +97,8 @@ Expectation CudaBounds::expected() {
   Replay replay = unlimited();
   const Operation *failedAt = nullptr;
   if (replay.reservedBytes > room()) {
-    Replay limited = replayAllocations(work, room(), Unknowns());
-    failedAt = limited.failedAt;
-    replay = limited.hasRunOut ? replay : limited;
+    failedAt = limited().failedAt;
+    replay = limited().hasRunOut ? replay : limited();
   }
   return {replay.allocatedBytes, replay.reservedBytes, replay.reservedBytes + expectedOverhead(),
           failedAt};
@@ -114,9 +123,7 @@ int64_t CudaBounds::upper() {
 }
 
 // No less than the peak is ever reserved, which settles most cases without a replay.
-bool CudaBounds::fitsAsExpected() {
-  return work.peakBytes <= room() && !replayAllocations(work, room(), Unknowns()).hasRunOut;
-}
+bool CudaBounds::fitsAsExpected() { return work.peakBytes <= room() && !limited().hasRunOut; }
 
 bool CudaBounds::fitsAtWorst() {
   int64_t forReplay = work.capacityBytes - outsideReplay() - largestTensor();

@@ -21,6 +21,8 @@ public:
 
 private:
   int64_t room() const { return work.capacityBytes - expectedOverhead(); }
+  /// The expected run on this card.
+  const Replay &limited();
   /// The expected run and the worst, on a card that never fills.
   const Replay &unlimited();
   const Replay &unlimitedAtWorst();
@@ -36,6 +38,7 @@ private:
   int64_t lingeringGradients() const;
 
   std::optional<Replay> knownExpected;
+  std::optional<Replay> knownLimited;
   std::optional<Replay> knownWorst;
   std::optional<int64_t> knownOutside;
   /// Set by `upper`.

@@ -1,5 +1,6 @@
 #include "Runtime/Cuda/GraphPool.h"
 
+#include "Device/Allocator.h"
 #include "Runtime/Compile/CompileOptions.h"
 #include "Runtime/Cuda/Versions.h"
 

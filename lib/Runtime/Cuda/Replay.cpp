@@ -1,5 +1,6 @@
 #include "Runtime/Cuda/Replay.h"
 
+#include "Device/Allocator.h"
 #include "Device/Calibration.h"
 #include "Runtime/Cuda/GraphPool.h"
 #include "Runtime/Cuda/Staging.h"
@@ -56,7 +57,9 @@ public:
         playTraced(events.drop_front(work.memory.firstEvent), *trace);
       else
         play(events.drop_front(work.memory.firstEvent));
-      carryOver(events.drop_front(work.memory.firstEvent));
+      if (step == 0)
+        findCarried(events.drop_front(work.memory.firstEvent));
+      carryOver();
     }
     // The two pools peak at different times.
     result.allocatedBytes = pool.reservedBytes == 0
@@ -64,6 +67,7 @@ public:
                                 : std::max({allocator.peakAllocatedBytes(), work.peakBytes,
                                             pool.allocatedBytes + residentBytes});
     result.reservedBytes = reservedBytes();
+    result.hasFilledCard = allocator.hasBeenRefused();
     return result;
   }
 
@@ -197,6 +201,8 @@ private:
 
   void play(ArrayRef<MemoryEvent> events) {
     for (const MemoryEvent &event : events) {
+      if (result.hasRunOut)
+        return;
       current = &graph.operations[event.operation];
       if (event.kind == MemoryEvent::Kind::Free) {
         release(event.storage);
@@ -231,21 +237,27 @@ private:
       trace = std::move(reserved);
   }
 
-  /// What this step leaves for the next takes the place of what the step before left for it.
-  void carryOver(ArrayRef<MemoryEvent> step) {
-    std::vector<Block *> left;
-    std::vector<uint32_t> inherited;
+  /// What a step makes and leaves for the next, and what it finds left by the one before.
+  void findCarried(ArrayRef<MemoryEvent> step) {
     uint32_t firstMade = UINT32_MAX;
     for (const MemoryEvent &event : step)
-      if (event.kind == MemoryEvent::Kind::Allocate)
+      if (event.kind == MemoryEvent::Kind::Allocate) {
         firstMade = std::min(firstMade, event.storage.index);
-    for (const MemoryEvent &event : step) {
-      if (event.kind == MemoryEvent::Kind::Allocate && held[event.storage])
-        left.push_back(std::exchange(held[event.storage], nullptr));
-      else if (event.kind == MemoryEvent::Kind::Free && event.storage.index < firstMade)
+        if (held[event.storage])
+          lasting.push_back(event.storage);
+      }
+    for (const MemoryEvent &event : step)
+      if (event.kind == MemoryEvent::Kind::Free && event.storage.index < firstMade)
         inherited.push_back(event.storage.index);
-    }
     llvm::sort(inherited);
+  }
+
+  /// What this step leaves for the next takes the place of what the step before left for it.
+  void carryOver() {
+    std::vector<Block *> left;
+    for (StorageId id : lasting)
+      if (held[id])
+        left.push_back(std::exchange(held[id], nullptr));
     for (auto [index, block] : llvm::enumerate(left)) {
       if (index < inherited.size())
         held[StorageId(inherited[index])] = block;
@@ -266,6 +278,8 @@ private:
   llvm::BitVector isZeroedLate;
   std::vector<Block *> lastGradients;
   std::vector<Block *> inputs;
+  std::vector<StorageId> lasting;
+  std::vector<uint32_t> inherited;
   SmallVector<KeptOutput, 1> outputs;
   std::set<std::tuple<StringRef, int64_t, bool>> timedShapes;
   const Operation *current = nullptr;

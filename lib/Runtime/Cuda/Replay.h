@@ -8,6 +8,8 @@ namespace willfit {
 struct Replay {
   int64_t allocatedBytes = 0;
   int64_t reservedBytes = 0;
+  /// Otherwise any larger card would give the same.
+  bool hasFilledCard = false;
   bool hasRunOut = false;
   /// Where it ran out; null if that was among the weights and inputs.
   const Operation *failedAt = nullptr;

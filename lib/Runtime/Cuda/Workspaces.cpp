@@ -5,7 +5,7 @@
 #include "Runtime/Cuda/CudaKernels.h"
 #include "Runtime/Cuda/Versions.h"
 
-#include <llvm/ADT/StringSet.h>
+#include <llvm/ADT/StringExtras.h>
 
 namespace willfit {
 namespace {
@@ -68,12 +68,13 @@ public:
     enum Form : uint8_t { Depthwise, Volume, Transposed, Grouped, Stem, Strided, Point, Spatial };
     static constexpr std::array<StringRef, 8> Forms{
         "depthwise", "volume", "transposed", "grouped", "stem", "strided", "pointwise", "spatial"};
-    static const llvm::StringSet<> Kinds = [] {
-      llvm::StringSet<> all;
+    static constexpr std::array DTypes{DType::F16, DType::BF16, DType::F32, DType::F64};
+    static const std::vector<std::string> Kinds = [] {
+      std::vector<std::string> all;
       for (StringRef form : Forms)
-        for (DType dtype : {DType::F16, DType::BF16, DType::F32, DType::F64})
-          for (bool isLast : {false, true})
-            all.insert(nameOf(form, dtype, isLast));
+        for (DType dtype : DTypes)
+          for (StringRef layout : {"contiguous", "channels_last"})
+            all.push_back(llvm::join_items('/', form, info(dtype).name, layout));
       return all;
     }();
     Form form = isDepthwise()       ? Depthwise
@@ -84,13 +85,10 @@ public:
                 : isStrided()       ? Strided
                 : hasFiltersOf(1)   ? Point
                                     : Spatial;
-    auto found = Kinds.find(nameOf(Forms[form], input.dtype, isChannelsLast()));
-    return found == Kinds.end() ? "other" : found->getKey();
-  }
-
-private:
-  static std::string nameOf(StringRef form, DType dtype, bool isLast) {
-    return fmt::format("{}/{}/{}", form, info(dtype).name, isLast ? "channels_last" : "contiguous");
+    size_t dtype = llvm::find(DTypes, input.dtype) - DTypes.begin();
+    if (dtype == DTypes.size())
+      return "other";
+    return Kinds[(((form * DTypes.size()) + dtype) * 2) + (isChannelsLast() ? 1 : 0)];
   }
 };
 

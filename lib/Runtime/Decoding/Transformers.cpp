@@ -14,6 +14,8 @@ public:
   explicit DynamicCache(std::optional<DType> dtype) : dtype(dtype) {}
 
   Tensor contents() const override { return held ? ops::to(held, givenDType) : held; }
+  Tensor *heldTensor() override { return &held; }
+  void becomeLike(const Cache &other) override { *this = static_cast<const DynamicCache &>(other); }
   Tensor take() { return std::exchange(held, {}); }
   void beginStep() { lastGrowth = 0; }
 

@@ -9,7 +9,9 @@ static ValueId findWeightToExpand(const Graph &graph, const Operation &operation
     return {};
   ArrayRef<Size> result = graph.typeOf(operation.results.front()).shape;
   for (ValueId operand : result.empty() ? ArrayRef<ValueId>() : ArrayRef(operation.operands)) {
-    std::optional<PackedFormat> format = operand ? graph.storageOf(operand).format : std::nullopt;
+    if (!operand)
+      continue;
+    const std::optional<PackedFormat> &format = graph.storageOf(operand).format;
     if (format && (operation.isBackward || product(result.drop_back()) >= format->expandsFromRows))
       return operand;
   }
@@ -35,10 +37,18 @@ static ValueId addExpanded(Module &module, Graph &graph, const Operation &user, 
 }
 
 std::optional<Graph> expandQuantizedWeights(Module &module, const Graph &graph) {
-  if (!module.hasQuantizedWeights)
+  auto expands = [&](const Operation &each) {
+    return static_cast<bool>(findWeightToExpand(graph, each));
+  };
+  size_t expansions = module.hasQuantizedWeights ? llvm::count_if(graph.operations, expands) : 0;
+  if (expansions == 0)
     return std::nullopt;
-  Graph rewritten{graph.values, graph.storages, {}, graph.residents};
-  rewritten.operations.reserve(2 * graph.operations.size());
+  Graph rewritten{.residents = graph.residents};
+  rewritten.values.reserve(graph.values.size() + expansions);
+  rewritten.values = graph.values;
+  rewritten.storages.reserve(graph.storages.size() + expansions);
+  rewritten.storages = graph.storages;
+  rewritten.operations.reserve(graph.operations.size() + (2 * expansions));
   for (const Operation &user : graph.operations) {
     ValueId weight = findWeightToExpand(graph, user);
     if (!weight) {

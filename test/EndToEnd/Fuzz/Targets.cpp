@@ -86,6 +86,8 @@ static void requireJson(function_ref<void(raw_ostream &)> print) {
 /// With `searches`, it also does what `fit` does.
 static void report(Workspace &workspace, const Analysis &analysis, bool searches) try {
   std::optional<std::string> problem = findBrokenInvariant(analysis);
+  if (!problem)
+    problem = findChangeByCopying(workspace.program, analysis);
   require(!problem, problem.value_or(""));
   Summary summary(workspace.program, analysis, 3);
   if (summary.fit && searches) {

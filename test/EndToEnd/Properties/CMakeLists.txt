@@ -1,4 +1,6 @@
-add_library(WillfitInvariants STATIC Invariants.cpp)
+add_library(WillfitInvariants STATIC Invariants.cpp Copies.cpp)
 target_link_libraries(WillfitInvariants PUBLIC WillfitAnalysis)
 add_executable(willfit-properties Properties.cpp)
 target_link_libraries(willfit-properties PRIVATE WillfitInvariants WillfitReport)
+add_executable(willfit-compare-copies CompareCopies.cpp)
+target_link_libraries(willfit-compare-copies PRIVATE WillfitInvariants)

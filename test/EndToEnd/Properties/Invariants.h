@@ -7,5 +7,7 @@ namespace willfit::test {
 
 /// Says what is wrong with a complete analysis, if anything is.
 std::optional<std::string> findBrokenInvariant(const Analysis &analysis);
+/// Says where the module differs from one in which every block is evaluated, if it does.
+std::optional<std::string> findChangeByCopying(const Program &program, const Analysis &analysis);
 
 } // namespace willfit::test
