@@ -41,7 +41,8 @@ static std::vector<FixIt> editsFor(const Snapshot &snapshot, const ast::Stmt &sc
   Position end = sources.position(last.end);
   auto lineEnd = static_cast<uint32_t>(end.lineOffset + end.lineText.size());
   bool closesOnLine = !scenario.closingBrace || scenario.closingBrace.begin < lineEnd;
-  StringRef newline = lineEndingOf(end.file->text);
+  StringRef newline =
+      lineEndingOf(StringRef(end.file->text).substr(end.lineOffset - end.file->base));
   StringRef indent = sources.position(last.begin).lineText.take_while(llvm::isSpace);
   FixIt added{closesOnLine ? last.atEnd() : SourceRange{lineEnd, lineEnd}, ""};
   std::vector<FixIt> edits;
