@@ -6,18 +6,24 @@ WILLFIT_PYTHON, which needs PyTorch, torchvision and torchinfo.
 """
 
 import argparse
+import itertools
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
-WILLFIT = os.environ.get("WILLFIT", str(ROOT / "build" / "bin" / "willfit"))
+BUILT = os.environ.get("WILLFIT", str(ROOT / "build" / "bin" / "willfit"))
+SCRATCH = tempfile.TemporaryDirectory()
+# A copy, as an installed one is. The file that a linker wrote is slower to map.
+WILLFIT = shutil.copy(shutil.which(BUILT) or BUILT, SCRATCH.name)
 PYTHON = os.environ.get("WILLFIT_PYTHON", "python3")
 MEASURED = ROOT / "test" / "tools" / "Zoo" / "Inputs" / "torchvision.json"
 HUB_CONFIGS = ROOT.parent / "shared" / "files" / "hub"
@@ -33,6 +39,30 @@ LLAMA_405B = {
     "vocab_size": 128256,
     "dtype": "bfloat16",
 }
+LLAMA_8B = LLAMA_405B | {
+    "hidden_size": 4096,
+    "intermediate_size": 14336,
+    "num_attention_heads": 32,
+    "num_hidden_layers": 32,
+}
+DEEPSEEK_V3 = {
+    "architectures": ["DeepseekV3ForCausalLM"],
+    "model_type": "deepseek_v3",
+    "dtype": "bfloat16",
+    "quantization_config": {"quant_method": "fp8", "weight_block_size": [128, 128]},
+}
+RECIPE = """
+base_model: {model}
+adapter: qlora
+load_in_4bit: true
+lora_r: 32
+lora_target_linear: true
+sequence_len: 4096
+micro_batch_size: 8
+gradient_checkpointing: true
+bf16: true
+"""
+RESNET = ["zoo:resnet50", "--mode", "train", "--batch", "16", "--device", "a100-40gb"]
 CANDIDATE = """
 model Net(width=16, depth=2) {
   input x: f32[-1, 3, 32, 32]
@@ -59,14 +89,35 @@ def measure(words: list[str]) -> tuple[float, str]:
         return int(usage.read()) / 1024, done.stdout
 
 
-def willfit(*words: str, repeats: int = 21) -> Run:
-    """The time is the median of runs without GNU time, whose own start would count."""
+def seconds_of(words: Sequence[str], repeats: int) -> float:
+    """The median of runs without GNU time, whose own start would count."""
     seconds = []
     for _ in range(repeats):
         start = time.perf_counter()
         subprocess.run([WILLFIT, *words], capture_output=True, check=False)
         seconds.append(time.perf_counter() - start)
-    return Run(statistics.median(seconds), *measure([WILLFIT, *words]))
+    return statistics.median(seconds)
+
+
+def willfit(*words: str, repeats: int = 21) -> Run:
+    return Run(seconds_of(words, repeats), *measure([WILLFIT, *words]))
+
+
+def ratio(timed: Callable[[], float], unit: Callable[[], float], rounds: int = 11) -> float:
+    """The two take turns, since a shared machine's speed drifts."""
+    return statistics.median(timed() / unit() for _ in range(rounds))
+
+
+def in_turns(words: Sequence[str], unit: Sequence[str], repeats: int) -> float:
+    """One question's time, as a multiple of that of a quicker one, which is repeated."""
+    return ratio(lambda: seconds_of(words, 1), lambda: seconds_of(unit, repeats))
+
+
+def rival(tool: str, model: str, batch: str) -> Run:
+    script = str(Path(__file__).with_name("rivals.py"))
+    mib, output = measure([PYTHON, script, tool, model, batch])
+    took, peak = output.split()
+    return Run(float(took), mib, peak)
 
 
 def target(name: str, figure: float, most: float, unit: str) -> bool:
@@ -76,10 +127,18 @@ def target(name: str, figure: float, most: float, unit: str) -> bool:
     return figure <= most
 
 
-def beside_rivals() -> float:
-    """Gives the seconds that MemTracker takes for ResNet-50."""
+def show(name: str, run: Run) -> None:
+    print(f"{name:58}{run.seconds * 1000:9.2f} ms{run.mib:10.0f} MiB")
+
+
+def model_folder(folder: Path, name: str, config: Mapping[str, object]) -> str:
+    (folder / name).mkdir(exist_ok=True)
+    (folder / name / "config.json").write_text(json.dumps(config))
+    return str(folder / name)
+
+
+def beside_rivals() -> bool:
     print(f"{'AdamW training on the CPU':28}{'':12}{'time':>12}{'memory':>12}{'error':>10}")
-    seconds = {}
     for case in json.loads(MEASURED.read_text()):
         name, flags = case["file"].removeprefix("zoo:"), case["flags"]
         if name not in MODELS or "AdamW()" not in flags:
@@ -88,38 +147,52 @@ def beside_rivals() -> float:
         ours = willfit("report", case["file"], "--format", "json", *flags)
         rows = [("willfit", ours, json.loads(ours.output)["scenarios"][0]["peak_bytes"])]
         for tool in ("MemTracker", "torchinfo"):
-            script = str(Path(__file__).with_name("rivals.py"))
-            mib, output = measure([PYTHON, script, tool, name, batch])
-            took, peak = output.split()
-            seconds[tool, name] = float(took)
-            rows.append((tool, Run(float(took), mib, output), int(peak)))
+            run = rival(tool, name, batch)
+            rows.append((tool, run, int(run.output)))
         for tool, run, peak in rows:
             error = 100 * (peak / case["measured"]["peak_bytes"] - 1)
             figures = f"{run.seconds * 1000:9.0f} ms{run.mib:8.0f} MiB{error:+9.1f}%"
             print(f"{f'{name}, batch {batch}':28}{tool:12}{figures}")
     print()
-    return seconds["MemTracker", "resnet50"]
+    share = ratio(
+        lambda: seconds_of(["report", *RESNET], 201),
+        lambda: rival("MemTracker", "resnet50", "16").seconds,
+        rounds=5,
+    )
+    return target("ResNet-50's report, in thousandths of MemTracker's time", share * 1000, 1, "")
 
 
-def single_questions(folder: Path, tracker_seconds: float | None) -> list[bool]:
-    resnet = ["zoo:resnet50", "--mode", "train", "--batch", "16", "--device", "a100-40gb"]
-    small = willfit("report", *resnet, repeats=301)
-    most = tracker_seconds / 400 if tracker_seconds else 0.01
-    config = folder / "config.json"
-    config.write_text(json.dumps(LLAMA_405B))
-    llama = [str(config), "--mode", "train", "--device", "h100-80gb", "--checkpoint", "blocks"]
+def keystrokes(folder: Path) -> list[bool]:
+    report = ["report", *RESNET]
+    small = willfit(*report, repeats=301)
+    show("ResNet-50 training with a verdict", small)
+    met = [
+        target("  its memory", small.mib, 30, "MiB"),
+        target("  compiled, against eager", in_turns([*report, "--compile"], report, 3), 3, "x"),
+    ]
+    llama = [model_folder(folder, "8b", LLAMA_8B), "--mode", "train", "--device", "rtx-4090"]
+    deepseek = [model_folder(folder, "v3", DEEPSEEK_V3), "--mode", "generate", "--device", "h200"]
+    for name, words, reports in (
+        ("fit for ResNet-50", RESNET, 5),
+        ("fit with remedies: Llama-3-8B training on an RTX 4090", llama, 10),
+        ("fit with its plan: DeepSeek-V3 generating on H200s", deepseek, 30),
+    ):
+        show(name, willfit("fit", *words, repeats=11))
+        met.append(
+            target("  in those reports", in_turns(["fit", *words], report, 21), reports, "x")
+        )
+    return met
+
+
+def large_models(folder: Path) -> list[bool]:
+    model = model_folder(folder, "405b", LLAMA_405B)
+    llama = [model, "--mode", "train", "--device", "h100-80gb", "--checkpoint", "blocks"]
     spread = [*llama, "--accumulate", "32", "--parallel"]
     spread.append("[Tensor(8, sequence=True), Pipeline(16), FSDP(8)]")
     large = willfit("report", *spread)
     alone = willfit("report", *llama[:5])
-    compiled = willfit("report", *resnet, "--compile", repeats=101).seconds / small.seconds
-    fit_small = willfit("fit", *resnet, repeats=41).seconds / small.seconds
-    fit_large = willfit("fit", *spread, repeats=7).seconds / large.seconds
+    fit_large = in_turns(["fit", *spread], ["report", *spread], 3)
     return [
-        target("ResNet-50 training with a verdict", small.seconds * 1000, most * 1000, "ms"),
-        target("  its memory", small.mib, 30, "MiB"),
-        target("  compiled, against eager", compiled, 3, "x"),
-        target("  fit, against report", fit_small, 5, "x"),
         target("Llama-3.1-405B training with a verdict", alone.seconds * 1000, 100, "ms"),
         target("  checkpointed on 1,024 GPUs", large.seconds * 1000, 100, "ms"),
         target("  fit on them, against report", fit_large, 5, "x"),
@@ -127,17 +200,34 @@ def single_questions(folder: Path, tracker_seconds: float | None) -> list[bool]:
 
 
 def serving(folder: Path) -> list[bool]:
-    config = folder / "config.json"
-    config.write_text(json.dumps(LLAMA_405B))
-    vllm = [str(config), "--device", "h200", "--engine", "VLLM(tensor_parallel_size=8)"]
-    quantized = [str(config), "--device", "h200", "--quantize", 'GGUF("Q4_K_M")']
-    llama = [*quantized, "--engine", "LlamaCpp(gpus=2, ctx_size=8192)"]
+    large = [model_folder(folder, "405b", LLAMA_405B), "--device", "h200"]
+    vllm = [*large, "--engine", "VLLM(tensor_parallel_size=8)"]
+    llama = [*large, "--quantize", 'GGUF("Q4_K_M")', "--engine", "LlamaCpp(gpus=2, ctx_size=8192)"]
+    small = [model_folder(folder, "8b", LLAMA_8B), "--device", "l4", "--engine"]
+    small.append("VLLM(max_model_len=65536)")
+    questions = {
+        "Llama-3.1-405B served by vLLM": ["report", *vllm],
+        "Llama-3.1-405B served by llama.cpp": ["report", *llama],
+        "fit with remedies: Llama-3-8B under vLLM on an L4": ["fit", *small],
+    }
     return [
-        target(
-            f"Llama-3.1-405B served by {name}", willfit("report", *words).seconds * 1000, 100, "ms"
-        )
-        for name, words in (("vLLM", vllm), ("llama.cpp", llama))
+        target(name, willfit(*words).seconds * 1000, 100, "ms") for name, words in questions.items()
     ]
+
+
+def untargeted(folder: Path) -> None:
+    model = model_folder(folder, "8b", LLAMA_8B)
+    recipe = folder / "qlora.yml"
+    recipe.write_text(RECIPE.format(model=json.dumps(model)))
+    compiled = ["--mode", "train", "--device", "h200", "--compile"]
+    questions = {
+        "A QLoRA recipe for Llama-3-8B, on an H200": ["report", str(recipe), "--device", "h200"],
+        "  fit with remedies, on an RTX 4090": ["fit", str(recipe), "--device", "rtx-4090"],
+        "Llama-3-8B training, compiled": ["report", model, *compiled],
+        "fit for ResNet-50, compiled": ["fit", *RESNET, "--compile"],
+    }
+    for name, words in questions.items():
+        show(name, willfit(*words, repeats=7))
 
 
 def hub_configs(folder: Path) -> list[bool]:
@@ -173,25 +263,24 @@ def sweeps(folder: Path) -> list[bool]:
 
 
 def growth(folder: Path) -> list[bool]:
-    """Ten times the operators may cost 12 times as much, which leaves room for the caches."""
     line = "x = x |> Linear(8, 8, bias=False) |> relu\n"  # a product, and an activation
     met = []
     for form in ("written out", "by a loop"):
-        runs = []
+        questions = []
         for operators in (2_000, 20_000, 200_000):
             count = operators // 2
             body = (
                 line * count if form == "written out" else f"for i in range({count}) {{\n{line}}}"
             )
-            model = folder / "long.wf"
+            model = folder / f"{operators}.wf"
             model.write_text(f"model M {{\ninput x: f32[-1, 8]\n{body}\noutput x\n}}\n")
-            runs.append(willfit("report", str(model), "--mode", "train", "--depth", "0", repeats=3))
+            questions.append(["report", str(model), "--mode", "train", "--depth", "0"])
+        runs = [willfit(*words, repeats=3) for words in questions]
         print(f"{form}:", ", ".join(f"{r.seconds:.3f} s and {r.mib:.0f} MiB" for r in runs))
-        pairs = [(runs[0], runs[1]), (runs[1], runs[2])]
-        slower = max(b.seconds / a.seconds for a, b in pairs)
-        larger = max(b.mib / a.mib for a, b in pairs)
-        met.append(target("  time, for ten times the operators", slower, 12, "x"))
-        met.append(target("  memory, likewise", larger, 12, "x"))
+        slower = max(in_turns(b, a, 5) for a, b in itertools.pairwise(questions))
+        larger = max(b.mib / a.mib for a, b in itertools.pairwise(runs))
+        met.append(target("  time, for ten times the operators", slower, 11, "x"))
+        met.append(target("  memory, likewise", larger, 11, "x"))
     return met
 
 
@@ -202,11 +291,11 @@ def main() -> int:
         "--configs", type=Path, default=HUB_CONFIGS, help="a folder of Hugging Face models' folders"
     )
     options = parser.parse_args()
-    tracker_seconds = None if options.alone else beside_rivals()
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        met = single_questions(folder, tracker_seconds) + serving(folder)
-        met += sweeps(folder) + growth(folder)
+    met = [] if options.alone else [beside_rivals()]
+    folder = Path(SCRATCH.name)
+    met += keystrokes(folder) + large_models(folder) + serving(folder)
+    untargeted(folder)
+    met += sweeps(folder) + growth(folder)
     met += hub_configs(options.configs)
     return 0 if all(met) else 1
 
