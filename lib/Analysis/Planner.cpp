@@ -159,8 +159,12 @@ private:
       return whole / static_cast<double>(isSharded ? parallel.data : 1);
     };
     double saved = bytes(Role::Saved) * static_cast<double>(parallel.stages + 1) / 2;
+    // DDP's buckets, and ZeRO's master weights, are at least as large as the gradients.
+    double copies = parallel.sharding == Ddp    ? gradients
+                    : parallel.sharding == Zero ? sharded(gradients, 1)
+                                                : 0;
     return (sharded(bytes(Role::Parameter), 3) + sharded(bytes(Role::OptimizerState), 1) +
-            std::max(sharded(gradients, 2), saved) + (parallel.sharding == Ddp ? gradients : 0)) /
+            std::max(sharded(gradients, 2), saved) + copies) /
            static_cast<double>(parallel.tensor * parallel.stages);
   }
 

@@ -17,17 +17,22 @@ LLVM_ATTRIBUTE_NOINLINE void FreeBlocks::eraseInOrder(SizeClass &blocks, const D
   blocks.erase(firstBelow(blocks, block->size, block->address) - 1);
 }
 
+LLVM_ATTRIBUTE_NOINLINE FreeBlocks::SizeClass &FreeBlocks::makeClass(size_t index) {
+  return *(classes[index] = new (arena.Allocate()) SizeClass());
+}
+
 DeviceBlock *FreeBlocks::largest() const {
-  for (const SizeClass &blocks : llvm::reverse(classes))
-    if (!blocks.empty())
-      return blocks.front();
+  for (size_t word = occupied.size(); word-- > 0;)
+    if (uint64_t bits = occupied[word]; bits != 0)
+      return classes[(word * 64) + 63 - std::countl_zero(bits)]->front();
   return nullptr;
 }
 
 std::vector<DeviceBlock *> FreeBlocks::all() const {
   std::vector<DeviceBlock *> all;
-  for (const SizeClass &blocks : classes)
-    all.insert(all.end(), blocks.rbegin(), blocks.rend());
+  for (size_t word = 0; word < occupied.size(); ++word)
+    for (uint64_t bits = occupied[word]; bits != 0; bits &= bits - 1)
+      llvm::append_range(all, llvm::reverse(*classes[(word * 64) + std::countr_zero(bits)]));
   return all;
 }
 

@@ -3,6 +3,8 @@
 
 #include "Support/LLVM.h"
 
+#include <llvm/Support/Allocator.h>
+
 #include <bit>
 
 namespace willfit {
@@ -23,7 +25,7 @@ class FreeBlocks {
 public:
   LLVM_ATTRIBUTE_ALWAYS_INLINE void add(DeviceBlock *block) {
     size_t index = classOf(block->size);
-    SizeClass &blocks = classes[index];
+    SizeClass &blocks = classes[index] ? *classes[index] : makeClass(index);
     if (blocks.empty() || !isBelow(blocks.back(), block->size, block->address))
       blocks.push_back(block);
     else
@@ -33,7 +35,7 @@ public:
 
   LLVM_ATTRIBUTE_ALWAYS_INLINE void remove(const DeviceBlock *block) {
     size_t index = classOf(block->size);
-    SizeClass &blocks = classes[index];
+    SizeClass &blocks = *classes[index];
     if (blocks.back() == block)
       blocks.pop_back();
     else
@@ -46,11 +48,11 @@ public:
   LLVM_ATTRIBUTE_ALWAYS_INLINE DeviceBlock *firstFrom(int64_t size,
                                                       int64_t address = INT64_MIN) const {
     size_t index = classOf(size);
-    const SizeClass &blocks = classes[index];
-    if (blocks.empty() || isBelow(blocks.front(), size, address))
+    const SizeClass *blocks = classes[index];
+    if (!blocks || blocks->empty() || isBelow(blocks->front(), size, address))
       return firstAbove(index);
-    return isBelow(blocks.back(), size, address) ? firstBelow(blocks, size, address)[-1]
-                                                 : blocks.back();
+    return isBelow(blocks->back(), size, address) ? firstBelow(*blocks, size, address)[-1]
+                                                  : blocks->back();
   }
   DeviceBlock *after(const DeviceBlock *block) const {
     return firstFrom(block->size, block->address + 1);
@@ -74,6 +76,7 @@ private:
   }
   static SizeClass::const_iterator firstBelow(const SizeClass &blocks, int64_t size,
                                               int64_t address);
+  SizeClass &makeClass(size_t index);
   static void insertInOrder(SizeClass &blocks, DeviceBlock *block);
   static void eraseInOrder(SizeClass &blocks, const DeviceBlock *block);
   /// The smallest block of any later class.
@@ -81,11 +84,13 @@ private:
     uint64_t later = ~uint64_t{1} << (index % 64);
     for (size_t word = index / 64; word < occupied.size(); ++word, later = ~uint64_t{0})
       if (uint64_t bits = occupied[word] & later; bits != 0)
-        return classes[(word * 64) + std::countr_zero(bits)].back();
+        return classes[(word * 64) + std::countr_zero(bits)]->back();
     return nullptr;
   }
 
-  std::array<SizeClass, ClassCount> classes;
+  /// Null until a block falls in it. A small model's whole replay uses only a few.
+  std::array<SizeClass *, ClassCount> classes{};
+  llvm::SpecificBumpPtrAllocator<SizeClass> arena;
   /// A bit for each class that is not empty.
   std::array<uint64_t, ClassCount / 64> occupied{};
 };

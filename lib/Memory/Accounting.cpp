@@ -32,7 +32,7 @@ static void sortLargestFirst(const Graph &graph, std::vector<StorageId> &ids) {
   keys.reserve(ids.size());
   for (StorageId id : ids)
     keys.emplace_back(-graph.storages[id].bytes.value(), id.index);
-  std::ranges::sort(keys);
+  llvm::stable_sort(keys, llvm::less_first());
   for (auto [id, key] : llvm::zip(ids, keys))
     id = StorageId(key.second);
 }

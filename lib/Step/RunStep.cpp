@@ -259,16 +259,18 @@ Step runStep(Module &module, const StepProgram &program, const Settings &setting
   bool isFirstUnlikeRest =
       leavesTensors(program) || !settings.optimized.empty() ||
       (!stage.isLast() && backwardPasses > 1 && settings.accumulate <= stage.count - stage.index);
-  // A backward pass is about thrice the forward one. Growing would copy it all.
-  size_t passes = (isFirstUnlikeRest ? 2 : 1) * backwardPasses;
+  // A backward pass is about thrice the forward one, and the update does a little for each weight.
+  // Growing would copy it all, and room that is not used costs nothing.
+  size_t steps = isFirstUnlikeRest ? 2 : 1;
   const Graph &forward = module.forward;
-  auto roomFor = [&](size_t count, size_t forEachPass) {
-    return (std::max<size_t>(forEachPass * passes, 2) * count / stage.count) +
-           forward.residents.size();
+  auto roomFor = [&](size_t count, size_t forEachPass, size_t forEachUpdate) {
+    size_t updates = backwardPasses > 0 ? steps * forEachUpdate : 0;
+    return (std::max<size_t>(forEachPass * steps * backwardPasses, 2) * count / stage.count) +
+           ((1 + (updates / stage.count)) * forward.residents.size());
   };
-  result.graph.operations.reserve(roomFor(forward.operations.size(), 5));
-  result.graph.storages.reserve(roomFor(forward.storages.size(), 3));
-  result.graph.values.reserve(roomFor(forward.values.size(), 3));
+  result.graph.operations.reserve(roomFor(forward.operations.size(), 5, 20));
+  result.graph.storages.reserve(roomFor(forward.storages.size(), 3, 6));
+  result.graph.values.reserve(roomFor(forward.values.size(), 3, 10));
   StepRunner runner(module, settings, stage, checkpointed, result, diagnostics);
   try {
     if (isFirstUnlikeRest || runner.learnsFromFirstStep())

@@ -55,4 +55,17 @@ same(editor.ask("hover", "# Wid‸ens"), None)
 
 editor.replace("  output Block", "  broken = (\n  output Block")
 has(hover("layer f‸c"), "parameters: at least 144")
+# A layer's line stands for its part in every block, though only two of them are evaluated.
+editor.open("""model Block {
+  input x
+  layer inner = Linear(8, 8)
+  output inner(x)
+}
+model Net {
+  input x: f32[-1, 8]
+  output x |> Sequential([Block() for i in range(5)])
+}
+""")
+has(hover("layer in‸ner"), "5 layers", f"parameters: {5 * (8 * 8 + 8)} ")
+
 same(editor.close(), 0)

@@ -217,7 +217,8 @@ Object BlockCopier::repeat(Block &copy, const CallKey &key) {
 std::optional<Object> BlockCopier::leaveOut(Block &original, const CallKey &key) {
   const Recording &recording = original.last;
   ArrayRef<ValueId> outputs = module.calls[recording.call].outputs;
-  if (original.copies.size() + 1 < Sample::Count || key.tensors.empty() || outputs.size() != 1 ||
+  // One more block follows the sample, since a compiler treats the last one otherwise.
+  if (original.copies.size() < Sample::Count || key.tensors.empty() || outputs.size() != 1 ||
       recording.output.shared<Sequence>() ||
       !key.tensors.front()->type->identical(module.forward.typeOf(outputs.front())))
     return std::nullopt;
