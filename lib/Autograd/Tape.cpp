@@ -76,9 +76,18 @@ Tape::Tape(Builder &builder, const Stage &stage, ArrayRef<LayerId> checkpointed,
                            fmt::format("`{}` is checkpointed, but spans stages of the pipeline",
                                        module.nameOf(id)));
     }
-  for (const Operation &operation : source.operations)
+  llvm::DenseMap<uint32_t, std::shared_ptr<Variable>> written;
+  for (auto [index, operation] : llvm::enumerate(source.operations)) {
     if (operation.info.has(trait::StaysCached))
       cachedCasts[operation.results[0].index] = &operation;
+    if (operation.effect != Effect::Overwrite)
+      continue;
+    ValueId before = operation.operands[0];
+    if (auto resident = live[before] ? live[before] : written.lookup(before.index)) {
+      written[operation.results[0].index] = resident;
+      residentWrites.emplace_back(index, resident);
+    }
+  }
 }
 
 Tape::~Tape() {
@@ -421,11 +430,17 @@ void Tape::receive(const Operation &maker, ValueId value) {
 void Tape::beginPass() {
   for (auto [value, variable] : llvm::zip(source.residents, residents))
     live[value] = variable;
+  hasRunInPass = false;
   offloader.beginForward();
 }
 
 void Tape::run(size_t begin, size_t end, Hooks &hooks) {
   forwardHooks = &hooks;
+  // A pass such as an evaluation finds the buffers as the operations before its own left them.
+  if (!std::exchange(hasRunInPass, true))
+    for (const auto &[index, resident] : residentWrites)
+      if (index < begin)
+        live[source.operations[index].results[0]] = resident;
   for (size_t index = begin; index <= end; ++index) {
     if (openCheckpoint && openCheckpoint->call->end == index)
       openCheckpoint.reset();

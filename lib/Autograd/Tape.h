@@ -229,6 +229,9 @@ private:
   Hooks *forwardHooks = nullptr;
   std::shared_ptr<Compiler> compiler;
   Variables residents;
+  /// Each operation that overwrites one of them, and so gives it a new value.
+  std::vector<std::pair<size_t, std::shared_ptr<Variable>>> residentWrites;
+  bool hasRunInPass = false;
   IdVector<WeightId, Tensor> weights;
   /// Each weight's variable, and the node that stores its gradient.
   IdVector<WeightId, std::pair<Variable *, std::shared_ptr<Node>>> accumulators;
