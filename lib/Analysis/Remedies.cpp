@@ -2,8 +2,7 @@
 // make the scenario fit. Sets are tried by size, with each lever at its strongest, and a set that
 // works is then eased as far as it allows. A try may cost an analysis, so the search first rules
 // out what it can: approaches whose weights and state are too large, those that fail with every
-// lever pulled, and sets without a lever that the others together cannot replace. `Variants` spares
-// more.
+// lever pulled, and sets without a lever that the others together cannot replace.
 #include "Analysis/Remedies.h"
 
 #include "Analysis/LargerCard.h"

@@ -40,13 +40,19 @@ bool Variants::isHopelessCompilation(const Settings &settings) const {
          isSampleTooLarge(*analyze(program, settings, ignored, nullptr, Blocks::Sampled));
 }
 
+/// Nothing if the analysis does not hold for those values.
+static std::optional<Outlook> outlookAt(const Analysis &base, std::vector<int64_t> values) try {
+  SizeContext::Valuation valuation(base.sizes, std::move(values));
+  return valuation.satisfiesGuards() ? std::optional(outlookOf(base, valuation)) : std::nullopt;
+} catch (const Failure &) {
+  return std::nullopt;
+}
+
 std::optional<Outlook> Variants::judgeChanged(const Settings &settings, Changes changes) {
   Changes unsized = without(changes, Change::Reach::Sizes);
-  if (const Analysis *base = find(unsized)) {
-    SizeContext::Valuation valuation(base->sizes, sizesIn(settings, given));
-    if (valuation.satisfiesGuards())
-      return outlookOf(*base, valuation);
-  }
+  if (const Analysis *base = find(unsized))
+    if (std::optional<Outlook> outlook = outlookAt(*base, sizesIn(settings, given)))
+      return outlook;
   if (isHopelessUpdate(changes) || isHopelessCompilation(settings))
     return Outlook();
   resized = {};

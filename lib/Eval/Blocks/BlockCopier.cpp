@@ -194,19 +194,26 @@ void BlockCopier::noteChange(const Container &collection) {
     giveUp();
 }
 
+/// The end of a run can still add to an original, as it does an adapter to a part never called.
+template <typename IdType> static IdType counterpartIn(const Renumbering<IdType> &ids, IdType id) {
+  if (IdType found = ids(id))
+    return found;
+  throw Abort();
+}
+
 void BlockCopier::copyParts(const Block &copy, LayerId from, LayerId to) {
   const Layer &original = module.layers[from];
   Layer &layer = module.layers[to];
   layer.weights.reserve(original.weights.size());
   for (WeightId id : original.weights) {
-    WeightId own = layer.weights.emplace_back(copy.counterparts.weights(id));
+    WeightId own = layer.weights.emplace_back(counterpartIn(copy.counterparts.weights, id));
     module.weights[own].isTrainable = module.weights[id].isTrainable;
   }
   for (LayerId id : original.borrowed)
-    layer.borrowed.push_back(copy.counterparts.layers(id));
+    layer.borrowed.push_back(counterpartIn(copy.counterparts.layers, id));
   layer.children.reserve(original.children.size());
   for (LayerId id : original.children) {
-    LayerId own = layer.children.emplace_back(copy.counterparts.layers(id));
+    LayerId own = layer.children.emplace_back(counterpartIn(copy.counterparts.layers, id));
     const Layer &child = module.layers[id];
     Layer &part = module.layers[own];
     part.path.reserve(layer.path.size() + child.path.size() - original.path.size());

@@ -57,9 +57,8 @@ bool BlockCopier::recordOutput(Recording &recording, const Object &output) {
   if (shared->use_count() > 1 || sequence.isSelection || sequence.isUncertain ||
       !sequence.symbolicLength.isConstant() || !llvm::all_of(sequence.items, isPlain))
     return false;
-  std::vector<Object> items;
-  for (const Object &item : sequence.items)
-    items.push_back(withoutTensor(item));
+  std::vector<Object> items(sequence.items.size());
+  llvm::transform(sequence.items, items.begin(), withoutTensor);
   recording.output = sequence.isList ? Object::list(items) : Object::tuple(items);
   return true;
 }

@@ -54,7 +54,6 @@ Object Builtin::operator()(ArrayRef<Argument> given, Builder &builder, bool isIn
 
 Registry::Registry() : byName(/*InitialSize=*/1024) {
 #define OPERATOR_FILE(NAME) register##NAME(*this);
-#include "Ops/Core/Kernels.h"
 #include "Ops/Core/OperatorFiles.def"
   for (auto &entry : byName)
     entry.second.isParsed.store(false, std::memory_order_relaxed);
