@@ -1,6 +1,8 @@
 #include "Analysis/LargerCard.h"
 
-#include "Analysis/Variants.h"
+#include "Analysis/Floors.h"
+#include "Analysis/Levers.h"
+#include "Analysis/Redeployer.h"
 #include "Support/Units.h"
 
 namespace willfit {
@@ -15,6 +17,18 @@ static int64_t leastModelState(const Analysis &analysis) {
   // A step may drop some gradients before it makes others.
   return residentBytes(analysis, Role::Parameter) + residentBytes(analysis, Role::OptimizerState) +
          (analysis.settings.runsStep ? 0 : gradientBytes(analysis));
+}
+
+static std::optional<Outlook> outlookOfTrial(const Trial &trial) {
+  if (!trial.fit)
+    return std::nullopt;
+  return Outlook{trial.fit->verdict, trial.fit->lowerBytes, trial.fit->expectedBytes};
+}
+
+static std::optional<Outlook> analyzeAnew(const Program &program, const Settings &settings) {
+  Diagnostics ignored;
+  std::unique_ptr<Analysis> analysis = analyze(program, settings, ignored);
+  return analysis->isComplete ? std::optional(outlookOf(*analysis)) : std::nullopt;
 }
 
 // The need depends on the capability, as FP8 does on staying packed.
@@ -33,7 +47,8 @@ std::optional<Remedy> findLargerCard(const Workspace &workspace, const Analysis 
   });
   llvm::stable_sort(
       cards, [](const Device &a, const Device &b) { return a.capacityBytes < b.capacityBytes; });
-  Variants variants(workspace.program, analysis);
+  // For a served scenario, so that the engine lowers the model once for all the cards.
+  Redeployer redeploy(workspace.program, analysis);
   Settings settings = given;
   // By capability, of the cards tried so far.
   std::map<int, int64_t> floors;
@@ -43,7 +58,8 @@ std::optional<Remedy> findLargerCard(const Workspace &workspace, const Analysis 
     if (floors[card.capability] > card.capacityBytes)
       continue;
     settings.device = card;
-    std::optional<Outlook> fit = variants.judgeAnew(settings);
+    std::optional<Outlook> fit = analysis.deployment ? outlookOfTrial(redeploy(settings))
+                                                     : analyzeAnew(workspace.program, settings);
     floors[card.capability] = fit ? fit->lowerBytes : INT64_MAX;
     if (fit && fit->verdict <= Verdict::Likely) {
       Remedy remedy{.cost = "a card of " + formatBytes(card.capacityBytes),

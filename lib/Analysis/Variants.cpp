@@ -68,15 +68,4 @@ std::optional<Outlook> Variants::judgeChanged(const Settings &settings, Changes 
   return outlook;
 }
 
-std::optional<Outlook> Variants::judgeAnew(const Settings &settings) {
-  if (given.deployment) {
-    std::optional<DeviceFit> fit = redeploy(settings).fit;
-    return fit ? std::optional(Outlook{fit->verdict, fit->lowerBytes, fit->expectedBytes})
-               : std::nullopt;
-  }
-  Diagnostics ignored;
-  std::unique_ptr<Analysis> analysis = analyze(program, settings, ignored);
-  return analysis->isComplete ? std::optional(outlookOf(*analysis)) : std::nullopt;
-}
-
 } // namespace willfit

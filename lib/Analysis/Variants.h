@@ -3,7 +3,7 @@
 
 #include "Analysis/Floors.h"
 #include "Analysis/Levers.h"
-#include "Analysis/Redeployer.h"
+#include "Analysis/Verdict.h"
 
 namespace willfit {
 
@@ -11,13 +11,10 @@ using Changes = std::vector<const Change *>;
 
 class Variants {
 public:
-  Variants(const Program &program, const Analysis &given)
-      : program(program), given(given), redeploy(program, given) {}
+  Variants(const Program &program, const Analysis &given) : program(program), given(given) {}
 
   /// `changes` are what made `settings` of the given ones. Nothing if the model does not work so.
   std::optional<Outlook> judgeChanged(const Settings &settings, Changes changes);
-  /// For settings that differ in any other way.
-  std::optional<Outlook> judgeAnew(const Settings &settings);
   /// Whether these changes can be judged without another analysis, as far as guards allow.
   bool isResizing(Changes changes) const;
 
@@ -34,8 +31,6 @@ private:
 
   const Program &program;
   const Analysis &given;
-  /// For a served scenario, so that the engine lowers the model once for all the cards.
-  Redeployer redeploy;
   Known approach;
   /// The latest analysis, if it was at other sizes: the next is then often at others again.
   Known resized;

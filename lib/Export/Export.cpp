@@ -259,10 +259,6 @@ std::string preamble(const Analysis &analysis, const Needs &needs, StringRef cod
 } // namespace
 
 std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis &analysis) {
-  // Each layer is written from its instance.
-  if (Diagnostics repeats; analysis.specialization->hasCopies)
-    return exportToPyTorch(workspace, *analyze(workspace.program, analysis.settings, repeats,
-                                               nullptr, Blocks::Evaluated));
   try {
     const Settings &settings = analysis.settings;
     if (settings.lora || settings.quantize || settings.parallel || settings.mode >= Mode::Generate)
@@ -299,6 +295,10 @@ std::optional<std::string> exportToPyTorch(Workspace &workspace, const Analysis 
                         "`export` writes a step as it stands; in place of `dtype` or `autocast`, "
                         "write `.to(bf16)` or `with autocast(bf16)` in it",
                     .range = settings.range};
+    // Each layer is written from its instance.
+    if (Diagnostics repeats; analysis.specialization->hasCopies)
+      return exportToPyTorch(
+          workspace, *analyze(workspace.program, settings, repeats, nullptr, Blocks::Evaluated));
     for (auto [name, isSet] : {std::pair("offload", settings.offload.has_value()),
                                std::pair("optimized", !settings.optimized.empty())})
       if (isSet && settings.isTraining())

@@ -1,5 +1,6 @@
 #include "Report/Summary.h"
 
+#include "Analysis/Floors.h"
 #include "Report/Owners.h"
 
 #include <cmath>
@@ -255,11 +256,7 @@ Summary::Summary(const Program &program, const Analysis &analysis, size_t depth)
     optimizerBytes += storage.role == Role::OptimizerState ? storage.bytes.value() : 0;
     emaBytes += storage.role == Role::Average ? storage.bytes.value() : 0;
   }
-  llvm::DenseSet<uint32_t> counted;
-  for (StorageId id : analysis.worst().training ? ArrayRef(analysis.worst().training->gradients)
-                                                : ArrayRef<StorageId>())
-    if (counted.insert(id.index).second)
-      gradientBytes += graph.storages[id].bytes.value();
+  gradientBytes = willfit::gradientBytes(analysis);
   ranks = describeRanks(analysis);
   describePeak(*this);
   estimateClassically(*this);

@@ -51,12 +51,10 @@ void BlockCopier::describeBlock(Instance &layer, CallKey &key) const {
 }
 
 void BlockCopier::describeHoldings(const Holdings &holdings, CallKey &key) const {
-  Survivors held;
   for (const std::shared_ptr<Cache> &cache : holdings.caches)
-    if (Tensor *tensor = cache->heldTensor()) {
+    if (const Tensor *tensor = cache->heldTensor())
       key.addTensor(*tensor);
-      held.add(*tensor);
-    }
+  Survivors held = heldInCaches(holdings);
   key.isWhole &= held.areAllCounted();
   key.add(held.size());
   for (ValueId weight : holdings.cast) {

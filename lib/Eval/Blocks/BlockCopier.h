@@ -127,7 +127,7 @@ private:
   // Recordings.cpp
   Object record(Block &original, const Arguments &inputs, const CallKey &key, size_t inputCount,
                 function_ref<Object()> runBody);
-  static size_t countHeld(const Holdings &holdings);
+  static Survivors heldInCaches(const Holdings &holdings);
   static bool recordOutput(Recording &recording, const Object &output);
   void recordHoldings(Block &original, size_t firstCache);
   void recordDeclarations(Block &original);

@@ -63,12 +63,12 @@ bool BlockCopier::recordOutput(Recording &recording, const Object &output) {
   return true;
 }
 
-size_t BlockCopier::countHeld(const Holdings &holdings) {
+Survivors BlockCopier::heldInCaches(const Holdings &holdings) {
   Survivors held;
   for (const std::shared_ptr<Cache> &cache : holdings.caches)
     if (const Tensor *tensor = cache->heldTensor())
       held.add(*tensor);
-  return held.size();
+  return held;
 }
 
 void BlockCopier::recordHoldings(Block &original, size_t firstCache) {
@@ -107,7 +107,7 @@ Object BlockCopier::record(Block &original, const Arguments &inputs, const CallK
   };
   const auto before = surroundings();
   auto references = llvm::to_vector(llvm::map_range(given, std::mem_fn(&TensorState::references)));
-  size_t heldBefore = countHeld(original.holdings);
+  size_t heldBefore = heldInCaches(original.holdings).size();
   size_t firstInstance = evaluator.layers.all().size();
   size_t firstCache = caches.size();
   ++original.calls;
