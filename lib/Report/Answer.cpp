@@ -11,16 +11,19 @@ namespace willfit {
 
 using Align = Table::Align;
 
-std::string describeScenario(const Analysis &analysis) {
-  const Settings &settings = analysis.settings;
-  StringRef type = analysis.module().layers[RootLayer].type;
+std::string describeModel(const Analysis &analysis) {
+  StringRef call = analysis.settings.modelText;
+  if (call.empty())
+    return analysis.module().layers[RootLayer].type.str();
   // A call may be written over several lines.
-  std::string model = settings.modelText.empty()
-                          ? type.str()
-                          : joinMapped(
-                                llvm::split(settings.modelText, '\n'),
-                                [](StringRef line) { return line.trim().str(); }, " ");
-  return settings.name == type ? model : fmt::format("{}: {}", settings.name, model);
+  return joinMapped(llvm::split(call, '\n'), [](StringRef line) { return line.trim().str(); }, " ");
+}
+
+std::string describeScenario(const Analysis &analysis) {
+  const std::string &name = analysis.settings.name;
+  std::string model = describeModel(analysis);
+  return name == analysis.module().layers[RootLayer].type ? model
+                                                          : fmt::format("{}: {}", name, model);
 }
 
 std::vector<std::string> describeSettings(const Analysis &analysis, StringRef unknown) {

@@ -44,6 +44,8 @@ std::string describeFormula(const Summary &summary, const ReportStyle &style);
 void printAnswer(raw_ostream &out, const Summary &summary, const ReportStyle &style);
 /// `finetune: Net(width=8)`.
 std::string describeScenario(const Analysis &analysis);
+/// The same, without the scenario's name.
+std::string describeModel(const Analysis &analysis);
 /// `train`, `cuda runtime`, `batch 32` and so on, without the batch or dim that is `unknown`.
 std::vector<std::string> describeSettings(const Analysis &analysis, StringRef unknown = "");
 std::string describeVerdict(const Summary &summary, const ReportStyle &style);

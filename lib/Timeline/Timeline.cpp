@@ -152,10 +152,7 @@ bool Timeline::isImported() const {
 }
 
 std::string Timeline::title() const {
-  if (!isImported())
-    return describeScenario(analysis);
-  const std::string &model = analysis.settings.modelText;
-  return model.empty() ? std::string(analysis.module().layers[RootLayer].type) : model;
+  return isImported() ? describeModel(analysis) : describeScenario(analysis);
 }
 
 Picture Timeline::picture() const {
